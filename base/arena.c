@@ -1,0 +1,72 @@
+#include "base/arena.h"
+
+#include <stdalign.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+enum { BLOCK_BYTES = 256 * 1024 };
+
+typedef struct Block {
+  struct Block *previous;
+  alignas(max_align_t) char bytes[];
+} Block;
+
+struct Arena {
+  Block *newest;
+  char *free_space;
+  size_t free_bytes;
+};
+
+static void *allocate_or_exit(size_t bytes) {
+  void *memory = calloc(1, bytes);
+  if (memory == NULL) {
+    fprintf(stderr, "error: out of memory (asked for %zu bytes)\n", bytes);
+    _Exit(1);
+  }
+  return memory;
+}
+
+static char *add_block(Arena *arena, size_t bytes) {
+  Block *block = allocate_or_exit(sizeof(Block) + bytes);
+  block->previous = arena->newest;
+  arena->newest = block;
+  return block->bytes;
+}
+
+Arena *arena_create(void) { return allocate_or_exit(sizeof(Arena)); }
+
+void arena_destroy(Arena *arena) {
+  if (arena == NULL) return;
+  while (arena->newest != NULL) {
+    Block *block = arena->newest;
+    arena->newest = block->previous;
+    free(block);
+  }
+  free(arena);
+}
+
+void *arena_allocate(Arena *arena, size_t bytes) {
+  if (bytes > BLOCK_BYTES / 4) return add_block(arena, bytes);
+  bytes = (bytes / alignof(max_align_t) + 1) * alignof(max_align_t);
+  if (bytes > arena->free_bytes) {
+    arena->free_space = add_block(arena, BLOCK_BYTES);
+    arena->free_bytes = BLOCK_BYTES;
+  }
+  void *memory = arena->free_space;
+  arena->free_space += bytes;
+  arena->free_bytes -= bytes;
+  return memory;
+}
+
+void *arena_copy(Arena *arena, const void *source, size_t bytes) {
+  void *copy = arena_allocate(arena, bytes);
+  return bytes == 0 ? copy : memcpy(copy, source, bytes);
+}
+
+void *arena_make_room(Arena *arena, void *items, int count, int *capacity, size_t item_bytes) {
+  if (count < *capacity) return items;
+  *capacity = count < 2 ? 4 : 2 * count;
+  void *larger = arena_allocate(arena, (size_t)*capacity * item_bytes);
+  return count == 0 ? larger : memcpy(larger, items, (size_t)count * item_bytes);
+}

@@ -1,0 +1,96 @@
+#include "base/text.h"
+
+#include <ctype.h>
+#include <stdio.h>
+#include <string.h>
+
+Text text_create(Arena *arena) { return (Text){arena, arena_allocate(arena, 64), 0, 64}; }
+
+static void reserve(Text *text, size_t more) {
+  if (text->length + more < text->capacity) return;
+  text->capacity = text->length + text->length / 2 + more + 1;
+  text->bytes = memcpy(arena_allocate(text->arena, text->capacity), text->bytes, text->length);
+}
+
+void text_append(Text *text, const void *bytes, size_t length) {
+  reserve(text, length);
+  if (length > 0) memcpy(text->bytes + text->length, bytes, length);
+  text->length += length;
+  text->bytes[text->length] = '\0';
+}
+
+void text_print_list(Text *text, const char *format, va_list arguments) {
+  va_list again;
+  va_copy(again, arguments);
+  size_t room = text->capacity - text->length;
+  size_t length = (size_t)vsnprintf(text->bytes + text->length, room, format, arguments);
+  if (length >= room) {
+    reserve(text, length);
+    vsnprintf(text->bytes + text->length, length + 1, format, again);
+  }
+  text->length += length;
+  va_end(again);
+}
+
+void text_print(Text *text, const char *format, ...) {
+  va_list arguments;
+  va_start(arguments, format);
+  text_print_list(text, format, arguments);
+  va_end(arguments);
+}
+
+char *format_string(Arena *arena, const char *format, ...) {
+  Text text = text_create(arena);
+  va_list arguments;
+  va_start(arguments, format);
+  text_print_list(&text, format, arguments);
+  va_end(arguments);
+  return text.bytes;
+}
+
+char *copy_string(Arena *arena, const char *start, size_t length) {
+  return memcpy(arena_allocate(arena, length + 1), start, length);
+}
+
+bool same_string(const char *left, const char *right) { return strcmp(left, right) == 0; }
+
+bool starts_with(const char *string, const char *prefix) {
+  return strncmp(string, prefix, strlen(prefix)) == 0;
+}
+
+bool ends_with(const char *string, const char *suffix) {
+  size_t length = strlen(string), suffix_length = strlen(suffix);
+  return length >= suffix_length && same_string(string + length - suffix_length, suffix);
+}
+
+enum { LONGEST_WORD = 127 };
+
+// Levenshtein distance, blind to case.
+static int edit_distance(const char *left, const char *right) {
+  int row[LONGEST_WORD + 1] = {0};
+  int width = (int)strnlen(right, LONGEST_WORD);
+  for (int column = 0; column <= width; column++) row[column] = column;
+  for (; *left != '\0'; left++) {
+    int diagonal = row[0]++;
+    for (int column = 1; column <= width; column++) {
+      int best = diagonal + (tolower((unsigned char)*left) != tolower((unsigned char)right[column - 1]));
+      if (row[column] + 1 < best) best = row[column] + 1;
+      if (row[column - 1] + 1 < best) best = row[column - 1] + 1;
+      diagonal = row[column];
+      row[column] = best;
+    }
+  }
+  return row[width];
+}
+
+const char *closest_word(const char *word, const char *const *candidates, int count) {
+  const char *closest = NULL;
+  int distance_to_beat = 3 + (int)strnlen(word, LONGEST_WORD) / 6;
+  for (int index = 0; index < count; index++) {
+    int distance = edit_distance(word, candidates[index]);
+    if (distance >= distance_to_beat) continue;
+    distance_to_beat = distance;
+    closest = candidates[index];
+  }
+  return closest;
+}

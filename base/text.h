@@ -1,0 +1,30 @@
+// Strings that live in an arena.
+#pragma once
+
+#include <stdarg.h>
+#include <stdbool.h>
+
+#include "base/arena.h"
+
+#define PRINTF_LIKE(format_index) __attribute__((format(printf, format_index, (format_index) + 1)))
+
+// A growing string or byte buffer. `bytes` always ends in a NUL, which `length` does not count.
+typedef struct {
+  Arena *arena;
+  char *bytes;
+  size_t length, capacity;
+} Text;
+
+Text text_create(Arena *arena);
+void text_append(Text *text, const void *bytes, size_t length);
+void text_print(Text *text, const char *format, ...) PRINTF_LIKE(2);
+void text_print_list(Text *text, const char *format, va_list arguments);
+
+char *format_string(Arena *arena, const char *format, ...) PRINTF_LIKE(2);
+char *copy_string(Arena *arena, const char *start, size_t length);
+bool same_string(const char *left, const char *right);
+bool starts_with(const char *string, const char *prefix);
+bool ends_with(const char *string, const char *suffix);
+
+// The candidate that `word` most likely misspells, or NULL if none is close.
+const char *closest_word(const char *word, const char *const *candidates, int count);
