@@ -1,0 +1,15 @@
+// From a config file (a Jinja template of YAML) to a checked Spec.
+#pragma once
+
+#include "frontend/spec.h"
+
+typedef struct {
+  const char *path;
+  const char *const *variables;  // "NAME=VALUE", as given to --var.
+  int variable_count;
+  const char *const *overrides;  // "KEY.PATH=VALUE", as given to --set.
+  int override_count;
+} ConfigSource;
+
+// NULL once errors have been reported.
+Spec *load_config(Arena *arena, const ConfigSource *source, Diagnostics *diagnostics);
