@@ -1,0 +1,50 @@
+// The safetensors format: a JSON table of named tensors, then their bytes. Both directions go one tensor at
+// a time, so that a checkpoint is never held in memory whole.
+#pragma once
+
+#include <stdint.h>
+
+#include "base/diagnostics.h"
+#include "runtime/core/program.h"
+
+typedef struct {
+  const char *name;
+  const char *dtype;  // The format's own name, such as "F32" or "I32".
+  int rank;
+  int64_t sizes[STAPES_MAX_RANK];
+  const void *data;       // For write_safetensors alone.
+  int64_t offset, bytes;  // In the file. The reader sets them, and the writer ignores them.
+} StoredTensor;
+
+typedef struct {
+  const char *key, *value;
+} StoredMetadata;
+
+typedef struct {
+  LIST(StoredTensor) tensors;
+  LIST(StoredMetadata) metadata;
+} SafetensorsTable;
+
+// The writers sync the file and then rename it into place, so `path` holds the old file or the whole new one.
+bool write_safetensors(const char *path, const SafetensorsTable *table, Diagnostics *diagnostics);
+
+// Gives the bytes of the table's tensor `index`, valid until the next call, or NULL after reporting an error.
+typedef const void *(*TensorSource)(void *context, int index);
+bool write_safetensors_from(const char *path, const SafetensorsTable *table, TensorSource source,
+                            void *context, Diagnostics *diagnostics);
+
+typedef struct SafetensorsFile SafetensorsFile;
+
+// Reads and checks the table. NULL after an error. Close the file before destroying its arena.
+SafetensorsFile *safetensors_open(Arena *arena, const char *path, Diagnostics *diagnostics);
+void safetensors_close(SafetensorsFile *file);
+
+const SafetensorsTable *safetensors_table(const SafetensorsFile *file);
+
+// NULL if the file has no such tensor or key.
+const StoredTensor *safetensors_find(const SafetensorsFile *file, const char *name);
+const char *safetensors_metadata(const SafetensorsFile *file, const char *key);
+
+// Copies `tensor->bytes` bytes.
+bool safetensors_read(const SafetensorsFile *file, const StoredTensor *tensor, void *destination,
+                      Diagnostics *diagnostics);
