@@ -1,0 +1,25 @@
+// What a target must provide. The arguments have been checked by the time a method is called.
+#pragma once
+
+#include "runtime/core/status.h"
+
+typedef struct StapesDevice StapesDevice;
+
+typedef struct {
+  StapesStatus (*write)(StapesDevice *device, int64_t offset, const void *source, size_t bytes,
+                        StapesError *error);
+  StapesStatus (*read)(StapesDevice *device, int64_t offset, void *destination, size_t bytes,
+                       StapesError *error);
+  // Adds to `timings`, which has an item for each command of the image, unless it is NULL.
+  StapesStatus (*run)(StapesDevice *device, const StapesEntry *entry, StapesTiming *timings,
+                      StapesError *error);
+  void (*close)(StapesDevice *device);
+} StapesDeviceMethods;
+
+// The first member of each target's own struct.
+struct StapesDevice {
+  const StapesDeviceMethods *methods;
+};
+
+StapesStatus stapes_open_cpu(const StapesHeader *image, const StapesKernel *kernels, int threads,
+                             StapesDevice **device, StapesError *error);

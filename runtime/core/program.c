@@ -1,0 +1,74 @@
+// The public calls on a loaded program: each checks its arguments and hands over to the device.
+#include <stdlib.h>
+
+#include "runtime/core/device.h"
+
+struct StapesProgram {
+  const StapesHeader *image;
+  StapesDevice *device;
+  bool profile;
+  StapesTiming timings[];
+};
+
+StapesStatus stapes_load(const StapesHeader *image, const StapesKernel *kernels, StapesOptions options,
+                         StapesProgram **program, StapesError *error) {
+  *program = NULL;
+  RETURN_IF_FAILED(stapes_check_image(image, error));
+  if (options.threads < 0 || options.threads > STAPES_MAX_THREADS)
+    return stapes_fail(error, STAPES_INVALID_ARGUMENT, "cannot use %d threads; the limit is %d",
+                       options.threads, STAPES_MAX_THREADS);
+  size_t timing_count = options.profile ? (size_t)image->commands.count : 0;
+  StapesProgram *loaded = calloc(1, sizeof *loaded + timing_count * sizeof(StapesTiming));
+  if (loaded == NULL) return stapes_fail(error, STAPES_OUT_OF_MEMORY, "out of memory");
+  loaded->image = image;
+  loaded->profile = options.profile;
+  int threads = options.threads > 0 ? options.threads : stapes_default_threads();
+  StapesStatus status = stapes_open_cpu(image, kernels, threads, &loaded->device, error);
+  if (status == STAPES_OK)
+    status = loaded->device->methods->write(loaded->device, image->constants_offset,
+                                            STAPES_TABLE(image, char, constants),
+                                            (size_t)image->constants.count, error);
+  if (status == STAPES_OK)
+    *program = loaded;
+  else
+    stapes_unload(loaded);
+  return status;
+}
+
+void stapes_unload(StapesProgram *program) {
+  if (program == NULL) return;
+  if (program->device != NULL) program->device->methods->close(program->device);
+  free(program);
+}
+
+static StapesStatus check_copy(const StapesProgram *program, const StapesTensor *tensor, size_t bytes,
+                               StapesError *error) {
+  if (tensor == NULL) return stapes_fail(error, STAPES_INVALID_ARGUMENT, "the program has no such tensor");
+  size_t tensor_bytes = 4 * (size_t)stapes_element_count(tensor);
+  if (bytes == tensor_bytes) return STAPES_OK;
+  return stapes_fail(error, STAPES_INVALID_ARGUMENT, "the tensor '%s' has %zu bytes, not %zu",
+                     stapes_name(program->image, tensor->name), tensor_bytes, bytes);
+}
+
+StapesStatus stapes_write(StapesProgram *program, const StapesTensor *tensor, const void *source,
+                          size_t bytes, StapesError *error) {
+  RETURN_IF_FAILED(check_copy(program, tensor, bytes, error));
+  return program->device->methods->write(program->device, tensor->offset, source, bytes, error);
+}
+
+StapesStatus stapes_read(StapesProgram *program, const StapesTensor *tensor, void *destination, size_t bytes,
+                         StapesError *error) {
+  RETURN_IF_FAILED(check_copy(program, tensor, bytes, error));
+  return program->device->methods->read(program->device, tensor->offset, destination, bytes, error);
+}
+
+StapesStatus stapes_run(StapesProgram *program, const StapesEntry *entry, StapesError *error) {
+  if (entry == NULL)
+    return stapes_fail(error, STAPES_INVALID_ARGUMENT, "the program has no such entry point");
+  return program->device->methods->run(program->device, entry, program->profile ? program->timings : NULL,
+                                       error);
+}
+
+const StapesTiming *stapes_profile(const StapesProgram *program) {
+  return program->profile ? program->timings : NULL;
+}

@@ -1,0 +1,13 @@
+// Spreads a kernel's tasks over threads, for launches as short as a few microseconds.
+#pragma once
+
+#include "runtime/core/status.h"
+
+typedef struct StapesPool StapesPool;
+
+// `threads` counts the caller's, which takes part in every launch. The others are in kernel mode (host.h).
+StapesStatus stapes_pool_create(int threads, size_t scratch_bytes, StapesPool **pool, StapesError *error);
+void stapes_pool_destroy(StapesPool *pool);
+
+// Returns when each task in [0, task_count) has run once.
+void stapes_pool_launch(StapesPool *pool, StapesKernel kernel, void *const *arguments, int64_t task_count);
