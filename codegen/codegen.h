@@ -1,0 +1,63 @@
+// From a module as `models/` builds it to a program image, machine code and an executable.
+#pragma once
+
+#include "ir/schedule.h"
+#include "runtime/core/program.h"
+
+// What the CPU schedules need to know of a processor.
+typedef struct {
+  const char *name;  // "x86-64", "x86-64-v3" (AVX2), "x86-64-v4" (AVX-512) or "aarch64" (NEON).
+  const char *triple, *processor;
+  int lanes;                   // f32 elements in a vector register.
+  int tile_rows, panel_width;  // The block of a product that stays in registers.
+} Target;
+
+// By name, or the best that this machine runs for NULL or "native". NULL for an unknown name.
+const Target *find_target(const char *name);
+const Target *all_targets(int *count);
+
+typedef struct {
+  const char *name;
+  const void *bytes;
+  size_t length;
+} Attachment;
+
+typedef struct {
+  const Target *target;
+  const StapesBucket *buckets;
+  int bucket_count;
+  const Attachment *attachments;
+  int attachment_count;
+} ProgramOptions;
+
+typedef struct {
+  const char *symbol;  // Named after its content.
+  const char *mlir;
+  const void *object;  // After compile_kernels.
+  size_t object_bytes;
+} KernelCode;
+
+typedef struct {
+  const Target *target;
+  StapesHeader *image;
+  LIST(KernelCode) kernels;  // Equal kernels appear once.
+} Program;
+
+// Writes the image and the kernels' MLIR. It is quick, and calls nothing of LLVM.
+Program *generate_program(Arena *arena, const Schedule *schedule, const ProgramOptions *options);
+
+// Compiles the kernels in parallel. `cache_folder` keeps objects by content, and may be NULL.
+bool compile_kernels(Arena *arena, Diagnostics *diagnostics, Program *program, const char *cache_folder);
+// One kernel's LLVM IR, or NULL.
+const char *kernel_llvm_text(Arena *arena, Diagnostics *diagnostics, const Target *target,
+                             const KernelCode *kernel);
+
+// Links compiled kernels with the runtime in `runtime_folder`, through the C compiler ($CC, or cc).
+bool link_executable(Arena *arena, Diagnostics *diagnostics, const Program *program,
+                     const char *runtime_folder, const char *path);
+
+// Loads compiled kernels into this process, for runtime/core. NULL on failure.
+typedef struct LoadedKernels LoadedKernels;
+LoadedKernels *load_kernels(Arena *arena, Diagnostics *diagnostics, const Program *program);
+const StapesKernel *loaded_kernel_table(const LoadedKernels *loaded);
+void unload_kernels(LoadedKernels *loaded);

@@ -1,0 +1,29 @@
+// The passes, and the order in which they run. Each reports its errors and then sets `module->failed`.
+#pragma once
+
+#include "ir/graph.h"
+
+// The sizes that one copy of the entry points is made for.
+typedef struct {
+  const SizeBinding *bindings;
+  int binding_count;
+} BucketSizes;
+
+typedef struct {
+  const BucketSizes *buckets;
+  int bucket_count;
+  int64_t panel_width;    // The target's products read their right operand in panels of this many columns.
+  int64_t memory_budget;  // Bytes for an entry point's intermediate values, or 0 for no limit.
+} PassOptions;
+
+typedef void Pass(Module *module, const PassOptions *options);
+
+Pass lift_variables, decompose, hoist_projections, differentiate, lower_convolutions, move_loop_work,
+    mask_padding, lower_padding, simplify, resolve_buckets, split_reductions, choose_layouts, recompute;
+
+// NULL for an unknown name.
+Pass *find_pass(const char *name);
+const char *const *pass_names(int *count);
+
+// Runs every pass in order, with the verifier after each. The result is ready for passes/schedule.h.
+bool run_passes(Module *module, const PassOptions *options);

@@ -1,0 +1,14 @@
+// The last two passes, which turn a graph into ir/schedule.h's form.
+#pragma once
+
+#include "ir/schedule.h"
+
+// Groups the nodes into kernels and gives every stored value a buffer. Expects what run_passes leaves, and
+// adds copy nodes to it. NULL after an error.
+Schedule *fuse(Module *module);
+
+// Gives every buffer its offset.
+void plan_memory(Schedule *schedule);
+
+// The kernels of each entry point, with what they compute, load and store.
+void print_schedule(Text *text, const Schedule *schedule);
