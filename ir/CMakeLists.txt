@@ -1,0 +1,1 @@
+add_folder_library(stapes_ir stapes_base)
