@@ -1,0 +1,97 @@
+#include "models/audio/features.h"
+
+#include <math.h>
+
+#include "models/audio/augmentation.h"
+#include "models/audio/tables.h"
+
+static Node *over_time(Builder *builder, Node *value, const Node *like) {
+  return op_broadcast_along(builder, value, like->type, INTEGERS(1));
+}
+
+static Node *condition_signal(Builder *builder, Node *signal, const SpeechSpec *spec) {
+  if (spec->padding > 0) {
+    Axis longer = derive_axis(builder, signal->type.axes[1], 1, spec->padding, 1);
+    signal = op_shift(builder, signal, 1, 0, longer);
+  }
+  if (spec->normalize_signal) {
+    Node *peak = op_reduce_max(builder, op_unary(builder, OP_ABS, signal), INTEGERS(1));
+    Node *gain = op_reciprocal(builder, op_offset(builder, peak, spec->epsilon));
+    signal = op_multiply(builder, signal, over_time(builder, gain, signal));
+  }
+  if (spec->preemphasis > 0) {
+    Node *previous = op_shift(builder, signal, 1, 1, signal->type.axes[1]);
+    signal = op_subtract(builder, signal, op_scale(builder, previous, spec->preemphasis));
+  }
+  return signal;
+}
+
+// The lowest `bins` bins of each windowed frame's power spectrum.
+static Node *short_time_power(Builder *builder, Node *signal, int64_t bins, const SpeechSpec *spec) {
+  // librosa's frame is nfft samples with the window in its middle. Where the window lies within the transform
+  // changes phases only, so it is enough to read later samples.
+  int64_t span = spec->use_librosa_like_stft ? spec->nfft : spec->frame_length;
+  int64_t lead = (span - spec->frame_length) / 2, step = spec->frame_step;
+  int64_t taps = smaller(spec->frame_length, spec->nfft);
+  Axis starts = derive_axis(builder, signal->type.axes[1], 1, step - (spec->pad_end ? 1 : span), step);
+  Node *frames = op_windows(builder, signal, 1, starts, taps, step, 1, op_integer(builder, -lead));
+  const float *window = hann_window(builder->module->arena, spec->frame_length);
+  frames = op_multiply(builder, frames, op_table_of(builder, TENSOR(F32, taps), window));
+  return op_power_spectrum(builder, frames, spec->nfft, bins);
+}
+
+static double log_factor(const SpeechSpec *spec) { return spec->log_base == LOG_BASE_10 ? M_LOG10E : 1; }
+
+static Node *logarithm(Builder *builder, Node *power, const SpeechSpec *spec) {
+  Node *natural = op_unary(builder, OP_LOG, op_offset(builder, power, spec->epsilon));
+  return spec->log_base == LOG_BASE_E ? natural : op_scale(builder, natural, log_factor(spec));
+}
+
+static Node *transform(Builder *builder, Node *input, int64_t outputs, const float *matrix) {
+  if (builder->module->failed) return input;
+  return op_matmul(builder, input, op_table_of(builder, TENSOR(F32, width_of(input), outputs), matrix));
+}
+
+static Node *spectral_features(Builder *builder, Node *signal, const SpeechSpec *spec) {
+  Arena *arena = builder->module->arena;
+  int bins = spec->num_feature_bins;
+  if (spec->feature_type == FEATURE_SPECTROGRAM)
+    return logarithm(builder, short_time_power(builder, signal, bins, spec), spec);
+  Node *power = short_time_power(builder, signal, spectrum_bins(spec), spec);
+  bool is_gammatone = spec->feature_type == FEATURE_LOG_GAMMATONE_SPECTROGRAM;
+  const float *filters = is_gammatone ? gammatone_filters(arena, spec) : mel_filters(arena, spec);
+  Node *bands = logarithm(builder, transform(builder, power, bins, filters), spec);
+  if (spec->feature_type != FEATURE_MFCC) return bands;
+  return transform(builder, bands, bins, cosine_transform(arena, bins));
+}
+
+static Node *standardize(Builder *builder, Node *features, const SpeechSpec *spec) {
+  Node *mean = op_reduce_mean(builder, features, INTEGERS(1));
+  Node *centered = op_subtract(builder, features, over_time(builder, mean, features));
+  Node *variance = op_reduce_mean(builder, op_multiply(builder, centered, centered), INTEGERS(1));
+  Node *factor = op_unary(builder, OP_RSQRT, op_offset(builder, variance, spec->epsilon));
+  return op_multiply(builder, centered, over_time(builder, factor, features));
+}
+
+static Node *scale_to_unit_range(Builder *builder, Node *features, const SpeechSpec *spec) {
+  Node *low = spec->feature_type == FEATURE_MFCC
+                  ? over_time(builder, op_reduce_min(builder, features, INTEGERS(1)), features)
+                  : op_real(builder, log(2 * spec->epsilon) * log_factor(spec));
+  Node *above = op_subtract(builder, features, low);
+  Node *range = op_reduce_max(builder, above, INTEGERS(1));
+  Node *is_flat = op_with_number(builder, OP_EQUAL, range, 0);  // One frame, or silence, would give 0 / 0.
+  range = op_select(builder, is_flat, op_real(builder, 1), range);
+  return op_divide(builder, above, over_time(builder, range, features));
+}
+
+Node *extract_features(Network *network, Node *audio) {
+  const SpeechSpec *spec = &network->spec->speech;
+  Builder builder = builder_in_scope(&network->builder, "features");
+  builder.location = spec->location;
+  if (network->key != NULL) audio = augment(&builder, network->key, audio, spec->signal_augment);
+  Node *features = spectral_features(&builder, condition_signal(&builder, audio, spec), spec);
+  if (spec->normalize_zscore) features = standardize(&builder, features, spec);
+  if (spec->normalize_min_max) features = scale_to_unit_range(&builder, features, spec);
+  if (network->key != NULL) features = augment(&builder, network->key, features, spec->feature_augment);
+  return features;
+}

@@ -1,0 +1,171 @@
+#include "models/model.h"
+
+#include <assert.h>
+
+#include "models/audio/features.h"
+#include "models/encoders/encoders.h"
+#include "models/heads/heads.h"
+#include "models/training/optimizer.h"
+
+static Size symbol(Network *network, const char *name) {
+  return size_symbol(&network->builder.module->sizes, name);
+}
+
+static Node *scalar_input(Network *network, const char *name) {
+  return op_parameter(&network->builder, name, SCALAR(I32));
+}
+
+// [batch, size], of which each row has as many real elements as the input `counts_name` says.
+static Node *ragged_input(Network *network, const char *name, Element element, Axis batch, Size size,
+                          const char *counts_name) {
+  Type type = TENSOR(element, batch.size, size);
+  Node *values = op_parameter(&network->builder, name, type);
+  type.axes[0] = batch;
+  type.axes[1].lengths = op_parameter(&network->builder, counts_name, TENSOR(I32, batch.size));
+  return op_mark_padding(&network->builder, values, type);
+}
+
+Node *audio_input(Network *network) {
+  Axis batch = {symbol(network, BATCH_SYMBOL), scalar_input(network, "row_count")};
+  return ragged_input(network, "audio", F32, batch, symbol(network, SAMPLES_SYMBOL), "sample_counts");
+}
+
+Node *labels_input(Network *network, const Node *audio) {
+  return ragged_input(network, "labels", I32, audio->type.axes[0], symbol(network, TOKENS_SYMBOL),
+                      "label_counts");
+}
+
+// Sets the network's step, and returns the key that belongs to it.
+static Node *step_inputs(Network *network) {
+  Node *seed = scalar_input(network, "seed");
+  network->step = scalar_input(network, "step");
+  return op_binary(&network->builder, OP_HASH, seed, network->step);
+}
+
+Node *start_training(Network *network, const LearningSpec *spec) {
+  Node *step_key = step_inputs(network);
+  Node *micro_batch = scalar_input(network, "micro_batch");
+  network->key = op_binary(&network->builder, OP_HASH, step_key, micro_batch);
+  network->weight_noise = spec->weight_noise;
+  return micro_batch;
+}
+
+static Node *encode_audio(Network *network, Node *audio) {
+  return encode_features(network, extract_features(network, audio));
+}
+
+static Node *share_of_each(Builder *builder, Node *rows) {
+  return op_reciprocal(builder, op_with_number(builder, OP_MAXIMUM, rows, 1));
+}
+
+static Node *accumulated_rows(Builder *builder) {
+  return read_variable(builder, "optimizer/accumulated_rows", SCALAR(F32), ROLE_SLOT, filled_with(0));
+}
+
+// A step's first micro-batch overwrites the sum, so an interrupted or skipped step leaves nothing behind.
+static void add_to_sum(Builder *builder, Node *is_first, Node *sum, Node *term) {
+  Node *earlier = op_select(builder, is_first, op_real(builder, 0), sum);
+  assign_variable(builder, sum, op_add(builder, earlier, term));
+}
+
+// Sums over utterances and counts them, so that a short batch weighs no more than its rows do. Returns
+// whether this batch's gradient is finite.
+static Node *accumulate(Network *network, Node *loss_sum, Node *rows, Node *micro_batch) {
+  Builder builder = builder_in_scope(&network->builder, "optimizer");
+  Node *is_first = op_with_number(&builder, OP_EQUAL, micro_batch, 0);
+  Node **gradients = gradients_of(network, loss_sum);
+  Node *finite = all_finite(network, gradients);
+  for (int index = 0; index < network->weights.count; index++) {
+    Node *sum = optimizer_slot(&builder, "accumulated_gradient", &network->weights.items[index]);
+    add_to_sum(&builder, is_first, sum, gradients[index]);
+  }
+  add_to_sum(&builder, is_first, accumulated_rows(&builder), rows);
+  return finite;
+}
+
+static Network *build_train(Module *module, const Spec *spec) {
+  Network *network = begin_network(module, "train", &spec->model);
+  Builder *builder = &network->builder;
+  Node *audio = audio_input(network);
+  Node *labels = labels_input(network, audio);
+  Node *micro_batch = start_training(network, &spec->learning);
+  Node *rows = op_convert(builder, op_lengths(builder, audio->type.axes[0]), F32);
+  Node *share = share_of_each(builder, rows);
+  Node *losses = head_of(&spec->model)->losses(network, encode_audio(network, audio), labels);
+  Node *loss_sum = op_reduce_sum(builder, losses, INTEGERS(0));
+  Node *loss = op_multiply(builder, loss_sum, share);
+  op_output(builder, "loss", loss);
+  if (network->weights.count == 0)
+    builder_error(builder, "every part of the model is frozen, so nothing can train");
+  if (module->failed) return network;
+
+  Node *finite;
+  if (spec->learning.ga_steps > 1) {
+    finite = accumulate(network, loss_sum, rows, micro_batch);
+  } else {
+    Update update = begin_update(network, &spec->learning, network->key, network->step);
+    finite = finish_update(&update, gradients_of(network, op_add(builder, loss, update.regularization)));
+  }
+  for (int index = 0; index < network->statistics.count; index++) {
+    MovingStatistic statistic = network->statistics.items[index];
+    assign_if(builder, finite, statistic.variable, statistic.next);
+  }
+  return network;
+}
+
+static void build_update(Module *module, const Spec *spec, const Network *trained) {
+  Network *network = begin_network(module, "update", &spec->model);
+  Builder builder = builder_in_scope(&network->builder, "optimizer");
+  Node *key = step_inputs(network);
+  for (int index = 0; index < trained->weights.count; index++) {
+    Weight weight = trained->weights.items[index];
+    weight.variable = read_variable(&builder, weight.name, weight.type, ROLE_WEIGHT, weight.first_value);
+    APPEND(module->arena, network->weights, weight);
+  }
+  Node *share = share_of_each(&builder, accumulated_rows(&builder));
+  Update update = begin_update(network, &spec->learning, key, network->step);
+  Node **gradients = gradients_of(network, update.regularization);
+  for (int index = 0; index < network->weights.count && !module->failed; index++) {
+    Node *sum = optimizer_slot(&builder, "accumulated_gradient", &network->weights.items[index]);
+    gradients[index] = op_add(&builder, op_multiply(&builder, sum, share), gradients[index]);
+  }
+  if (!module->failed) finish_update(&update, gradients);
+}
+
+static void build_evaluate(Module *module, const ModelSpec *spec) {
+  Network *network = begin_network(module, "evaluate", spec);
+  Node *audio = audio_input(network);
+  Node *labels = labels_input(network, audio);
+  Node *encoded = encode_audio(network, audio);
+  op_output(&network->builder, "losses", head_of(spec)->losses(network, encoded, labels));
+  op_output(&network->builder, "tokens", head_of(spec)->greedy_tokens(network, encoded));
+}
+
+// Returns the size of the encoder's time axis.
+static Size build_decode(Module *module, const ModelSpec *spec) {
+  Network *network = begin_network(module, "decode", spec);
+  Node *encoded = encode_audio(network, audio_input(network));
+  op_output(&network->builder, "tokens", head_of(spec)->greedy_tokens(network, encoded));
+  return size_of(encoded, 1);
+}
+
+static void append_frame_rule(Model *model, Size size) {
+  const SizeFormula *formula = formula_of(&model->module->sizes, size);
+  if (formula->name != NULL) return;
+  assert(formula->factor == 1 && formula->other == 0);  // No layer stretches time.
+  append_frame_rule(model, formula->base);
+  APPEND(model->module->arena, model->frame_rule, (LengthStep){formula->offset, formula->divisor});
+}
+
+Model *build_model(Arena *arena, Diagnostics *diagnostics, const Spec *spec) {
+  Model *model = NEW(arena, Model);
+  Module *module = model->module = module_create(arena, diagnostics);
+  const Network *trained = build_train(module, spec);
+  if (module->failed) return NULL;
+  if (spec->learning.ga_steps > 1) build_update(module, spec, trained);
+  build_evaluate(module, &spec->model);
+  model->frames = build_decode(module, &spec->model);
+  if (module->failed) return NULL;
+  append_frame_rule(model, model->frames);
+  return model;
+}

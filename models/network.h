@@ -1,0 +1,64 @@
+// The model as one entry point sees it: its weights, and the layers that ask for them.
+#pragma once
+
+#include "base/map.h"
+#include "frontend/spec.h"
+#include "ir/ops.h"
+#include "models/initializers.h"
+
+typedef struct {
+  const char *name;
+  Type type;
+  FirstValue first_value;
+  RegularizerSpec regularizer;
+  Node *variable;
+} Weight;
+
+// A moving statistic, and what a step with a finite gradient makes of it.
+typedef struct {
+  Node *variable, *next;
+} MovingStatistic;
+
+typedef struct {
+  Builder builder;  // At the end of the entry point.
+  const ModelSpec *spec;
+  Node *key, *step;  // Both are NULL unless the network is training.
+  WeightNoiseSpec weight_noise;
+  LIST(Weight) weights;  // The trainable ones.
+  LIST(MovingStatistic) statistics;
+  Map values;  // What the layers see of each variable, by name.
+} Network;
+
+// A place in the network. Its scope is its path in a Keras weights file, and sublayers inherit the rest.
+typedef struct {
+  Builder builder;
+  Network *network;
+  bool trainable;
+  NoiseSpec weight_noise;
+  InitializerType kernel_initializer;
+  RegularizerSpec kernel_regularizer, bias_regularizer;
+} Layer;
+
+// Adds an entry point, in which the network runs as it does for inference.
+Network *begin_network(Module *module, const char *entry_name, const ModelSpec *spec);
+static inline bool is_training(const Layer *layer) { return layer->network->key != NULL; }
+
+Layer top_layer(Network *network, const char *name, bool trainable, NoiseSpec weight_noise);
+Layer sublayer(const Layer *parent, const char *name);
+// How Keras names the members of a list: "name", "name_1", "name_2"...
+const char *numbered(const Layer *layer, const char *name, int index);
+
+// The layer's variable `vars/<index>`. It is read once, outside all loops, so all uses share its noise.
+Node *layer_weight(const Layer *layer, int index, Integers sizes, FirstValue first_value,
+                   RegularizerSpec regularizer);
+Node *layer_kernel(const Layer *layer, int index, Integers sizes);
+Node *layer_bias(const Layer *layer, int index, Integers sizes);
+Node *layer_statistic(const Layer *layer, int index, Integers sizes, double first_value);
+
+Node *read_variable(Builder *builder, const char *name, Type type, Role role, FirstValue first_value);
+// `value` plus Gaussian noise, once `step` has reached the noise's own.
+Node *add_noise(Builder *builder, Node *value, NoiseSpec noise, Node *key, Node *step);
+
+// After an error any value may be a scalar, so these two accept one.
+static inline int last_axis(const Node *value) { return value->type.rank > 0 ? value->type.rank - 1 : 0; }
+static inline int64_t width_of(const Node *value) { return larger(1, size_of(value, last_axis(value))); }

@@ -1,0 +1,167 @@
+#include "models/training/optimizer.h"
+
+#include <float.h>
+
+#include "models/training/schedules.h"
+
+static Node *sum_of_elements(Builder *builder, Node *value) {
+  return op_reduce_sum(builder, value, integer_range(0, value->type.rank));
+}
+
+static Node *sum_of_squares(Builder *builder, Node *value) {
+  return sum_of_elements(builder, op_multiply(builder, value, value));
+}
+
+// Pairwise, so that hundreds of terms make a shallow expression.
+static Node *sum_of_terms(Builder *builder, Node *const *terms, int count) {
+  if (count <= 1) return count == 1 ? terms[0] : op_real(builder, 0);
+  Node *first_half = sum_of_terms(builder, terms, count / 2);
+  return op_add(builder, first_half, sum_of_terms(builder, terms + count / 2, count - count / 2));
+}
+
+static Node *regularization(Network *network) {
+  Builder builder = builder_in_scope(&network->builder, "regularization");
+  NodeList terms = {0};
+  for (int index = 0; index < network->weights.count; index++) {
+    const Weight *weight = &network->weights.items[index];
+    if (weight->regularizer.l1 != 0) {
+      Node *magnitude = sum_of_elements(&builder, op_unary(&builder, OP_ABS, weight->variable));
+      APPEND(builder.module->arena, terms, op_scale(&builder, magnitude, weight->regularizer.l1));
+    }
+    if (weight->regularizer.l2 != 0) {
+      Node *squares = sum_of_squares(&builder, weight->variable);
+      APPEND(builder.module->arena, terms, op_scale(&builder, squares, weight->regularizer.l2));
+    }
+  }
+  return sum_of_terms(&builder, terms.items, terms.count);
+}
+
+static Node *one_minus(Builder *builder, Node *value) {
+  return op_subtract(builder, op_real(builder, 1), value);
+}
+
+Update begin_update(Network *network, const LearningSpec *spec, Node *key, Node *step) {
+  const OptimizerSpec *adam = &spec->optimizer;
+  Update update = {network, spec, builder_in_scope(&network->builder, "optimizer"),
+                   key,     step, .regularization = regularization(network)};
+  Builder *builder = &update.builder;
+  update.learning_rate = scheduled_rate(builder, &adam->learning_rate, step);
+  Node *count = op_convert(builder, op_offset(builder, step, 1), F32);
+  Node *first_correction = one_minus(builder, power_of(builder, adam->beta_1, count));
+  Node *second_correction = one_minus(builder, power_of(builder, adam->beta_2, count));
+  Node *correction = op_divide(builder, op_unary(builder, OP_SQRT, second_correction), first_correction);
+  update.step_size = op_multiply(builder, update.learning_rate, correction);
+  update.decay = op_scale(builder, update.learning_rate, adam->weight_decay);
+  return update;
+}
+
+Node **gradients_of(Network *network, Node *loss) {
+  int count = network->weights.count;
+  Node **variables = NEW_ARRAY(network->builder.module->arena, Node *, count);
+  Node **gradients = NEW_ARRAY(network->builder.module->arena, Node *, count);
+  for (int index = 0; index < count; index++) variables[index] = network->weights.items[index].variable;
+  op_gradient(&network->builder, loss, count, variables, gradients);
+  return gradients;
+}
+
+static Node **squared_norms(Builder *builder, Node *const *gradients, int count) {
+  Node **squares = NEW_ARRAY(builder->module->arena, Node *, count);
+  for (int index = 0; index < count; index++) squares[index] = sum_of_squares(builder, gradients[index]);
+  return squares;
+}
+
+static Node *is_finite(Builder *builder, Node *norm) {
+  return op_with_number(builder, OP_LESS_EQUAL, norm, FLT_MAX);
+}
+
+Node *all_finite(Network *network, Node *const *gradients) {
+  Builder builder = builder_in_scope(&network->builder, "optimizer");
+  Node **squares = squared_norms(&builder, gradients, network->weights.count);
+  return is_finite(&builder, sum_of_terms(&builder, squares, network->weights.count));
+}
+
+Node *optimizer_slot(Builder *builder, const char *kind, const Weight *weight) {
+  const char *name = format_string(builder->module->arena, "optimizer/%s/%s", kind, weight->name);
+  return read_variable(builder, name, weight->type, ROLE_SLOT, filled_with(0));
+}
+
+void assign_variable(Builder *builder, const Node *variable, Node *value) {
+  if (!builder->module->failed) op_assign(builder, variable->attributes.name, value);
+}
+
+Node *assign_if(Builder *builder, Node *condition, Node *variable, Node *value) {
+  value = op_select(builder, condition, value, variable);
+  assign_variable(builder, variable, value);
+  return value;
+}
+
+// What scales a gradient of this norm down to `limit`, or 1.
+static Node *clipping_factor(Builder *builder, Node *norm, double limit) {
+  Node *larger_one = op_with_number(builder, OP_MAXIMUM, norm, limit);
+  return op_divide(builder, op_real(builder, limit), larger_one);
+}
+
+// Returns what to multiply each gradient by, or NULL for 1.
+static Node **clipping_factors(Builder *builder, const OptimizerSpec *spec, Node *const *squares, int count,
+                               Node *norm) {
+  Node **factors = NEW_ARRAY(builder->module->arena, Node *, count);
+  Node *shared = spec->global_clipnorm > 0 ? clipping_factor(builder, norm, spec->global_clipnorm) : NULL;
+  for (int index = 0; index < count; index++)
+    factors[index] = spec->clipnorm > 0 ? clipping_factor(builder, op_unary(builder, OP_SQRT, squares[index]),
+                                                          spec->clipnorm)
+                                        : shared;
+  return factors;
+}
+
+static Node *clip_values(Builder *builder, Node *gradient, double limit) {
+  return op_with_number(builder, OP_MINIMUM, op_with_number(builder, OP_MAXIMUM, gradient, -limit), limit);
+}
+
+static Node *moving_average(Builder *builder, Node *average, Node *sample, double beta) {
+  return op_add(builder, average, op_scale(builder, op_subtract(builder, sample, average), 1 - beta));
+}
+
+// Keras's Adam: the decay is decoupled, and epsilon meets the second moment before its bias is corrected.
+static void apply_adam(Update *update, const Weight *weight, Node *gradient, Node *finite) {
+  const OptimizerSpec *spec = &update->spec->optimizer;
+  Builder *builder = &update->builder;
+  Node *first = optimizer_slot(builder, "first_moment", weight);
+  Node *second = optimizer_slot(builder, "second_moment", weight);
+  Node *largest = spec->amsgrad ? optimizer_slot(builder, "largest_second_moment", weight) : NULL;
+  first = assign_if(builder, finite, first, moving_average(builder, first, gradient, spec->beta_1));
+  Node *square = op_multiply(builder, gradient, gradient);
+  second = assign_if(builder, finite, second, moving_average(builder, second, square, spec->beta_2));
+  if (spec->amsgrad)
+    second = assign_if(builder, finite, largest, op_binary(builder, OP_MAXIMUM, largest, second));
+
+  Node *spread = op_offset(builder, op_unary(builder, OP_SQRT, second), spec->epsilon);
+  Node *change = op_divide(builder, op_multiply(builder, first, update->step_size), spread);
+  if (spec->weight_decay != 0)
+    change = op_add(builder, change, op_multiply(builder, weight->variable, update->decay));
+  assign_if(builder, finite, weight->variable, op_subtract(builder, weight->variable, change));
+}
+
+Node *finish_update(Update *update, Node *const *gradients) {
+  const OptimizerSpec *spec = &update->spec->optimizer;
+  Builder *builder = &update->builder;
+  int count = update->network->weights.count;
+  Node **noisy = NEW_ARRAY(builder->module->arena, Node *, count);
+  for (int index = 0; index < count; index++)
+    noisy[index] =
+        add_noise(builder, gradients[index], update->spec->gradient_noise, update->key, update->step);
+  Node **squares = squared_norms(builder, noisy, count);
+  Node *norm = op_unary(builder, OP_SQRT, sum_of_terms(builder, squares, count));
+  Node *finite = is_finite(builder, norm);
+  Node **factors = clipping_factors(builder, spec, squares, count, norm);
+  op_output(builder, "regularization", update->regularization);
+  op_output(builder, "learning_rate", update->learning_rate);
+  op_output(builder, "gradient_norm", norm);
+
+  for (int index = 0; index < count; index++) {
+    Node *gradient = noisy[index];
+    if (factors[index] != NULL) gradient = op_multiply(builder, gradient, factors[index]);
+    if (spec->clipvalue > 0) gradient = clip_values(builder, gradient, spec->clipvalue);
+    apply_adam(update, &update->network->weights.items[index], gradient, finite);
+  }
+  return finite;
+}

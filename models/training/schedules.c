@@ -1,0 +1,47 @@
+#include "models/training/schedules.h"
+
+#include <float.h>
+#include <math.h>
+
+Node *power_of(Builder *builder, double base, Node *exponent) {
+  return op_unary(builder, OP_EXP, op_scale(builder, exponent, log(fmax(base, DBL_MIN))));
+}
+
+static Node *transformer_rate(Builder *builder, const ScheduleSpec *spec, Node *step) {
+  Node *warming = op_scale(builder, step, pow(spec->warmup_steps, -1.5));
+  // At step 0 the warm-up's 0 is the smaller, so the root need not be infinite.
+  Node *cooling = op_unary(builder, OP_RSQRT, op_with_number(builder, OP_MAXIMUM, step, 1));
+  Node *rate =
+      op_scale(builder, op_binary(builder, OP_MINIMUM, cooling, warming), spec->scale / sqrt(spec->dmodel));
+  if (isfinite(spec->max_lr)) rate = op_with_number(builder, OP_MINIMUM, rate, spec->max_lr);
+  return op_with_number(builder, OP_MAXIMUM, rate, spec->min_lr);
+}
+
+static Node *exponential_rate(Builder *builder, const ScheduleSpec *spec, Node *step) {
+  Node *periods = op_with_number(builder, OP_DIVIDE, step, spec->decay_steps);
+  if (spec->staircase) periods = op_unary(builder, OP_FLOOR, periods);
+  return op_scale(builder, power_of(builder, spec->decay_rate, periods), spec->initial_learning_rate);
+}
+
+static Node *cosine_rate(Builder *builder, const ScheduleSpec *spec, Node *step) {
+  Node *progress = op_scale(builder, op_offset(builder, step, -spec->warmup_steps), 1 / spec->decay_steps);
+  Node *wave =
+      op_unary(builder, OP_COS, op_scale(builder, op_with_number(builder, OP_MINIMUM, progress, 1), M_PI));
+  Node *share =
+      op_offset(builder, op_scale(builder, op_offset(builder, wave, 1), (1 - spec->alpha) / 2), spec->alpha);
+  Node *cooling = op_scale(builder, share, spec->warmup_target);
+  if (spec->warmup_steps == 0) return cooling;
+  double slope = (spec->warmup_target - spec->initial_learning_rate) / spec->warmup_steps;
+  Node *warming = op_offset(builder, op_scale(builder, step, slope), spec->initial_learning_rate);
+  return op_select(builder, op_with_number(builder, OP_LESS, step, spec->warmup_steps), warming, cooling);
+}
+
+Node *scheduled_rate(Builder *builder, const ScheduleSpec *spec, Node *step) {
+  switch (spec->type) {
+    case SCHEDULE_TRANSFORMER: return transformer_rate(builder, spec, op_convert(builder, step, F32));
+    case SCHEDULE_EXPONENTIAL: return exponential_rate(builder, spec, op_convert(builder, step, F32));
+    case SCHEDULE_COSINE: return cosine_rate(builder, spec, op_convert(builder, step, F32));
+    case SCHEDULE_CONSTANT: break;
+  }
+  return op_real(builder, spec->initial_learning_rate);
+}
