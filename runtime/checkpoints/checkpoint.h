@@ -1,0 +1,19 @@
+// A program's state in a safetensors file. docs/programs.md gives the format.
+#pragma once
+
+#include "runtime/recognizer/recognizer.h"
+
+// What must stay the same for a run to go on as if it had never stopped, beside the program.
+typedef struct {
+  int32_t seed;
+  uint64_t data_fingerprint;
+} RunIdentity;
+
+// Refuses weights that are not finite, which leaves the checkpoint before.
+bool save_checkpoint(Recognizer *recognizer, const char *path, RunIdentity run, int64_t step);
+
+// Restores all the state, if the checkpoint is of this program and run.
+bool resume_checkpoint(Recognizer *recognizer, const char *path, RunIdentity run, int64_t *step);
+
+// Reads weights and statistics from a checkpoint or a plain safetensors file, and leaves slots as they are.
+bool load_model_weights(Recognizer *recognizer, const char *path);

@@ -1,0 +1,158 @@
+#include "runtime/data/dataset.h"
+
+#include <inttypes.h>
+#include <math.h>
+#include <string.h>
+#include <xxhash.h>
+
+#include "runtime/core/thread_pool.h"
+#include "runtime/data/audio.h"
+
+enum { ROWS_PER_SCRATCH = 256 };
+
+typedef struct {
+  const ManifestRow *rows;
+  int sample_rate;
+  int64_t *sample_counts;  // 0 for a file that failed.
+} AudioCheck;
+
+static void check_audio_of_rows(void *const *arguments, int64_t begin, int64_t end, void *scratch) {
+  const AudioCheck *check = arguments[0];
+  for (int64_t index = begin; index < end; index++) {
+    const ManifestRow *row = &check->rows[index];
+    int64_t count = 0;
+    if (row->problem == NULL && check_audio(row->audio_file, check->sample_rate, &count, scratch))
+      check->sample_counts[index] = count;
+  }
+}
+
+// Decoding a corpus takes long enough to want every core. It only saves time: check_row tries again whatever
+// has no count, and so learns the cause of each failure.
+static int64_t *count_samples(Arena *arena, Manifest manifest, DatasetOptions options) {
+  AudioCheck check = {manifest.items, options.settings->sample_rate,
+                      NEW_ARRAY(arena, int64_t, manifest.count)};
+  int threads = options.threads > 0 ? options.threads : stapes_default_threads();
+  StapesPool *pool = NULL;
+  if (stapes_pool_create(threads, sizeof(AudioError), &pool, NULL) == STAPES_OK)
+    stapes_pool_launch(pool, check_audio_of_rows, (void *[]){&check}, manifest.count);
+  stapes_pool_destroy(pool);
+  return check.sample_counts;
+}
+
+static const char *choose_bucket(Arena *arena, const ProgramSettings *settings, Utterance *utterance) {
+  for (utterance->bucket = 0; utterance->bucket < settings->bucket_count; utterance->bucket++) {
+    StapesBucket bucket = settings->buckets[utterance->bucket];
+    if (utterance->sample_count <= bucket.samples && utterance->labels.count <= bucket.tokens) return NULL;
+  }
+  StapesBucket longest = settings->buckets[settings->bucket_count - 1];
+  double rate = settings->sample_rate, seconds = (double)utterance->sample_count / rate;
+  const ManifestRow *row = utterance->row;
+  if (row->transcript == NULL)
+    return format_string(
+        arena, "'%s' lasts %.2f s and the longest bucket %g s; compile with --buckets %.0fx%" PRId64,
+        row->path, seconds, (double)longest.samples / rate, ceil(seconds), longest.tokens);
+  return format_string(arena,
+                       "no bucket holds %.2f s with %d tokens (the longest is %gx%" PRId64
+                       "); compile with --data %s, or add %.0fx%d to --buckets",
+                       seconds, utterance->labels.count, (double)longest.samples / rate, longest.tokens,
+                       row->location.file, ceil(seconds),
+                       utterance->labels.count > 0 ? utterance->labels.count : 1);
+}
+
+// Without enough frames no alignment exists, and the loss is infinite.
+static const char *check_frames(Arena *arena, const ProgramSettings *settings, const Utterance *utterance) {
+  int64_t frames = encoder_frames_of(settings, utterance->sample_count);
+  double seconds = (double)utterance->sample_count / settings->sample_rate;
+  if (frames < 1)
+    return format_string(arena, "the audio (%.3f s) is too short to give the model a frame", seconds);
+  if (!same_string(settings->decoder, "ctc")) return NULL;
+  Labels labels = utterance->labels;
+  int needed = labels.count;
+  for (int index = 1; index < labels.count; index++) needed += labels.items[index] == labels.items[index - 1];
+  if (frames >= needed) return NULL;
+  return format_string(arena,
+                       "the audio (%.3f s) gives %" PRId64
+                       " frames, and CTC needs %d: one for each of %d labels and one between repeated labels",
+                       seconds, frames, needed, labels.count);
+}
+
+// Returns what is wrong, or NULL.
+static const char *check_row(Arena *arena, DatasetOptions options, Utterance *utterance) {
+  const ManifestRow *row = utterance->row;
+  if (row->problem != NULL) return row->problem;
+  AudioError error;
+  if (utterance->sample_count == 0 &&
+      !check_audio(row->audio_file, options.settings->sample_rate, &utterance->sample_count, &error))
+    return format_string(arena, "'%s' %s", row->audio_file, error.cause);
+  if (row->transcript == NULL) return choose_bucket(arena, options.settings, utterance);
+  const char *problem = tokenizer_encode(options.tokenizer, arena, row->transcript, &utterance->labels);
+  if (problem == NULL) problem = check_frames(arena, options.settings, utterance);
+  return problem != NULL ? problem : choose_bucket(arena, options.settings, utterance);
+}
+
+static void check_rows(Arena *arena, Manifest manifest, DatasetOptions options, Dataset *dataset,
+                       Diagnostics *diagnostics) {
+  *dataset = (Dataset){options.settings, {NEW_ARRAY(arena, Utterance, manifest.count), 0, manifest.count}, 0};
+  const int64_t *sample_counts = count_samples(arena, manifest, options);
+  Arena *scratch = NULL;
+  for (int index = 0; index < manifest.count; index++) {
+    if (index % ROWS_PER_SCRATCH == 0) {
+      arena_destroy(scratch);
+      scratch = arena_create();
+    }
+    Utterance utterance = {.row = &manifest.items[index], .sample_count = sample_counts[index]};
+    const char *problem = check_row(scratch, options, &utterance);
+    dataset->skipped_count += problem != NULL;
+    if (problem == NULL) {
+      utterance.labels.items =
+          arena_copy(arena, utterance.labels.items, (size_t)utterance.labels.count * sizeof(int32_t));
+      APPEND(arena, dataset->utterances, utterance);
+    } else if (options.skip_invalid) {
+      report_warning(diagnostics, utterance.row->location, "%s", problem);
+    } else {
+      report_error(diagnostics, utterance.row->location, "%s", problem);
+    }
+  }
+  arena_destroy(scratch);
+}
+
+bool load_dataset(Arena *arena, const char *const *manifests, int manifest_count, DatasetOptions options,
+                  Dataset *dataset, Diagnostics *diagnostics) {
+  Manifest manifest = {0};
+  bool read = true;
+  for (int index = 0; index < manifest_count; index++)
+    read = read_manifest(arena, manifests[index], &manifest, diagnostics) && read;
+  if (!read) return false;
+  check_rows(arena, manifest, options, dataset, diagnostics);
+  if (dataset->skipped_count == 0) return true;
+  Location location = {manifest_count == 1 ? manifests[0] : NULL, 0};
+  if (dataset->utterances.count == 0) return report_error(diagnostics, location, "no row can be used");
+  if (!options.skip_invalid)
+    return report_error(diagnostics, location,
+                        "%d of %d rows cannot be used; --skip-invalid goes on without them",
+                        dataset->skipped_count, manifest.count);
+  report_warning(diagnostics, location, "going on without %d of %d rows", dataset->skipped_count,
+                 manifest.count);
+  return true;
+}
+
+bool load_audio_files(Arena *arena, const char *const *paths, int path_count, DatasetOptions options,
+                      Dataset *dataset, Diagnostics *diagnostics) {
+  Manifest manifest = {0};
+  for (int index = 0; index < path_count; index++)
+    APPEND(arena, manifest, (ManifestRow){.path = paths[index], .audio_file = paths[index]});
+  check_rows(arena, manifest, options, dataset, diagnostics);
+  return dataset->skipped_count == 0;
+}
+
+uint64_t dataset_fingerprint(const Dataset *dataset) {
+  uint64_t hash = 0;
+  for (int index = 0; index < dataset->utterances.count; index++) {
+    const Utterance *utterance = &dataset->utterances.items[index];
+    hash = XXH3_64bits_withSeed(utterance->row->path, strlen(utterance->row->path), hash);
+    hash = XXH3_64bits_withSeed(&utterance->sample_count, sizeof utterance->sample_count, hash);
+    hash = XXH3_64bits_withSeed(utterance->labels.items, (size_t)utterance->labels.count * sizeof(int32_t),
+                                hash);
+  }
+  return hash;
+}

@@ -1,0 +1,37 @@
+// Rows that have been checked against a program, each in its bucket.
+#pragma once
+
+#include "runtime/data/manifest.h"
+#include "runtime/recognizer/settings.h"
+#include "runtime/text/tokenizer.h"
+
+typedef struct {
+  const ManifestRow *row;
+  int64_t sample_count;
+  Labels labels;
+  int bucket;
+} Utterance;
+
+typedef struct {
+  const ProgramSettings *settings;
+  LIST(Utterance) utterances;  // In the manifests' order.
+  int skipped_count;
+} Dataset;
+
+typedef struct {
+  const ProgramSettings *settings;
+  const Tokenizer *tokenizer;
+  int threads;        // 0 is all that the process may use.
+  bool skip_invalid;  // Makes a bad row a warning.
+} DatasetOptions;
+
+// Names every bad row, and fails if there is one that may not be skipped, or if no row is left.
+bool load_dataset(Arena *arena, const char *const *manifests, int manifest_count, DatasetOptions options,
+                  Dataset *dataset, Diagnostics *diagnostics);
+
+// The same for audio files without transcripts.
+bool load_audio_files(Arena *arena, const char *const *paths, int path_count, DatasetOptions options,
+                      Dataset *dataset, Diagnostics *diagnostics);
+
+// Of each row's path as written, length and labels. It survives moving the corpus with its manifest.
+uint64_t dataset_fingerprint(const Dataset *dataset);

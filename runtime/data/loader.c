@@ -1,0 +1,147 @@
+#include "runtime/data/loader.h"
+
+#include <assert.h>
+#include <pthread.h>
+#include <string.h>
+
+#include "runtime/data/audio.h"
+
+enum { SLOT_COUNT = 3 };  // One in use, one ready and one being filled.
+
+typedef struct {
+  LoadedBatch batch;
+  const ManifestRow *failed_row;
+  AudioError error;
+} Slot;
+
+struct Loader {
+  Arena *arena;
+  const Dataset *dataset;
+  Sampler *sampler;
+  Slot slots[SLOT_COUNT];  // Batch n is in slot n % SLOT_COUNT.
+  pthread_t thread;
+
+  pthread_mutex_t lock;  // Guards all that follows.
+  pthread_cond_t changed;
+  int64_t filled;     // The first batch that is not ready.
+  int64_t delivered;  // The first batch that the caller has not had. It may still be using the one before.
+  int64_t end;
+};
+
+// The most that any bucket needs of each.
+typedef struct {
+  int64_t rows, samples, labels;
+} SlotSize;
+
+static int64_t larger(int64_t left, int64_t right) { return left > right ? left : right; }
+
+static SlotSize slot_size(const ProgramSettings *settings) {
+  SlotSize size = {0};
+  for (int index = 0; index < settings->bucket_count; index++) {
+    StapesBucket bucket = settings->buckets[index];
+    size = (SlotSize){larger(size.rows, bucket.batch), larger(size.samples, bucket.batch * bucket.samples),
+                      larger(size.labels, bucket.batch * bucket.tokens)};
+  }
+  return size;
+}
+
+int64_t loader_bytes(const ProgramSettings *settings) {
+  SlotSize size = slot_size(settings);
+  return (3 * size.rows + size.samples + size.labels) * 4 * SLOT_COUNT;
+}
+
+static void fill_slot(const Dataset *dataset, BatchRows rows, Slot *slot) {
+  StapesBucket bucket = dataset->settings->buckets[rows.bucket];
+  int sample_rate = dataset->settings->sample_rate;
+  LoadedBatch *batch = &slot->batch;
+  batch->bucket = rows.bucket;
+  batch->row_count = rows.count;
+  batch->audio_seconds = 0;
+  slot->failed_row = NULL;
+  memcpy(batch->rows, rows.rows, (size_t)rows.count * sizeof(int));
+  for (int row = 0; row < bucket.batch; row++) {
+    Utterance utterance = row < rows.count ? dataset->utterances.items[rows.rows[row]] : (Utterance){0};
+    float *audio = batch->audio + row * bucket.samples;
+    if (row < rows.count &&
+        !read_audio(utterance.row->audio_file, sample_rate, audio, utterance.sample_count, &slot->error)) {
+      slot->failed_row = utterance.row;
+      return;
+    }
+    memset(audio + utterance.sample_count, 0,
+           (size_t)(bucket.samples - utterance.sample_count) * sizeof(float));
+    for (int index = 0; index < bucket.tokens; index++)
+      batch->labels[row * bucket.tokens + index] =
+          index < utterance.labels.count ? utterance.labels.items[index] : 0;
+    batch->sample_counts[row] = (int32_t)utterance.sample_count;
+    batch->label_counts[row] = utterance.labels.count;
+    batch->audio_seconds += (double)utterance.sample_count / sample_rate;
+  }
+}
+
+static void *load_batches(void *argument) {
+  Loader *loader = argument;
+  pthread_mutex_lock(&loader->lock);
+  while (loader->filled < loader->end) {
+    int64_t index = loader->filled;
+    if (index >= loader->delivered - 1 + SLOT_COUNT) {
+      pthread_cond_wait(&loader->changed, &loader->lock);
+      continue;
+    }
+    pthread_mutex_unlock(&loader->lock);
+    fill_slot(loader->dataset, sampler_batch(loader->sampler, index), &loader->slots[index % SLOT_COUNT]);
+    pthread_mutex_lock(&loader->lock);
+    loader->filled++;
+    pthread_cond_signal(&loader->changed);
+  }
+  pthread_mutex_unlock(&loader->lock);
+  return NULL;
+}
+
+Loader *loader_start(const Dataset *dataset, bool shuffle, int32_t seed, int64_t first, int64_t end,
+                     Diagnostics *diagnostics) {
+  Arena *arena = arena_create();
+  Loader *loader = NEW(arena, Loader);
+  *loader = (Loader){.arena = arena,
+                     .dataset = dataset,
+                     .sampler = sampler_create(arena, dataset, shuffle, seed),
+                     .lock = PTHREAD_MUTEX_INITIALIZER,
+                     .changed = PTHREAD_COND_INITIALIZER,
+                     .filled = first,
+                     .delivered = first,
+                     .end = end};
+  SlotSize size = slot_size(dataset->settings);
+  for (int index = 0; index < SLOT_COUNT; index++)
+    loader->slots[index].batch = (LoadedBatch){.rows = NEW_ARRAY(arena, int, size.rows),
+                                               .audio = NEW_ARRAY(arena, float, size.samples),
+                                               .sample_counts = NEW_ARRAY(arena, int32_t, size.rows),
+                                               .labels = NEW_ARRAY(arena, int32_t, size.labels),
+                                               .label_counts = NEW_ARRAY(arena, int32_t, size.rows)};
+  int cause = pthread_create(&loader->thread, NULL, load_batches, loader);
+  if (cause == 0) return loader;
+  report_error(diagnostics, NOWHERE, "cannot start the thread that decodes audio: %s", strerror(cause));
+  arena_destroy(arena);
+  return NULL;
+}
+
+void loader_stop(Loader *loader) {
+  if (loader == NULL) return;
+  pthread_mutex_lock(&loader->lock);
+  loader->end = 0;
+  pthread_cond_signal(&loader->changed);
+  pthread_mutex_unlock(&loader->lock);
+  pthread_join(loader->thread, NULL);
+  arena_destroy(loader->arena);
+}
+
+const LoadedBatch *loader_next(Loader *loader, Diagnostics *diagnostics) {
+  pthread_mutex_lock(&loader->lock);
+  assert(loader->delivered < loader->end);
+  while (loader->filled == loader->delivered) pthread_cond_wait(&loader->changed, &loader->lock);
+  const Slot *slot = &loader->slots[loader->delivered++ % SLOT_COUNT];
+  pthread_cond_signal(&loader->changed);
+  pthread_mutex_unlock(&loader->lock);
+  if (slot->failed_row == NULL) return &slot->batch;
+  report_error(diagnostics, slot->failed_row->location, "'%s' %s", slot->failed_row->audio_file,
+               slot->error.cause);
+  return NULL;
+}

@@ -1,0 +1,27 @@
+// Decodes batches ahead of the step, on a thread that sleeps while it is far enough ahead.
+#pragma once
+
+#include "runtime/data/sampler.h"
+
+// Shaped for the bucket. Padding and filler rows hold zeros.
+typedef struct {
+  int bucket;
+  int32_t row_count;
+  int *rows;  // Indices of utterances.
+  float *audio;
+  int32_t *sample_counts, *labels, *label_counts;
+  double audio_seconds;
+} LoadedBatch;
+
+typedef struct Loader Loader;
+
+// The memory for batches that a loader holds.
+int64_t loader_bytes(const ProgramSettings *settings);
+
+// Loads the batches [first, end) of the stream. NULL after an error.
+Loader *loader_start(const Dataset *dataset, bool shuffle, int32_t seed, int64_t first, int64_t end,
+                     Diagnostics *diagnostics);
+void loader_stop(Loader *loader);
+
+// The next batch, valid until the next call. NULL after an error.
+const LoadedBatch *loader_next(Loader *loader, Diagnostics *diagnostics);

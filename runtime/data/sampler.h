@@ -1,0 +1,19 @@
+// An endless stream of batches, epoch after epoch. Each is a pure function of the seed and its index, so a
+// run resumes anywhere at the cost of one shuffle.
+#pragma once
+
+#include "runtime/data/dataset.h"
+
+typedef struct Sampler Sampler;
+
+typedef struct {
+  int bucket;
+  int count;        // Below the bucket's batch size in at most one batch of each bucket and epoch.
+  const int *rows;  // Indices of utterances, valid until the sampler's next call.
+} BatchRows;
+
+// Unshuffled, each bucket keeps the data set's order and batches come in the order of their first rows.
+Sampler *sampler_create(Arena *arena, const Dataset *dataset, bool shuffle, int32_t seed);
+
+int batches_per_epoch(const Dataset *dataset);
+BatchRows sampler_batch(Sampler *sampler, int64_t index);

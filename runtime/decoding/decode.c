@@ -1,0 +1,103 @@
+#include "runtime/decoding/decode.h"
+
+#include <inttypes.h>
+
+#include "runtime/recognizer/json_output.h"
+
+static Labels without_blanks(Arena *arena, int32_t *tokens, int64_t width) {
+  int count = 0;
+  for (int64_t index = 0; index < width; index++)
+    if (tokens[index] != 0) tokens[count++] = tokens[index];
+  return (Labels){arena_copy(arena, tokens, (size_t)count * sizeof(int32_t)), count};
+}
+
+static bool decode_batch(Recognizer *recognizer, Arena *arena, const LoadedBatch *batch, bool with_losses,
+                         Hypothesis *hypotheses) {
+  const StapesEntry *entry =
+      recognizer_run(recognizer, with_losses ? "evaluate" : "decode", (EntryInputs){.batch = batch});
+  if (entry == NULL) return false;
+  const StapesTensor *output = stapes_find_tensor(recognizer->image, entry, "tokens");
+  int64_t rows = recognizer->settings.buckets[batch->bucket].batch, width = output ? output->sizes[1] : 0;
+  Arena *scratch = arena_create();
+  int32_t *tokens = NEW_ARRAY(scratch, int32_t, rows * width);
+  float *losses = NEW_ARRAY(scratch, float, rows);
+  bool read = recognizer_read_output(recognizer, entry, "tokens", tokens, rows * width) &&
+              (!with_losses || recognizer_read_output(recognizer, entry, "losses", losses, rows));
+  for (int row = 0; read && row < batch->row_count; row++) {
+    Labels labels = without_blanks(arena, tokens + row * width, width);
+    hypotheses[batch->rows[row]] =
+        (Hypothesis){labels, tokenizer_decode(recognizer->tokenizer, arena, labels), .loss = losses[row]};
+  }
+  arena_destroy(scratch);
+  return read;
+}
+
+static Hypothesis *decode_dataset(Recognizer *recognizer, Arena *arena, const Dataset *dataset,
+                                  bool with_losses, const atomic_int *stop) {
+  Hypothesis *hypotheses = NEW_ARRAY(arena, Hypothesis, dataset->utterances.count);
+  int batch_count = batches_per_epoch(dataset);
+  Loader *loader = loader_start(dataset, false, 0, 0, batch_count, recognizer->diagnostics);
+  bool going = loader != NULL;
+  for (int index = 0; going && index < batch_count; index++) {
+    const LoadedBatch *batch =
+        stop != NULL && *stop != 0 ? NULL : loader_next(loader, recognizer->diagnostics);
+    going = batch != NULL && decode_batch(recognizer, arena, batch, with_losses, hypotheses);
+  }
+  loader_stop(loader);
+  return going ? hypotheses : NULL;
+}
+
+Hypothesis *transcribe_dataset(Recognizer *recognizer, Arena *arena, const Dataset *dataset) {
+  return decode_dataset(recognizer, arena, dataset, false, NULL);
+}
+
+bool evaluate_dataset(Recognizer *recognizer, Arena *arena, const Dataset *dataset, const atomic_int *stop,
+                      DatasetScore *score) {
+  *score = (DatasetScore){.hypotheses = decode_dataset(recognizer, arena, dataset, true, stop)};
+  if (score->hypotheses == NULL) return false;
+  for (int index = 0; index < dataset->utterances.count; index++) {
+    const ManifestRow *row = dataset->utterances.items[index].row;
+    Hypothesis *hypothesis = &score->hypotheses[index];
+    hypothesis->reference = tokenizer_normalize(recognizer->tokenizer, arena, row->transcript);
+    Arena *scratch = arena_create();
+    count_errors(scratch, hypothesis->reference, hypothesis->text, &score->errors);
+    arena_destroy(scratch);
+    score->loss += (double)hypothesis->loss / dataset->utterances.count;
+    if (!isfinite(hypothesis->loss))
+      report_warning(recognizer->diagnostics, row->location, "the loss is not finite");
+  }
+  return true;
+}
+
+static void print_as_json(FILE *stream, const Dataset *dataset, const DatasetScore *score) {
+  json_t *utterances = json_array();
+  for (int index = 0; index < dataset->utterances.count; index++) {
+    const Hypothesis *hypothesis = &score->hypotheses[index];
+    json_t *tokens = json_array();
+    for (int token = 0; token < hypothesis->tokens.count; token++)
+      json_array_append_new(tokens, json_integer(hypothesis->tokens.items[token]));
+    json_array_append_new(
+        utterances, json_pack("{s:s, s:o, s:o, s:s, s:s}", "path", dataset->utterances.items[index].row->path,
+                              "loss", json_number_or_null(hypothesis->loss), "tokens", tokens, "text",
+                              hypothesis->text, "reference", hypothesis->reference));
+  }
+  print_json_document(
+      stream, json_pack("{s:f, s:f, s:o, s:i, s:o}", "wer", error_rate(score->errors.words), "cer",
+                        error_rate(score->errors.characters), "loss", json_number_or_null(score->loss),
+                        "skipped", dataset->skipped_count, "utterances", utterances));
+}
+
+static void print_as_text(FILE *stream, const Dataset *dataset, const DatasetScore *score) {
+  for (int index = 0; index < dataset->utterances.count; index++)
+    fprintf(stream, "%s\n  said:  %s\n  heard: %s\n", dataset->utterances.items[index].row->path,
+            score->hypotheses[index].reference, score->hypotheses[index].text);
+  ErrorCounts errors = score->errors;
+  fprintf(stream,
+          "WER %.2f%% (%" PRId64 " errors in %" PRId64 " words), CER %.2f%%, loss %.4f, %d utterances\n",
+          100 * error_rate(errors.words), errors.words.errors, errors.words.length,
+          100 * error_rate(errors.characters), score->loss, dataset->utterances.count);
+}
+
+void print_dataset_score(FILE *stream, const Dataset *dataset, const DatasetScore *score, bool as_json) {
+  (as_json ? print_as_json : print_as_text)(stream, dataset, score);
+}

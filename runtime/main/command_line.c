@@ -1,0 +1,209 @@
+#include "runtime/main/command_line.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#include "runtime/core/stapes.h"
+
+static const struct {
+  const char *name, *usage, *summary;
+} commands[] = {
+    [COMMAND_TRAIN] = {"train", "--data MANIFEST --out DIR", "Trains the model, or resumes the run in DIR."},
+    [COMMAND_EVAL] = {"eval", "--data MANIFEST --weights FILE",
+                      "Prints transcripts, the loss and error rates."},
+    [COMMAND_TRANSCRIBE] = {"transcribe", "--weights FILE AUDIO...",
+                            "Prints one line of text for each file."},
+    [COMMAND_INFO] = {"info", "", "Prints the model's size, memory and buckets."},
+};
+
+enum {
+  TRAIN = 1 << COMMAND_TRAIN,
+  EVAL = 1 << COMMAND_EVAL,
+  TRANSCRIBE = 1 << COMMAND_TRANSCRIBE,
+  INFO = 1 << COMMAND_INFO,
+};
+
+typedef enum { FLAG, NUMBER, PATH, PATHS } OptionKind;
+
+typedef struct {
+  const char *name, *value_name;
+  OptionKind kind;
+  size_t field;
+  int taken_by, needed_by;
+  int32_t lowest, highest;
+  const char *help;
+} Option;
+
+#define FIELD(name) offsetof(ProgramArguments, name)
+static const Option options[] = {
+    {"--data", "MANIFEST", PATHS, FIELD(data), TRAIN | EVAL, TRAIN | EVAL,
+     .help = "a TSV file of PATH, DURATION and TRANSCRIPT; repeatable"},
+    {"--out", "DIR", PATH, FIELD(out), TRAIN, TRAIN, .help = "where last.safetensors and metrics.jsonl go"},
+    {"--eval", "MANIFEST", PATHS, FIELD(eval), TRAIN,
+     .help = "scored after each epoch and at the end; repeatable"},
+    {"--weights", "FILE", PATH, FIELD(weights), TRAIN | EVAL | TRANSCRIBE, EVAL | TRANSCRIBE,
+     .help = "a checkpoint, or a file from `stapes import`"},
+    {"--steps", "N", NUMBER, FIELD(steps), TRAIN, 0, 1, INT32_MAX, "optimizer steps in all"},
+    {"--epochs", "N", NUMBER, FIELD(epochs), TRAIN, 0, 1, INT32_MAX, "epochs in all (default: the config's)"},
+    {"--seed", "N", NUMBER, FIELD(seed), TRAIN, 0, 0, INT32_MAX,
+     "of weights, shuffles and dropout (default: 0)"},
+    {"--checkpoint-seconds", "N", NUMBER, FIELD(checkpoint_seconds), TRAIN, 0, 1, INT32_MAX,
+     "between checkpoints (default: 60, more if saving is slow)"},
+    {"--beam", "N", NUMBER, FIELD(beam), EVAL | TRANSCRIBE, 0, 1, INT32_MAX,
+     "the search's width; only 1, greedy"},
+    {"--threads", "N", NUMBER, FIELD(threads), TRAIN | EVAL | TRANSCRIBE, 0, 1, STAPES_MAX_THREADS,
+     "changes no result (default: every processor allowed)"},
+    {"--skip-invalid", "", FLAG, FIELD(skip_invalid), TRAIN | EVAL,
+     .help = "go on without rows that cannot be used"},
+    {"--profile", "", FLAG, FIELD(profile), TRAIN, .help = "print each kernel's time at the end"},
+    {"--json", "", FLAG, FIELD(json), EVAL | INFO, .help = "print one JSON document"},
+};
+
+typedef struct {
+  Arena *arena;
+  Diagnostics *diagnostics;
+  const char *program;
+  ProgramArguments *arguments;
+  bool given[COUNT_OF(options)];
+} Parser;
+
+static bool takes(ProgramCommand command, const Option *option) { return option->taken_by >> command & 1; }
+
+static bool asks_for_help(const char *word) { return same_string(word, "--help") || same_string(word, "-h"); }
+
+static void print_overview(FILE *stream, const char *program) {
+  fprintf(stream, "usage: %s COMMAND [options]\n\nA speech-recognition model, compiled by stapes.\n\n",
+          program);
+  for (int index = 0; index < COUNT_OF(commands); index++)
+    fprintf(stream, "  %-11s %-31s %s\n", commands[index].name, commands[index].usage,
+            commands[index].summary);
+  fprintf(stream, "\n`%s COMMAND --help` lists a command's options.\n", program);
+}
+
+static void print_help(const Parser *parser, FILE *stream) {
+  ProgramCommand command = parser->arguments->command;
+  fprintf(stream, "usage: %s %s [options] %s\n\n%s\n\n", parser->program, commands[command].name,
+          commands[command].usage, commands[command].summary);
+  for (const Option *option = options; option < options + COUNT_OF(options); option++)
+    if (takes(command, option))
+      fprintf(stream, "  %-23s %s\n", format_string(parser->arena, "%s %s", option->name, option->value_name),
+              option->help);
+}
+
+static const char *suggestion(const Parser *parser, const char *word, const char *const *names, int count) {
+  const char *closest = closest_word(word, names, count);
+  return closest == NULL ? "" : format_string(parser->arena, "; did you mean %s?", closest);
+}
+
+static bool find_command(Parser *parser, const char *word) {
+  const char *names[COUNT_OF(commands)];
+  for (int index = 0; index < COUNT_OF(commands); index++) {
+    names[index] = commands[index].name;
+    parser->arguments->command = (ProgramCommand)index;
+    if (same_string(names[index], word)) return true;
+  }
+  return report_error(parser->diagnostics, NOWHERE, "'%s' is not train, eval, transcribe or info%s", word,
+                      suggestion(parser, word, names, COUNT_OF(names)));
+}
+
+static const Option *find_option(const Parser *parser, const char *name) {
+  const char *names[COUNT_OF(options)];
+  int count = 0;
+  for (const Option *option = options; option < options + COUNT_OF(options); option++) {
+    if (!takes(parser->arguments->command, option)) continue;
+    if (same_string(option->name, name)) return option;
+    names[count++] = option->name;
+  }
+  report_error(parser->diagnostics, NOWHERE, "%s has no option %s%s",
+               commands[parser->arguments->command].name, name, suggestion(parser, name, names, count));
+  return NULL;
+}
+
+static bool set_number(const Parser *parser, const Option *option, const char *value, int32_t *field) {
+  char *end = NULL;
+  long long number = strtoll(value, &end, 10);
+  *field = (int32_t)number;
+  return (*end == '\0' && number >= option->lowest && number <= option->highest) ||
+         report_error(parser->diagnostics, NOWHERE, "%s takes a whole number from %d to %d, not '%s'",
+                      option->name, option->lowest, option->highest, value);
+}
+
+static bool set_option(Parser *parser, const Option *option, const char *value) {
+  if (parser->given[option - options] && option->kind != PATHS)
+    return report_error(parser->diagnostics, NOWHERE, "%s is given twice", option->name);
+  parser->given[option - options] = true;
+  void *field = (char *)parser->arguments + option->field;
+  if (option->kind == FLAG) {
+    *(bool *)field = true;
+    return value == NULL || report_error(parser->diagnostics, NOWHERE, "%s takes no value", option->name);
+  }
+  if (value == NULL || value[0] == '\0')
+    return report_error(parser->diagnostics, NOWHERE, "%s needs a value: %s", option->name,
+                        option->value_name);
+  if (option->kind == NUMBER) return set_number(parser, option, value, field);
+  if (option->kind == PATH)
+    *(const char **)field = value;
+  else
+    APPEND(parser->arena, *(PathList *)field, value);
+  return true;
+}
+
+static bool parse_options(Parser *parser, int count, char *const *words) {
+  bool options_ended = false;
+  for (int index = 0; index < count; index++) {
+    const char *word = words[index];
+    if (options_ended || word[0] != '-') {
+      APPEND(parser->arena, parser->arguments->audio, word);
+    } else if (same_string(word, "--")) {
+      options_ended = true;
+    } else {
+      size_t length = strcspn(word, "=");
+      const Option *option = find_option(parser, copy_string(parser->arena, word, length));
+      if (option == NULL) return false;
+      const char *value = word[length] == '=' ? word + length + 1 : NULL;
+      if (value == NULL && option->kind != FLAG && index + 1 < count && !starts_with(words[index + 1], "--"))
+        value = words[++index];
+      if (!set_option(parser, option, value)) return false;
+    }
+  }
+  return true;
+}
+
+static bool check_combination(const Parser *parser) {
+  const ProgramArguments *arguments = parser->arguments;
+  Diagnostics *diagnostics = parser->diagnostics;
+  const char *command = commands[arguments->command].name;
+  if (arguments->command != COMMAND_TRANSCRIBE && arguments->audio.count > 0)
+    return report_error(diagnostics, NOWHERE, "%s takes only options, not '%s'", command,
+                        arguments->audio.items[0]);
+  for (int index = 0; index < COUNT_OF(options); index++)
+    if ((options[index].needed_by >> arguments->command & 1) && !parser->given[index])
+      return report_error(diagnostics, NOWHERE, "%s needs %s %s", command, options[index].name,
+                          options[index].value_name);
+  if (arguments->command == COMMAND_TRANSCRIBE && arguments->audio.count == 0)
+    return report_error(diagnostics, NOWHERE, "transcribe needs at least one audio file");
+  if (arguments->steps > 0 && arguments->epochs > 0)
+    return report_error(diagnostics, NOWHERE, "give --steps or --epochs, not both");
+  return arguments->beam <= 1 ||
+         report_error(diagnostics, NOWHERE,
+                      "beam search is not supported; leave out --beam to decode greedily");
+}
+
+ParseOutcome parse_program_arguments(Arena *arena, int count, char *const *words, ProgramArguments *arguments,
+                                     FILE *output, Diagnostics *diagnostics) {
+  *arguments = (ProgramArguments){0};
+  Parser parser = {arena, diagnostics, count > 0 ? words[0] : "PROGRAM", .arguments = arguments};
+  if (count < 2 || asks_for_help(words[1])) {
+    print_overview(count < 2 ? diagnostics->stream : output, parser.program);
+    return count < 2 ? PARSED_BADLY : PARSED_HELP;
+  }
+  if (!find_command(&parser, words[1])) return PARSED_BADLY;
+  for (int index = 2; index < count && !same_string(words[index], "--"); index++) {
+    if (!asks_for_help(words[index])) continue;
+    print_help(&parser, output);
+    return PARSED_HELP;
+  }
+  if (parse_options(&parser, count - 2, words + 2) && check_combination(&parser)) return PARSED_COMMAND;
+  fprintf(diagnostics->stream, "`%s %s --help` lists the options.\n", parser.program, words[1]);
+  return PARSED_BADLY;
+}

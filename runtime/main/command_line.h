@@ -1,0 +1,25 @@
+// The command line of a compiled program.
+#pragma once
+
+#include <stdint.h>
+
+#include "base/diagnostics.h"
+
+typedef enum { COMMAND_TRAIN, COMMAND_EVAL, COMMAND_TRANSCRIBE, COMMAND_INFO } ProgramCommand;
+
+typedef LIST(const char *) PathList;
+
+// What was not given is 0 or NULL.
+typedef struct {
+  ProgramCommand command;
+  PathList data, eval, audio;
+  const char *out, *weights;
+  int32_t steps, epochs, seed, threads, beam, checkpoint_seconds;
+  bool skip_invalid, profile, json;
+} ProgramArguments;
+
+typedef enum { PARSED_COMMAND, PARSED_HELP, PARSED_BADLY } ParseOutcome;
+
+// Prints help to `output` if it is asked for.
+ParseOutcome parse_program_arguments(Arena *arena, int count, char *const *words, ProgramArguments *arguments,
+                                     FILE *output, Diagnostics *diagnostics);

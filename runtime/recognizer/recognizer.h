@@ -1,0 +1,36 @@
+// A loaded program with its settings and vocabulary. Calls that fail have reported why.
+#pragma once
+
+#include "runtime/data/loader.h"
+
+typedef struct {
+  Arena *arena;
+  Diagnostics *diagnostics;
+  const StapesHeader *image;
+  StapesProgram *program;
+  ProgramSettings settings;
+  Tokenizer *tokenizer;
+  int threads;
+} Recognizer;
+
+// NULL after an error.
+Recognizer *recognizer_open(const StapesHeader *image, const StapesKernel *kernels, StapesOptions options,
+                            Diagnostics *diagnostics);
+void recognizer_close(Recognizer *recognizer);
+
+DatasetOptions dataset_options_for(const Recognizer *recognizer, bool skip_invalid);
+
+// All that an entry point may ask for. It gets those that it has inputs for.
+typedef struct {
+  const LoadedBatch *batch;  // NULL for an entry that serves every bucket.
+  int32_t seed, step, micro_batch;
+} EntryInputs;
+
+// Returns the entry that ran, or NULL.
+const StapesEntry *recognizer_run(Recognizer *recognizer, const char *name, EntryInputs inputs);
+
+// These fail unless the tensor has exactly `count` elements.
+bool recognizer_read_output(Recognizer *recognizer, const StapesEntry *entry, const char *name, void *values,
+                            int64_t count);
+bool recognizer_read(Recognizer *recognizer, const StapesTensor *tensor, void *values, int64_t count);
+bool recognizer_write(Recognizer *recognizer, const StapesTensor *tensor, const void *values, int64_t count);

@@ -1,0 +1,61 @@
+#include "runtime/recognizer/settings.h"
+
+#include <jansson.h>
+#include <math.h>
+
+static bool read_frame_rules(Arena *arena, json_t *rules, ProgramSettings *settings) {
+  for (size_t index = 0; index < json_array_size(rules); index++) {
+    json_int_t add = 0, divisor = 0;
+    if (json_unpack(json_array_get(rules, index), "[II]", &add, &divisor) != 0 || divisor < 1) return false;
+    APPEND(arena, settings->frame_rules, (FrameRule){add, divisor});
+  }
+  return json_is_array(rules);
+}
+
+// Returns what is wrong, or NULL.
+static const char *unpack(Arena *arena, json_t *root, ProgramSettings *settings) {
+  json_error_t error;
+  json_t *rules = NULL, *padding = json_object_get(root, "padding");
+  int shuffle = 0;
+  if (json_unpack_ex(root, &error, 0, "{s:s, s:s, s:s, s:s, s?s, s:i, s:i, s:i, s:i, s:b, s:o}", "model",
+                     &settings->model, "decoder", &settings->decoder, "tokenizer", &settings->tokenizer,
+                     "normalization_form", &settings->normalization_form, "fingerprint",
+                     &settings->fingerprint, "sample_rate", &settings->sample_rate, "vocabulary_size",
+                     &settings->vocabulary_size, "accumulation_steps", &settings->accumulation_steps,
+                     "epochs", &settings->epochs, "shuffle", &shuffle, "frame_rule", &rules) != 0)
+    return format_string(arena, "%s", error.text);
+  const char **strings[] = {&settings->model, &settings->decoder, &settings->tokenizer,
+                            &settings->normalization_form, &settings->fingerprint};
+  for (int index = 0; index < COUNT_OF(strings); index++)
+    *strings[index] = format_string(arena, "%s", *strings[index]);
+  settings->shuffle = shuffle;
+  settings->padding = json_is_number(padding) ? json_number_value(padding) : NAN;
+  if (settings->sample_rate < 1 || settings->accumulation_steps < 1) return "a count is not positive";
+  return read_frame_rules(arena, rules, settings) ? NULL : "frame_rule is not a list of [add, divisor]";
+}
+
+bool read_program_settings(Arena *arena, const StapesHeader *image, ProgramSettings *settings,
+                           Diagnostics *diagnostics) {
+  StapesError error;
+  if (stapes_check_image(image, &error) != STAPES_OK)
+    return report_error(diagnostics, NOWHERE, "%s", error.message);
+  *settings = (ProgramSettings){.fingerprint = "",
+                                .buckets = STAPES_TABLE(image, StapesBucket, buckets),
+                                .bucket_count = (int)image->buckets.count};
+  const char *text = stapes_find_attachment(image, "settings", NULL);
+  json_t *root = text == NULL ? NULL : json_loads(text, 0, NULL);
+  const char *problem = root == NULL ? "they are missing or not JSON" : unpack(arena, root, settings);
+  json_decref(root);
+  if (problem == NULL && settings->bucket_count == 0) problem = "there are no buckets";
+  return problem == NULL ||
+         report_error(diagnostics, NOWHERE, "the program's settings are damaged: %s", problem);
+}
+
+int64_t encoder_frames_of(const ProgramSettings *settings, int64_t sample_count) {
+  int64_t count = sample_count;
+  for (int index = 0; index < settings->frame_rules.count; index++) {
+    FrameRule rule = settings->frame_rules.items[index];
+    count = count + rule.add < 0 ? 0 : (count + rule.add) / rule.divisor;
+  }
+  return count;
+}

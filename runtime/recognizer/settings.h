@@ -1,0 +1,26 @@
+// What the layers above the core know of a program: its `settings` attachment and its buckets.
+#pragma once
+
+#include "base/diagnostics.h"
+#include "runtime/core/stapes.h"
+
+typedef struct {
+  int64_t add, divisor;
+} FrameRule;
+
+typedef struct {
+  const char *model, *decoder, *tokenizer, *normalization_form;
+  const char *fingerprint;  // Of the config values that the state's shapes do not show; may be empty.
+  int sample_rate, vocabulary_size, accumulation_steps, epochs;
+  bool shuffle;
+  LIST(FrameRule) frame_rules;
+  double padding;  // NaN if the compiler saw no data.
+  const StapesBucket *buckets;
+  int bucket_count;
+} ProgramSettings;
+
+// Checks the image too.
+bool read_program_settings(Arena *arena, const StapesHeader *image, ProgramSettings *settings,
+                           Diagnostics *diagnostics);
+
+int64_t encoder_frames_of(const ProgramSettings *settings, int64_t sample_count);

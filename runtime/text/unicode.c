@@ -1,0 +1,146 @@
+#include "runtime/text/unicode.h"
+
+#include <assert.h>
+#include <iconv.h>
+#include <stdlib.h>
+#include <string.h>
+#include <utf8proc.h>
+
+static char *from_utf16(Arena *arena, const char *bytes, size_t *length) {
+  iconv_t converter = iconv_open("UTF-8", "UTF-16");
+  if ((intptr_t)converter == -1) return NULL;
+  size_t room = 2 * *length;
+  char *text = arena_allocate(arena, room + 1), *source = (char *)bytes, *end = text;
+  bool converted = iconv(converter, &source, length, &end, &room) != (size_t)-1;
+  iconv_close(converter);
+  *length = (size_t)(end - text);
+  return converted ? text : NULL;
+}
+
+char *text_from_bytes(Arena *arena, const char *bytes, size_t length) {
+  bool utf16 = length >= 2 && (memcmp(bytes, "\xff\xfe", 2) == 0 || memcmp(bytes, "\xfe\xff", 2) == 0);
+  char *text = utf16 ? from_utf16(arena, bytes, &length) : copy_string(arena, bytes, length);
+  if (text == NULL || strlen(text) != length) return NULL;
+  return starts_with(text, "\xef\xbb\xbf") ? text + 3 : text;
+}
+
+char *next_line(char **rest) {
+  char *line = *rest;
+  if (*line == '\0') return NULL;
+  char *end = line + strcspn(line, "\r\n");
+  *rest = end + (end[0] != '\0') + (end[0] == '\r' && end[1] == '\n');
+  *end = '\0';
+  return line;
+}
+
+// Steps over one character. Negative if the text is not UTF-8 there.
+static int32_t take_character(const char **text) {
+  int32_t character = -1;
+  utf8proc_ssize_t length = utf8proc_iterate((const uint8_t *)*text, -1, &character);
+  *text += length > 0 ? length : 1;
+  return character;
+}
+
+static void append_character(Text *text, int32_t character) {
+  uint8_t bytes[4];
+  text_append(text, bytes, (size_t)utf8proc_encode_char(character, bytes));
+}
+
+bool is_utf8(const char *text) {
+  while (*text != '\0')
+    if (take_character(&text) < 0) return false;
+  return true;
+}
+
+int character_length(const char *text) { return utf8proc_utf8class[(uint8_t)*text]; }
+
+char *describe_character(Arena *arena, const char *text) {
+  const char *end = text;
+  int32_t character = take_character(&end);
+  return format_string(arena, "'%.*s' (U+%04X)", (int)(end - text), text, (unsigned)character);
+}
+
+static int options_of_form(const char *form) {
+  if (same_string(form, "NFC")) return UTF8PROC_COMPOSE;
+  if (same_string(form, "NFKC")) return UTF8PROC_COMPOSE | UTF8PROC_COMPAT;
+  if (same_string(form, "NFD")) return UTF8PROC_DECOMPOSE;
+  if (same_string(form, "NFKD")) return UTF8PROC_DECOMPOSE | UTF8PROC_COMPAT;
+  return 0;
+}
+
+bool is_normalization_form(const char *form) { return options_of_form(form) != 0; }
+
+char *apply_normalization_form(Arena *arena, const char *form, const char *text) {
+  size_t ascii_length = 0;
+  while (text[ascii_length] != '\0' && (uint8_t)text[ascii_length] < 0x80) ascii_length++;
+  if (text[ascii_length] == '\0') return copy_string(arena, text, ascii_length);  // The same in every form.
+  uint8_t *mapped = NULL;
+  utf8proc_ssize_t length = utf8proc_map((const uint8_t *)text, 0, &mapped,
+                                         UTF8PROC_NULLTERM | UTF8PROC_STABLE | options_of_form(form));
+  assert(length >= 0);
+  char *result = copy_string(arena, (const char *)mapped, (size_t)length);
+  free(mapped);
+  return result;
+}
+
+static bool is_cased(int32_t character) {
+  utf8proc_category_t category = utf8proc_category(character);
+  return category == UTF8PROC_CATEGORY_LU || category == UTF8PROC_CATEGORY_LL ||
+         category == UTF8PROC_CATEGORY_LT;
+}
+
+// utf8proc maps one character to one. Unicode's full lower-casing has two more rules.
+char *lower_case(Arena *arena, const char *text) {
+  enum { DOTTED_CAPITAL_I = 0x130, DOT_ABOVE = 0x307, CAPITAL_SIGMA = 0x3a3, FINAL_SIGMA = 0x3c2 };
+  Text result = text_create(arena);
+  for (int32_t previous = 0; *text != '\0';) {
+    int32_t character = take_character(&text);
+    const char *ahead = text;
+    bool is_final = character == CAPITAL_SIGMA && is_cased(previous) && !is_cased(take_character(&ahead));
+    append_character(&result, is_final ? FINAL_SIGMA : utf8proc_tolower(character));
+    if (character == DOTTED_CAPITAL_I) append_character(&result, DOT_ABOVE);
+    previous = character;
+  }
+  return result.bytes;
+}
+
+static void delete_all(char *text, const char *unwanted) {
+  char *end = text;
+  for (size_t length = strlen(unwanted); *text != '\0';)
+    if (*text == *unwanted && starts_with(text, unwanted))
+      text += length;
+    else
+      *end++ = *text++;
+  *end = '\0';
+}
+
+static void blank_invisible_characters(char *text) {
+  char *end = text;
+  for (const char *rest = text; *rest != '\0';) {
+    const char *start = rest;
+    utf8proc_category_t category = utf8proc_category(take_character(&rest));
+    if (category == UTF8PROC_CATEGORY_CC || category == UTF8PROC_CATEGORY_CF)
+      *end++ = ' ';
+    else
+      while (start < rest) *end++ = *start++;
+  }
+  *end = '\0';
+}
+
+static void collapse_and_trim_spaces(char *text) {
+  char *end = text;
+  for (const char *rest = text; *rest != '\0'; rest++)
+    if (*rest != ' ' || (end > text && rest[1] != ' ' && rest[1] != '\0')) *end++ = *rest;
+  *end = '\0';
+}
+
+char *normalize_transcript(Arena *arena, const char *form, const char *text) {
+  char *result = copy_string(arena, text, strlen(text));
+  delete_all(result, "\u2047");
+  result = apply_normalization_form(arena, form, result);
+  blank_invisible_characters(result);
+  delete_all(result, "<unk>");
+  delete_all(result, "<pad>");
+  collapse_and_trim_spaces(result);
+  return lower_case(arena, result);
+}

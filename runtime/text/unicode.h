@@ -1,0 +1,29 @@
+// Lines of text as people save them, and the normalization of transcripts.
+#pragma once
+
+#include "base/text.h"
+
+// A text file's bytes as one string without a byte-order mark: converted if the mark says UTF-16, and taken
+// to be UTF-8 if not. NULL if they are not text.
+char *text_from_bytes(Arena *arena, const char *bytes, size_t length);
+
+// Cuts the next line, which may end in LF, CRLF or CR, from the front of `*rest`. NULL when none is left.
+char *next_line(char **rest);
+
+bool is_utf8(const char *text);
+
+// The bytes of the character that valid UTF-8 starts with.
+int character_length(const char *text);
+
+// The first character of valid UTF-8, for messages: 'é' (U+00E9).
+char *describe_character(Arena *arena, const char *text);
+
+bool is_normalization_form(const char *form);
+
+// Both take valid UTF-8.
+char *apply_normalization_form(Arena *arena, const char *form, const char *text);
+char *lower_case(Arena *arena, const char *text);
+
+// TensorFlowASR's steps, in its order: delete U+2047; apply the form; turn control and format characters into
+// spaces; delete <unk> and <pad>; collapse runs of spaces; lower-case; trim. Takes valid UTF-8.
+char *normalize_transcript(Arena *arena, const char *form, const char *text);

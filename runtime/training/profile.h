@@ -1,0 +1,10 @@
+// Where a training step's time goes.
+#pragma once
+
+#include <stdio.h>
+
+#include "runtime/core/stapes.h"
+
+// Prints the costliest kernels of the `train` and `update` entries, then the totals of each kind of op.
+void print_training_profile(FILE *stream, const StapesHeader *image, const StapesTiming *timings,
+                            int64_t steps);

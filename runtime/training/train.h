@@ -1,0 +1,21 @@
+// The training loop.
+#pragma once
+
+#include <stdatomic.h>
+
+#include "runtime/recognizer/recognizer.h"
+
+typedef struct {
+  const Dataset *data;
+  const Dataset *eval_data;  // May be NULL.
+  const char *folder;
+  const char *weights;    // To start from; may be NULL.
+  int64_t steps, epochs;  // In all. If both are 0, the config's epochs.
+  int32_t seed;
+  double checkpoint_seconds;  // 0 is a minute, or longer if saving would take over 2% of the time.
+  FILE *profile;              // Where to print one, if the program was loaded with profiling.
+  const atomic_int *stop;     // Once it is not 0, the run saves after the step in hand and ends.
+} TrainingRun;
+
+// Resumes if the folder has a checkpoint. Progress goes to the stream of the recognizer's diagnostics.
+bool run_training(Recognizer *recognizer, const TrainingRun *run);
