@@ -1,0 +1,119 @@
+// model_config: the families, and the keys of their heads.
+//
+// A new family is a row in `classes` and in `families`, and a file with the keys of its encoder.
+#include "frontend/keys/parts.h"
+
+static const Key model_keys[] = {
+    {"name", &text_rule, NULL, FIELD(ModelSpec, name)},
+    {"blank", &integer_rule, "0", .refusal = "the blank must be token 0"},
+    {"vocab_size", &(const Rule)INTEGER_RULE(2, 1000000), NULL, FIELD(ModelSpec, vocab_size)},
+    {"kernel_regularizer", &regularizer_rule, "null", FIELD(ModelSpec, kernel_regularizer)},
+    {"bias_regularizer", &regularizer_rule, "null", FIELD(ModelSpec, bias_regularizer)},
+    {0},
+};
+
+static const Rule label_encoding_rule = CHOICES({"embedding", LABELS_EMBEDDING}, {"one_hot", LABELS_ONE_HOT});
+static const Rule joint_mode_rule = CHOICES({"add", JOINT_ADD}, {"mul", JOINT_MUL});
+
+static const Key transducer_keys[] = {
+    {"prediction_label_encode_mode", &label_encoding_rule, "embedding",
+     FIELD(ModelSpec, prediction.label_encode_mode)},
+    {"prediction_embed_dim", &optional_size_rule, "512", FIELD(ModelSpec, prediction.embed_dim)},
+    {"prediction_num_rnns", &depth_rule, "1", FIELD(ModelSpec, prediction.num_rnns)},
+    {"prediction_rnn_units", &size_rule, "320", FIELD(ModelSpec, prediction.rnn_units)},
+    {"prediction_rnn_type", &rnn_type_rule, "lstm", FIELD(ModelSpec, prediction.rnn_type)},
+    {"prediction_rnn_implementation", &(const Rule)INTEGER_RULE(1, 2), "2", NO_EFFECT},
+    {"prediction_rnn_unroll", &flag_rule, "false", NO_EFFECT},
+    {"prediction_layer_norm", &flag_rule, "true", FIELD(ModelSpec, prediction.layer_norm)},
+    {"prediction_projection_units", &optional_size_rule, "0", FIELD(ModelSpec, prediction.projection_units)},
+    {"prediction_trainable", &flag_rule, "true", FIELD(ModelSpec, prediction.trainable)},
+    {"recurrent_regularizer", &regularizer_rule, "null", FIELD(ModelSpec, prediction.recurrent_regularizer)},
+    {"joint_dim", &size_rule, "1024", FIELD(ModelSpec, joint.dim)},
+    {"joint_activation", &activation_rule, "tanh", FIELD(ModelSpec, joint.activation)},
+    {"joint_mode", &joint_mode_rule, "add", FIELD(ModelSpec, joint.mode)},
+    {"joint_trainable", &flag_rule, "true", FIELD(ModelSpec, joint.trainable)},
+    {"prejoint_encoder_linear", &flag_rule, "true", FIELD(ModelSpec, joint.prejoint_encoder_linear)},
+    {"prejoint_prediction_linear", &flag_rule, "true", FIELD(ModelSpec, joint.prejoint_prediction_linear)},
+    {"postjoint_linear", &flag_rule, "false", FIELD(ModelSpec, joint.postjoint_linear)},
+    {0},
+};
+
+static const Key ctc_keys[] = {{"decoder_trainable", &flag_rule, "true", FIELD(ModelSpec, ctc.trainable)},
+                               {0}};
+
+typedef struct {
+  EncoderType encoder;
+  long (*read_encoder)(Section *section, ModelSpec *model);
+  HeadType head;
+  bool regularizes_ctc;
+  const char *defaults;  // Where they differ from the tables'.
+} Family;
+
+enum { RNN_TRANSDUCER, CONFORMER_TRANSDUCER, CONFORMER_CTC, DEEPSPEECH2 };
+
+#define CONFORMER_DEFAULTS "{name: conformer, kernel_regularizer: {class_name: l2, config: {l2: 1e-6}}}"
+
+static const Family families[] = {
+    [RNN_TRANSDUCER] = {ENCODER_RNN, config_read_rnn_encoder, HEAD_TRANSDUCER,
+                        .defaults =
+                            "{name: rnn_transducer, prediction_embed_dim: 320, prediction_num_rnns: 2,"
+                            " prediction_rnn_units: 2048, prediction_layer_norm: false,"
+                            " prediction_projection_units: 640, joint_dim: 640}"},
+    [CONFORMER_TRANSDUCER] = {ENCODER_CONFORMER, config_read_conformer, HEAD_TRANSDUCER,
+                              .defaults = CONFORMER_DEFAULTS},
+    [CONFORMER_CTC] = {ENCODER_CONFORMER, config_read_conformer, HEAD_CTC, .regularizes_ctc = true,
+                       .defaults = CONFORMER_DEFAULTS},
+    [DEEPSPEECH2] = {ENCODER_DEEPSPEECH2, config_read_deepspeech2, HEAD_CTC,
+                     .defaults = "{name: deepspeech2}"},
+};
+
+static const Choice classes[] = {
+    {"tensorflow_asr.models.transducer.rnnt>RnnTransducer", RNN_TRANSDUCER},
+    {"tensorflow_asr.models.transducer.conformer>Conformer", CONFORMER_TRANSDUCER},
+    {"tensorflow_asr.models.ctc.conformer>Conformer", CONFORMER_CTC},
+    {"tensorflow_asr.models.ctc.deepspeech2>DeepSpeech2", DEEPSPEECH2},
+    {"tensorflow_asr.models.transducer.contextnet>ContextNet", NOT_SUPPORTED},
+    {"tensorflow_asr.models.transducer.transformer>Transformer", NOT_SUPPORTED},
+    {"tensorflow_asr.models.ctc.transformer>Transformer", NOT_SUPPORTED},
+    {"tensorflow_asr.models.ctc.jasper>Jasper", NOT_SUPPORTED},
+    {0},
+};
+
+static void check_transducer(Section *section, const ModelSpec *model, long encoder_width) {
+  const PredictionSpec *prediction = &model->prediction;
+  const JointSpec *joint = &model->joint;
+  if (prediction->label_encode_mode == LABELS_EMBEDDING && prediction->embed_dim == 0)
+    setting_error(section_get(section, "prediction_embed_dim"), "an embedding needs a width of at least 1");
+  long prediction_width =
+      prediction->projection_units > 0 ? prediction->projection_units : prediction->rnn_units;
+  if (joint->prejoint_prediction_linear) prediction_width = joint->dim;
+  if (joint->prejoint_encoder_linear) encoder_width = joint->dim;
+  if (encoder_width == prediction_width) return;
+  const char *key = joint->prejoint_encoder_linear ? "prejoint_prediction_linear" : "prejoint_encoder_linear";
+  setting_error(section_get(section, key),
+                "the joint gets a width of %ld from the encoder and of %ld from the prediction network; they "
+                "must be equal",
+                encoder_width, prediction_width);
+}
+
+void config_read_model(Setting setting, ModelSpec *model) {
+  Setting config;
+  int chosen = setting_class(setting, classes, &config);
+  if (chosen == NOT_SUPPORTED) return;
+  const Family *family = &families[chosen];
+  model->location = setting.item->location;
+  model->encoder = (EncoderSpec){.type = family->encoder, .trainable = true};
+  model->head = family->head;
+  model->ctc.regularized = family->regularizes_ctc;
+
+  Section section = section_open(config);
+  section_set_defaults(&section, family->defaults);
+  section_read(&section, model_keys, model);
+  model->vocab_size_location = section_get(&section, "vocab_size").item->location;
+  config_read_speech(section_get(&section, "speech_config"), &model->speech);
+  long encoder_width = family->read_encoder(&section, model);
+  section_read(&section, model->head == HEAD_CTC ? ctc_keys : transducer_keys, model);
+  section_close(&section);
+  if (model->head == HEAD_TRANSDUCER && section_is_sound(&section))
+    check_transducer(&section, model, encoder_width);
+}

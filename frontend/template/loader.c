@@ -1,0 +1,109 @@
+#include "frontend/template/loader.h"
+
+#include <errno.h>
+#include <iconv.h>
+#include <limits.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
+
+#include "base/files.h"
+#include "base/map.h"
+
+enum { LARGEST_FILE = 1 << 22 };
+
+// NULL if the bytes are not UTF-16.
+static char *from_utf16(Arena *arena, char *bytes, size_t *length) {
+  size_t capacity = 2 * *length, room = capacity;
+  char *text = arena_allocate(arena, capacity + 1), *end = text;
+  iconv_t converter = iconv_open("UTF-8", "UTF-16");
+  if ((intptr_t)converter == -1) return NULL;
+  bool converted = iconv(converter, &bytes, length, &end, &room) != (size_t)-1;
+  iconv_close(converter);
+  *length = capacity - room;
+  return converted ? text : NULL;
+}
+
+// Like Jinja, takes any line ending and drops the file's last.
+static void normalize_newlines(char *text) {
+  char *end = text;
+  for (const char *next = text; *next != '\0'; next++)
+    if (next[0] != '\r' || next[1] != '\n') *end++ = (char)(*next == '\r' ? '\n' : *next);
+  if (end > text && end[-1] == '\n') end--;
+  *end = '\0';
+}
+
+static const char *read_source(Evaluator *evaluator, const char *path) {
+  struct stat status;
+  if (stat(path, &status) == 0 && status.st_size > LARGEST_FILE) {
+    evaluator_fail(evaluator, "a config can have at most %d MiB", LARGEST_FILE >> 20);
+    return NULL;
+  }
+  size_t length;
+  char *text = read_file(evaluator->arena, path, &length);
+  if (text == NULL) {
+    evaluator_fail(evaluator, "cannot read the config: %s", strerror(errno));
+    return NULL;
+  }
+  if (starts_with(text, "\xFF\xFE") || starts_with(text, "\xFE\xFF"))
+    text = from_utf16(evaluator->arena, text, &length);
+  if (text == NULL || strlen(text) != length) {
+    evaluator_fail(evaluator, "this is not a text file; save the config as UTF-8");
+    return NULL;
+  }
+  if (starts_with(text, "\xEF\xBB\xBF")) text += 3;
+  normalize_newlines(text);
+  return evaluator_spend(evaluator, length) ? text : NULL;
+}
+
+const Template *template_load(Evaluator *evaluator, const char *path) {
+  evaluator->location = (Location){path, 0};
+  const char *source = read_source(evaluator, path);
+  return source == NULL ? NULL : template_parse(evaluator, path, source);
+}
+
+const char *template_find(Arena *arena, const char *repodir, const char *importer, const char *name) {
+  const char *path = join_path(arena, repodir, name);
+  if (!path_exists(path)) path = resolve_path(arena, importer, name);
+  return path_exists(path) ? path : NULL;
+}
+
+// How many imports, direct or not, are under `folder`. Files with errors are left for the renderer to report.
+static int count_imports_under(Arena *arena, const Template *config, const char *folder) {
+  Diagnostics silence = {0};
+  Evaluator evaluator = {.arena = arena, .diagnostics = &silence};
+  Map seen = {.arena = arena};
+  LIST(const Template *) templates = {0};
+  APPEND(arena, templates, config);
+  int count = 0;
+  for (int done = 0; done < templates.count; done++) {
+    const Template *importer = templates.items[done];
+    for (int index = 0; index < importer->imports.count; index++) {
+      char *name = (char *)importer->imports.items[index];
+      void **slot = map_slot(&seen, name, strlen(name));
+      if (*slot != NULL) continue;
+      *slot = name;
+      count += path_exists(join_path(arena, folder, name));
+      const char *path = template_find(arena, folder, importer->path, name);
+      evaluator.failed = false;
+      const Template *imported = path == NULL ? NULL : template_load(&evaluator, path);
+      if (imported != NULL) APPEND(arena, templates, imported);
+    }
+  }
+  return count;
+}
+
+const char *template_default_repodir(Arena *arena, const Template *config) {
+  const char *best = ".";
+  int best_count = count_imports_under(arena, config, best);
+  const char *folder = realpath(folder_of(arena, config->path), arena_allocate(arena, PATH_MAX));
+  while (folder != NULL) {
+    int count = count_imports_under(arena, config, folder);
+    if (count > best_count) {
+      best = folder;
+      best_count = count;
+    }
+    folder = same_string(folder, "/") ? NULL : folder_of(arena, folder);
+  }
+  return best;
+}
