@@ -1,0 +1,6 @@
+add_library(runtime_test_support STATIC support.c image_builder.c toy_program.c)
+target_link_libraries(runtime_test_support PUBLIC stapes_runtime PkgConfig::cmocka)
+
+foreach(part thread_pool core text data safetensors commands)
+  add_unit_test(test_runtime_${part} SOURCES test_${part}.c LIBRARIES runtime_test_support)
+endforeach()

@@ -1,0 +1,34 @@
+// Program images built by hand, whose kernels are C functions. They live in the test's arena.
+#pragma once
+
+#include "runtime/core/stapes.h"
+#include "tests/runtime/support.h"
+
+typedef struct {
+  StapesHeader header;
+  Text strings, constants;
+  LIST(StapesTensor) tensors;
+  LIST(StapesArgument) arguments;
+  LIST(StapesCommand) commands;
+  LIST(StapesEntry) entries;
+  LIST(StapesBucket) buckets;
+  LIST(const char *) attachments;  // Names and texts in turn.
+  LIST(StapesKernel) kernels;
+} ImageBuilder;
+
+ImageBuilder image_begin(void);
+
+// Tensors and commands from here on belong to the entry. Tensors before the first entry are state.
+void image_entry(ImageBuilder *builder, const char *name, int bucket);
+
+// Sizes of 0 are left out of the shape.
+StapesArgument image_tensor(ImageBuilder *builder, const char *name, StapesRole role, StapesElement element,
+                            int64_t rows, int64_t columns);
+StapesArgument image_constant(ImageBuilder *builder, const void *bytes, size_t length);
+
+// `kernel` is NULL for all but a launch.
+void image_command(ImageBuilder *builder, const char *name, StapesKernel kernel, StapesCommand command,
+                   const StapesArgument *arguments, int argument_count);
+#define ARGUMENTS(...) (StapesArgument[]){__VA_ARGS__}, COUNT_OF(((StapesArgument[]){__VA_ARGS__}))
+
+StapesHeader *image_finish(ImageBuilder *builder);

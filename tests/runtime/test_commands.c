@@ -1,0 +1,325 @@
+// The commands of a compiled program, through its command line.
+#include <fcntl.h>
+#include <jansson.h>
+#include <math.h>
+#include <signal.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/file.h>
+#include <unistd.h>
+
+#include "base/files.h"
+#include "runtime/checkpoints/safetensors.h"
+#include "runtime/main/commands.h"
+#include "tests/runtime/toy_program.h"
+
+static ToyProgram toy;
+static const char *output, *messages;  // Of the last command.
+
+static int run(const char *command) {
+  LIST(char *) words = {0};
+  for (char *rest = format_string(test_arena, "toy %s", command); rest != NULL;)
+    APPEND(test_arena, words, strsep(&rest, " "));
+  char *printed = NULL;
+  size_t length = 0;
+  FILE *stream = open_memstream(&printed, &length);
+  int status =
+      run_program_command(toy.image, toy.kernels, words.count, words.items, stream, test_diagnostics.stream);
+  fclose(stream);
+  output = copy_string(test_arena, printed, length);
+  free(printed);
+  messages = take_messages();
+  return status;
+}
+
+#define assert_fails(command, status, message) \
+  do {                                         \
+    assert_int_equal(run(command), status);    \
+    assert_contains(messages, message);        \
+  } while (0)
+
+static void put_weights(const char *path, float weight, int count) {
+  float weights[] = {weight, 0}, statistic = 0;
+  SafetensorsTable table = {0};
+  APPEND(test_arena, table.tensors, (StoredTensor){"dense/vars/0", "F32", 1, {count}, .data = weights});
+  APPEND(test_arena, table.tensors, (StoredTensor){"norm/vars/2", "F32", .data = &statistic});
+  assert_true(write_safetensors(path, &table, &test_diagnostics));
+}
+
+// Five rows for the first bucket and three for the second: 4 batches an epoch, two of them short.
+static int enter_corpus(void **state) {
+  if (enter_scratch(state) != 0) return -1;
+  const char *rows[][2] = {
+      {"o_ne", "One"}, {"far__too__long", "fartoo"}, {"two", "two"}, {"a b c d", "a b c d"},
+      {"six", "sex"},  {"x y z___ w w", "x y z w"},  {"g_o", "go"},  {"__", ""}};
+  Text manifest = text_create(test_arena);
+  text_print(&manifest, HEADER);
+  for (int index = 0; index < COUNT_OF(rows); index++) {
+    put_toy_speech(format_string(test_arena, "%d.wav", index), rows[index][0]);
+    text_print(&manifest, "%d.wav\t99\t%s\n", index, rows[index][1]);
+  }
+  put_text("m.tsv", manifest.bytes);
+  put_weights("w", 1, 1);
+  toy = toy_program((ToyOptions){0});
+  toy_hook = NULL;
+  return 0;
+}
+
+// One field of each line of a log.
+static const char *column(const char *path, const char *key) {
+  Text text = text_create(test_arena);
+  char *rest = read_file(test_arena, path, NULL);
+  assert_non_null(rest);
+  while (*rest != '\0') {
+    json_t *line = json_loads(strsep(&rest, "\n"), 0, NULL), *value = json_object_get(line, key);
+    assert_true(rest != NULL && (json_is_number(value) || json_is_null(value)));
+    text_print(&text, "%.7g ", json_is_null(value) ? NAN : json_number_value(value));
+    json_decref(line);
+  }
+  return text.bytes;
+}
+
+static const char *compact_output(void) {
+  json_t *document = json_loads(output, 0, NULL);
+  char *text = json_dumps(document, JSON_COMPACT | JSON_REAL_PRECISION(4));
+  assert_non_null(text);
+  char *result = copy_string(test_arena, text, strlen(text));
+  for (char *quote = strchr(result, '"'); quote != NULL; quote = strchr(quote, '"')) *quote = '\'';
+  free(text);
+  json_decref(document);
+  return result;
+}
+
+static void info_reports_the_plan(void **state) {
+  (void)state;
+  toy = toy_program((ToyOptions){.weight_count = 5});
+  assert_int_equal(run("info --json"), 0);
+  assert_contains(compact_output(), "'parameters':5,'peak_bytes':");
+  assert_contains(compact_output(),
+                  "'padding':0.25,'buckets':[{'seconds':1.0,'tokens':6,'batch':4,'flops':1000,'launches':2},"
+                  "{'seconds':2.0,'tokens':12,'batch':2,'flops':2000,'launches':2}]}");
+  assert_int_equal(run("info"), 0);
+  assert_contains(output, "parameters  5\n");
+}
+
+static void eval_and_transcribe_keep_their_order(void **state) {
+  (void)state;
+  assert_int_equal(run("eval --data=m.tsv --weights w --json --beam 1"), 0);
+  // 3 errors in 13 words, and 7 in 31 characters.
+  assert_contains(compact_output(),
+                  "{'wer':0.2308,'cer':0.2258,'loss':13.88,'skipped':0,'utterances':["
+                  "{'path':'0.wav','loss':4.0,'tokens':[16,15,6],'text':'one','reference':'one'},"
+                  "{'path':'1.wav','loss':25.0,");
+  assert_int_equal(run("eval --data m.tsv --data m.tsv --weights w"), 0);
+  assert_contains(output, "WER 23.08% (6 errors in 26 words)");
+  assert_int_equal(run("transcribe 5.wav --weights w 7.wav -- 0.wav"), 0);
+  assert_string_equal(output, "x y z w w\n\none\n");
+  assert_fails("transcribe --weights w 0.wav absent.wav", 1, "'absent.wav' cannot be opened");
+  assert_string_equal(output, "");
+}
+
+static void a_step_averages_over_utterances(void **state) {
+  (void)state;
+  toy = toy_program((ToyOptions){.accumulation_steps = 4});
+  assert_int_equal(run("train --data m.tsv --weights w --steps 1 --out a --profile"), 0);
+  assert_string_equal(column("a/metrics.jsonl", "loss"), "13.875 ");
+  assert_string_equal(column("a/metrics.jsonl", "total_loss"), "14.375 ");
+  assert_string_equal(column("a/metrics.jsonl", "learning_rate"), "0.125 ");
+  assert_string_equal(column("a/metrics.jsonl", "audio_seconds"), "4.8 ");
+  assert_contains(output, "dot toy/dense [1]\n");
+  assert_contains(output, "  momentum\n");
+  assert_contains(messages, "step 1/1  loss 13.88");
+}
+
+static void epochs_end_with_an_evaluation(void **state) {
+  (void)state;
+  assert_int_equal(run("train --data m.tsv --eval m.tsv --out a"), 0);
+  assert_string_equal(column("a/metrics.jsonl", "step"), "1 2 3 4 5 6 7 8 ");
+  assert_string_equal(column("a/eval.jsonl", "step"), "4 8 ");
+  assert_int_equal(run("train --data m.tsv --eval m.tsv --out a"), 0);
+  assert_contains(messages, "already at or past step 8");
+  assert_int_equal(run("train --data m.tsv --eval m.tsv --out a --steps 13"), 0);
+  assert_string_equal(column("a/eval.jsonl", "step"), "4 8 12 13 ");
+  toy = toy_program((ToyOptions){.accumulation_steps = 3});
+  assert_int_equal(run("train --data m.tsv --eval m.tsv --out b --epochs 4"), 0);
+  assert_string_equal(column("b/eval.jsonl", "step"), "2 3 4 6 ");
+}
+
+static void assert_same_run(const char *left, const char *right) {
+  size_t left_length = 0, right_length = 0;
+  const char *left_bytes =
+      read_file(test_arena, join_path(test_arena, left, "last.safetensors"), &left_length);
+  const char *right_bytes =
+      read_file(test_arena, join_path(test_arena, right, "last.safetensors"), &right_length);
+  assert_true(left_length > 0 && left_length == right_length);
+  assert_memory_equal(left_bytes, right_bytes, left_length);
+  const char *keys[] = {"step", "loss", "gradient_norm", "audio_seconds"};
+  for (int index = 0; index < COUNT_OF(keys); index++)
+    assert_string_equal(column(join_path(test_arena, left, "metrics.jsonl"), keys[index]),
+                        column(join_path(test_arena, right, "metrics.jsonl"), keys[index]));
+}
+
+static float terminate_in_step_6(int step) {
+  if (step == 5) raise(SIGTERM);
+  return 1;
+}
+
+static void a_resumed_run_equals_an_unbroken_one(void **state) {
+  (void)state;
+  toy = toy_program((ToyOptions){.accumulation_steps = 3});
+  assert_int_equal(run("train --data m.tsv --seed 3 --steps 11 --out whole --threads 1"), 0);
+  assert_int_equal(run("train --data m.tsv --seed 3 --steps 3 --out broken --threads 3"), 0);
+  // What a run leaves that is killed after its checkpoint.
+  put_text("broken/metrics.jsonl",
+           format_string(test_arena, "%s{\"step\": 4, \"loss\": 0}\n{\"step\": 5, \"lo",
+                         read_file(test_arena, "broken/metrics.jsonl", NULL)));
+  put_text("broken/last.safetensors.partial", "half");
+  toy_hook = terminate_in_step_6;
+  assert_fails("train --data m.tsv --seed 3 --steps 11 --out broken", EXIT_BY_SIGNAL + SIGTERM,
+               "saved step 6");
+  assert_int_equal(run("train --data m.tsv --seed 3 --steps 11 --out broken --eval m.tsv"), 0);
+  assert_contains(messages, "resuming from broken/last.safetensors at step 6");
+  assert_same_run("whole", "broken");
+  assert_false(path_exists("broken/last.safetensors.partial"));
+}
+
+static void another_run_cannot_take_the_folder(void **state) {
+  (void)state;
+  assert_int_equal(run("train --data m.tsv --steps 2 --out a"), 0);
+  assert_fails("train --data m.tsv --out a --seed 1", 1, "another --seed (0; now 1)");
+  assert_fails("train --data m.tsv --data m.tsv --out a", 1, "other --data");
+  int folder = open("a", O_RDONLY);
+  assert_int_equal(flock(folder, LOCK_EX), 0);
+  assert_fails("train --data m.tsv --out a", 1, "another run is training into this folder");
+  close(folder);
+  toy = toy_program((ToyOptions){.weight_count = 2});
+  assert_fails("train --data m.tsv --out a", 1, "another model");
+  toy = toy_program((ToyOptions){.fingerprint = "other rate"});
+  assert_fails("train --data m.tsv --out a", 1, "another model or config");
+  toy = toy_program((ToyOptions){.accumulation_steps = 2});
+  assert_fails("train --data m.tsv --out a", 1, "other batches (4 of 1x6, 2 of 2x12, 1 a step");
+  assert_int_equal(run("eval --data m.tsv --weights a/last.safetensors"), 0);
+  toy = toy_program((ToyOptions){.vocabulary = ENGLISH "-\n"});
+  assert_fails("eval --data m.tsv --weights a/last.safetensors", 1, "another vocabulary");
+  assert_string_equal(column("a/metrics.jsonl", "step"), "1 2 ");
+}
+
+static void unfit_weights_are_refused(void **state) {
+  (void)state;
+  put_weights("wide", 1, 2);
+  assert_fails("eval --data m.tsv --weights wide", 1,
+               "'dense/vars/0' is F32 [2] in the file and F32 [1] in the model");
+  put_weights("nan", NAN, 1);
+  assert_fails("train --data m.tsv --weights nan --out a", 1,
+               "'dense/vars/0' has values that are not finite");
+  assert_true(write_safetensors("none", &(SafetensorsTable){0}, &test_diagnostics));
+  assert_fails("transcribe 0.wav --weights none", 1, "'norm/vars/2' is missing in the file");
+
+  assert_int_equal(run("train --data m.tsv --steps 2 --out a"), 0);
+  size_t length = 0;
+  char *bytes = read_file(test_arena, "a/last.safetensors", &length);
+  bytes[length - 4] ^= 1;
+  assert_true(write_file(test_arena, "a/last.safetensors", bytes, length));
+  assert_fails("train --data m.tsv --out a", 1, "the checkpoint is damaged");
+  strstr(bytes + 8, "\"1\"")[1] = '2';
+  assert_true(write_file(test_arena, "newer", bytes, length));
+  assert_fails("eval --data m.tsv --weights newer", 1, "format version 2");
+}
+
+static void every_bad_row_is_named_before_step_1(void **state) {
+  (void)state;
+  put_toy_speech("long.wav", "_______________________");
+  put_toy_speech("none.wav", "");
+  put_text("bad.tsv", HEADER
+           "0.wav\t1\tfour\n"
+           "0.wav\t1\tseen\n"
+           "0.wav\t1\tn\u00e9\n"
+           "absent.wav\t1\ta\n"
+           "none.wav\t1\ta\n"
+           "long.wav\t1\tab\n"
+           "1.wav\t1\tabcdefghijklm\n"
+           "0.wav 1 a\n");
+  assert_fails("train --data bad.tsv --out a", 1, "7 of 8 rows cannot be used; --skip-invalid");
+  const char *causes[] = {"bad.tsv:3: error: the audio (0.400 s) gives 4 frames, and CTC needs 5",
+                          "bad.tsv:4: error: the vocabulary lacks the character '\u00e9' (U+00E9)",
+                          "bad.tsv:5: error: 'absent.wav' cannot be opened",
+                          "bad.tsv:6: error: 'none.wav' has no samples",
+                          "bad.tsv:7: error: no bucket holds 2.30 s with 2 tokens",
+                          "compile with --data bad.tsv, or add 3x2 to --buckets",
+                          "bad.tsv:8: error: no bucket holds 1.40 s with 13 tokens",
+                          "bad.tsv:9: error: the row has 1 of the 3"};
+  for (int index = 0; index < COUNT_OF(causes); index++) assert_contains(messages, causes[index]);
+  assert_fails("train --data m.tsv --eval bad.tsv --out a", 1, causes[0]);
+  assert_false(path_exists("a"));
+  assert_fails("train --data bad.tsv --out a --skip-invalid", 0, "bad.tsv:4: warning: the vocabulary lacks");
+  assert_string_equal(column("a/metrics.jsonl", "audio_seconds"), "0.4 0.4 ");
+  assert_fails("transcribe --weights w long.wav", 1, "compile with --buckets 3x12");
+}
+
+static float overflow_in_step_2_and_from_5(int step) { return step == 1 || step >= 4 ? NAN : 1; }
+
+static void gradients_that_stay_infinite_stop_the_run(void **state) {
+  (void)state;
+  toy_hook = overflow_in_step_2_and_from_5;
+  assert_fails("train --data m.tsv --steps 4 --out a", 0, "step 2: the gradient is not finite");
+  assert_contains(messages, "its rows were m.tsv:");
+  assert_contains(column("a/metrics.jsonl", "gradient_norm"), " nan ");
+  assert_fails("train --data m.tsv --steps 99 --out a", 1,
+               "not finite in the last 5 steps; the last checkpoint is kept");
+  assert_fails("train --data m.tsv --steps 4 --out a", 0, "at step 4");
+}
+
+static float remove_audio_in_step_1(int step) {
+  if (step == 0) unlink("0.wav");
+  return 1;
+}
+
+static void audio_lost_during_a_run_costs_no_work(void **state) {
+  (void)state;
+  assert_int_equal(run("train --data m.tsv --steps 20 --out whole"), 0);
+  toy_hook = remove_audio_in_step_1;
+  assert_fails("train --data m.tsv --steps 20 --out broken", 1, "m.tsv:2: error: '0.wav' cannot be opened");
+  put_toy_speech("0.wav", "o_ne");
+  assert_fails("train --data m.tsv --steps 20 --out broken", 0, "resuming");
+  assert_same_run("whole", "broken");
+}
+
+static void usage_errors_exit_with_2(void **state) {
+  (void)state;
+  const char *cases[][2] = {{"trian", "did you mean train?"},
+                            {"train --data m.tsv", "train needs --out DIR"},
+                            {"train --data --out a", "--data needs a value"},
+                            {"train --data m.tsv --out a --step 1", "did you mean --steps?"},
+                            {"train --data m.tsv --out a --out b", "--out is given twice"},
+                            {"train --data m.tsv --out a --steps=1e3", "--steps takes a whole number"},
+                            {"train --data m.tsv --out a --seed -1", "--seed takes a whole number from 0"},
+                            {"train --data m.tsv --out a --steps 1 --epochs 1", "not both"},
+                            {"train --data m.tsv other.tsv --out a", "not 'other.tsv'"},
+                            {"eval --data m.tsv --weights w --beam 4", "beam search is not supported"},
+                            {"transcribe --weights w", "at least one audio file"},
+                            {"info --json=yes", "--json takes no value"},
+                            {"info --threads 2", "info has no option --threads"}};
+  for (int index = 0; index < COUNT_OF(cases); index++)
+    assert_fails(cases[index][0], EXIT_USAGE, cases[index][1]);
+  assert_int_equal(run("--help"), 0);
+  assert_contains(output, "transcribe");
+  assert_int_equal(run("train --help"), 0);
+  assert_contains(output, "--skip-invalid");
+}
+
+#define CORPUS_TEST(test) cmocka_unit_test_setup_teardown(test, enter_corpus, leave_scratch)
+
+int main(void) {
+  const struct CMUnitTest tests[] = {CORPUS_TEST(info_reports_the_plan),
+                                     CORPUS_TEST(eval_and_transcribe_keep_their_order),
+                                     CORPUS_TEST(a_step_averages_over_utterances),
+                                     CORPUS_TEST(epochs_end_with_an_evaluation),
+                                     CORPUS_TEST(a_resumed_run_equals_an_unbroken_one),
+                                     CORPUS_TEST(another_run_cannot_take_the_folder),
+                                     CORPUS_TEST(unfit_weights_are_refused),
+                                     CORPUS_TEST(every_bad_row_is_named_before_step_1),
+                                     CORPUS_TEST(gradients_that_stay_infinite_stop_the_run),
+                                     CORPUS_TEST(audio_lost_during_a_run_costs_no_work),
+                                     CORPUS_TEST(usage_errors_exit_with_2)};
+  return cmocka_run_group_tests(tests, NULL, NULL);
+}
