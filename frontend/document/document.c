@@ -14,6 +14,7 @@ typedef struct {
   Span span;
   const char *value;
   int line;  // In the YAML, from 0.
+  bool opens_line;
 } StandIn;
 
 typedef struct {
@@ -53,7 +54,8 @@ static void write_yaml(Loader *loader, const Passage *passage) {
       text_append(&loader->yaml, bytes, span.length);
     } else {
       text_print(&loader->yaml, "%s%d_", loader->marker, loader->stand_ins.count);
-      APPEND(loader->arena, loader->stand_ins, (StandIn){span, bytes, loader->lines.count - 1});
+      APPEND(loader->arena, loader->stand_ins,
+             (StandIn){span, bytes, loader->lines.count - 1, line_is_blank});
     }
     note_lines(loader, loader->yaml.bytes + start, loader->yaml.length - start, span.location,
                &line_is_blank);
@@ -78,13 +80,28 @@ static bool report_encoding_error(const Loader *loader) {
 static const StandIn *stand_in_opening(const Loader *loader, size_t first_line, size_t last_line) {
   for (int index = 0; index < loader->stand_ins.count; index++) {
     const StandIn *stand_in = &loader->stand_ins.items[index];
-    if ((size_t)stand_in->line < first_line || (size_t)stand_in->line > last_line) continue;
-    const char *start =
-        strstr(loader->yaml.bytes, format_string(loader->arena, "%s%d_", loader->marker, index));
-    while (start > loader->yaml.bytes && start[-1] == ' ') start--;
-    if (start == loader->yaml.bytes || start[-1] == '\n') return stand_in;
+    if (stand_in->opens_line && (size_t)stand_in->line >= first_line && (size_t)stand_in->line <= last_line)
+      return stand_in;
   }
   return NULL;
+}
+
+// Tabs and no-break spaces look right in an editor, and libyaml's messages do not mention them.
+// Returns whether there was one.
+static bool report_odd_space(const Loader *loader, size_t first_line, size_t last_line) {
+  const char *start = loader->yaml.bytes;
+  for (size_t line = 0; line <= last_line && *start != '\0'; line++) {
+    size_t length = strcspn(start, "\n");
+    bool tab = start[strspn(start, " ")] == '\t', no_break = memmem(start, length, ":\xC2\xA0", 3) != NULL;
+    if (line >= first_line && (tab || no_break)) {
+      report_error(loader->diagnostics, line_location(loader, line),
+                   "bad YAML: replace the %s with plain spaces",
+                   tab ? "tab in this line's indentation" : "no-break space after the colon");
+      return true;
+    }
+    start += length + (start[length] != '\0');
+  }
+  return false;
 }
 
 static bool report_syntax_error(const Loader *loader) {
@@ -92,6 +109,7 @@ static bool report_syntax_error(const Loader *loader) {
   if (parser->error == YAML_READER_ERROR) return report_encoding_error(loader);
   size_t line = parser->problem_mark.line;
   size_t first_line = parser->context != NULL ? parser->context_mark.line : 0;
+  if (report_odd_space(loader, line > 0 ? line - 1 : 0, line)) return false;
   const StandIn *culprit = stand_in_opening(loader, first_line, line);
   if (culprit != NULL)
     return report_error(loader->diagnostics, culprit->span.location,

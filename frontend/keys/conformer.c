@@ -109,9 +109,11 @@ static void read_subsampling(Setting setting, const SpeechSpec *speech, ConvStac
 
 static void check_widths(Section *section, const ConformerSpec *conformer) {
   Setting scale = section_get(section, "encoder_convm_scale_factor");
-  if (conformer->dmodel % 2 != 0)
+  if (conformer->dmodel % 2 != 0 && !conformer->attention.interleave_relpe)
     setting_error(section_get(section, "encoder_dmodel"),
-                  "must be even, as positions are pairs of a sine and a cosine");
+                  "must be even unless encoder_interleave_relpe is true");
+  if (conformer->dmodel % 2 != 0 && conformer->convm_scale_factor % 2 != 0)
+    setting_error(scale, "must be even when encoder_dmodel is odd, as the gate halves their product");
   if (conformer->convm_use_group_conv && conformer->convm_scale_factor != 2)
     setting_error(scale, "must be 2 with encoder_convm_use_group_conv");
 }

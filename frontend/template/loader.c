@@ -68,14 +68,16 @@ const char *template_find(Arena *arena, const char *repodir, const char *importe
   return path_exists(path) ? path : NULL;
 }
 
-// How many imports, direct or not, are under `folder`. Files with errors are left for the renderer to report.
-static int count_imports_under(Arena *arena, const Template *config, const char *folder) {
+// How badly `folder` does as repodir, over all imports, direct or not: one that is found elsewhere counts
+// a little, and one that is not found at all outweighs any number of those.
+// Files with errors are left for the renderer to report.
+static int64_t misfit_of(Arena *arena, const Template *config, const char *folder) {
   Diagnostics silence = {0};
   Evaluator evaluator = {.arena = arena, .diagnostics = &silence};
   Map seen = {.arena = arena};
   LIST(const Template *) templates = {0};
   APPEND(arena, templates, config);
-  int count = 0;
+  int64_t misfit = 0;
   for (int done = 0; done < templates.count; done++) {
     const Template *importer = templates.items[done];
     for (int index = 0; index < importer->imports.count; index++) {
@@ -83,25 +85,25 @@ static int count_imports_under(Arena *arena, const Template *config, const char 
       void **slot = map_slot(&seen, name, strlen(name));
       if (*slot != NULL) continue;
       *slot = name;
-      count += path_exists(join_path(arena, folder, name));
       const char *path = template_find(arena, folder, importer->path, name);
+      misfit += path == NULL ? INT32_MAX : !path_exists(join_path(arena, folder, name));
       evaluator.failed = false;
       const Template *imported = path == NULL ? NULL : template_load(&evaluator, path);
       if (imported != NULL) APPEND(arena, templates, imported);
     }
   }
-  return count;
+  return misfit;
 }
 
 const char *template_default_repodir(Arena *arena, const Template *config) {
   const char *best = ".";
-  int best_count = count_imports_under(arena, config, best);
+  int64_t least_misfit = misfit_of(arena, config, best);
   const char *folder = realpath(folder_of(arena, config->path), arena_allocate(arena, PATH_MAX));
-  while (folder != NULL) {
-    int count = count_imports_under(arena, config, folder);
-    if (count > best_count) {
+  while (folder != NULL && least_misfit > 0) {
+    int64_t misfit = misfit_of(arena, config, folder);
+    if (misfit < least_misfit) {
       best = folder;
-      best_count = count;
+      least_misfit = misfit;
     }
     folder = same_string(folder, "/") ? NULL : folder_of(arena, folder);
   }

@@ -10,5 +10,6 @@ const Template *template_load(Evaluator *evaluator, const char *path);
 // NULL if it is in none of them.
 const char *template_find(Arena *arena, const char *repodir, const char *importer, const char *name);
 
-// The working directory or, if more of the config's imports resolve from there, the nearest folder above it.
+// The working directory or, if the config's imports do not resolve from there, the nearest folder above the
+// config from which they do.
 const char *template_default_repodir(Arena *arena, const Template *config);

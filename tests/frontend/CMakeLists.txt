@@ -1,0 +1,3 @@
+foreach(part template document config examples keras_weights)
+  add_unit_test(frontend_${part} SOURCES test_${part}.c fixture.c LIBRARIES stapes_frontend)
+endforeach()
