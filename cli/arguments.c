@@ -1,0 +1,208 @@
+#include "cli/arguments.h"
+
+#include <getopt.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "cli/option_values.h"
+
+static const struct {
+  const char *name, *usage;
+  int operand_count;
+  const char *summary;
+} commands[] = {
+    [RUN_COMPILE] = {"compile", "CONFIG -o PROGRAM", 1,
+                     "Builds a program that trains, scores and transcribes."},
+    [RUN_PLAN] = {"plan", "CONFIG", 1, "Prints the size, memory and buckets that compile would give."},
+    [RUN_IMPORT] = {"import", "CONFIG WEIGHTS -o OUT", 2,
+                    "Converts a Keras .weights.h5 file to safetensors."},
+    [RUN_OPT] = {"opt", "FILE --passes A,B", 1, "Runs passes on IR text, and prints the result."},
+};
+
+enum {
+  COMPILE = 1 << RUN_COMPILE,
+  PLAN = 1 << RUN_PLAN,
+  IMPORT = 1 << RUN_IMPORT,
+  OPT = 1 << RUN_OPT,
+  PLANNING = COMPILE | PLAN,
+  REPEATS = 1 << COUNT_OF(commands),
+  NEEDS_BUCKETS = REPEATS << 1,  // It has no bearing on `--emit model`.
+};
+
+static const struct {
+  const char *name, *value_name;
+  int flags;
+  ReadOption *read;
+  const char *help;
+} options[] = {
+    {"output", "FILE", COMPILE | IMPORT | OPT, read_output,
+     "also -o; text goes to standard output without it"},
+    {"var", "NAME=VALUE", PLANNING | IMPORT | REPEATS, read_variable_option,
+     "a template variable; repeatable"},
+    {"set", "KEY.PATH=VALUE", PLANNING | IMPORT | REPEATS, read_override,
+     "overrides a config value; repeatable"},
+    {"data", "MANIFEST", PLANNING | REPEATS | NEEDS_BUCKETS, read_data,
+     "lengths to plan buckets from; repeatable (default: the config's)"},
+    {"buckets", "N|SECONDSxTOKENS,...", PLANNING | NEEDS_BUCKETS, read_buckets,
+     "how many to choose (default: 8), or which, as in 4x30,8x60"},
+    {"batch-size", "N", PLANNING | NEEDS_BUCKETS, read_batch_size,
+     "utterances in a batch (default: the config's)"},
+    {"target", "cpu", PLANNING, read_target, "cuda is not available in this version"},
+    {"arch", "NAME", PLANNING | OPT | NEEDS_BUCKETS, read_arch,
+     "native (the default), x86-64, x86-64-v3, x86-64-v4 or aarch64"},
+    {"precision", "f32", PLANNING, read_precision, "tf32 and bf16 are not available in this version"},
+    {"collectives", "NAME", PLANNING, read_collectives, "not available in this version"},
+    {"emit", "KIND", COMPILE, read_emit,
+     "program (the default); or as text, model, ir, schedule, mlir or llvm"},
+    {"json", NULL, PLANNING | IMPORT, read_json, "print one JSON document"},
+    {"passes", "A,B", OPT, read_passes, "the passes, in order (default: none)"},
+    {"size", "NAME=N", OPT | REPEATS, read_size, "a symbolic size's value, for resolve_buckets; repeatable"},
+};
+
+// What getopt_long returns for an operand, and for the options of the table.
+enum { OPERAND = 1, FIRST_OPTION = 256 };
+
+typedef struct {
+  OptionReader reader;
+  bool given[COUNT_OF(options)];
+  bool wants_help;
+} Parser;
+
+static bool is_taken(const Parser *parser, int option) {
+  return (options[option].flags >> parser->reader.arguments->command & 1) != 0;
+}
+
+static void print_commands(FILE *stream) {
+  fputs(
+      "usage: stapes COMMAND [options]\n\nCompiles a speech-recognition model's config into one program.\n\n",
+      stream);
+  for (int index = 0; index < COUNT_OF(commands); index++)
+    fprintf(stream, "  %-8s%-23s%s\n", commands[index].name, commands[index].usage, commands[index].summary);
+  fputs("\n`stapes COMMAND --help` lists a command's options, and `stapes --version` prints the version.\n",
+        stream);
+}
+
+static void print_options(const Parser *parser) {
+  CommandKind command = parser->reader.arguments->command;
+  printf("usage: stapes %s %s [options]\n\n%s\n\n", commands[command].name, commands[command].usage,
+         commands[command].summary);
+  for (int index = 0; index < COUNT_OF(options); index++) {
+    const char *name = options[index].name, *value_name = options[index].value_name;
+    if (is_taken(parser, index))
+      printf("  --%s %-*s %s\n", name, 28 - (int)strlen(name), value_name != NULL ? value_name : "",
+             options[index].help);
+  }
+}
+
+static bool read_command(OptionReader *reader, const char *word) {
+  const char *names[COUNT_OF(commands)];
+  for (int index = 0; index < COUNT_OF(commands); index++) names[index] = commands[index].name;
+  for (int index = 0; index < COUNT_OF(commands); index++) {
+    if (!same_string(word, names[index])) continue;
+    reader->arguments->command = (CommandKind)index;
+    return true;
+  }
+  reader->is_unavailable = same_string(word, "check");
+  if (reader->is_unavailable)
+    return report_error(reader->diagnostics, NOWHERE, "check is not available in this version");
+  return report_error(reader->diagnostics, NOWHERE, "'%s' is not compile, plan, import or opt%s", word,
+                      suggest_name(reader->arena, word, "", names, COUNT_OF(names)));
+}
+
+static bool unknown_option(const Parser *parser, const char *word) {
+  const OptionReader *reader = &parser->reader;
+  Words names = {0};
+  for (int index = 0; index < COUNT_OF(options); index++)
+    if (is_taken(parser, index)) APPEND(reader->arena, names, options[index].name);
+  word = copy_string(reader->arena, word, strcspn(word, "="));
+  return report_error(reader->diagnostics, NOWHERE, "%s has no option %s%s",
+                      commands[reader->arguments->command].name, word,
+                      suggest_name(reader->arena, word + strspn(word, "-"), "--", names.items, names.count));
+}
+
+static bool read_option(Parser *parser, int index, const char *word, const char *value) {
+  OptionReader *reader = &parser->reader;
+  const char *name = reader->option = options[index].name, *value_name = options[index].value_name;
+  if (!is_taken(parser, index)) return unknown_option(parser, word);
+  if (parser->given[index] && (options[index].flags & REPEATS) == 0)
+    return report_error(reader->diagnostics, NOWHERE, "--%s is given twice", name);
+  parser->given[index] = true;
+  if (value_name != NULL && (value == NULL || value[0] == '\0' || starts_with(value, "--")))
+    return report_error(reader->diagnostics, NOWHERE, "--%s needs a value: %s", name, value_name);
+  return options[index].read(reader, value);
+}
+
+// `words` starts with the command.
+static bool read_words(Parser *parser, int count, char **words) {
+  OptionReader *reader = &parser->reader;
+  struct option table[COUNT_OF(options) + 2] = {{"help", no_argument, NULL, 'h'}};
+  for (int index = 0; index < COUNT_OF(options); index++) {
+    int takes = options[index].value_name != NULL ? required_argument : no_argument;
+    table[index + 1] = (struct option){options[index].name, takes, NULL, FIRST_OPTION + index};
+  }
+  optind = 0;
+  for (int place = 1; !parser->wants_help; place = optind) {
+    int found = getopt_long(count, words, "-:ho:", table, NULL);
+    if (found == -1) break;
+    if (found == '?' && optopt >= FIRST_OPTION)
+      return report_error(reader->diagnostics, NOWHERE, "--%s takes no value",
+                          options[optopt - FIRST_OPTION].name);
+    if (found == '?') return unknown_option(parser, words[place]);
+    const char *value = found == ':' ? NULL : optarg;
+    if (found == ':') found = optopt;
+    if (found == 'h')
+      parser->wants_help = true;
+    else if (found == OPERAND)
+      APPEND(reader->arena, reader->arguments->operands, value);
+    else if (!read_option(parser, found == 'o' ? 0 : found - FIRST_OPTION, words[place], value))
+      return false;
+  }
+  for (int index = optind; index < count; index++)
+    APPEND(reader->arena, reader->arguments->operands, words[index]);
+  return true;
+}
+
+static bool check_arguments(const Parser *parser) {
+  const Arguments *arguments = parser->reader.arguments;
+  Diagnostics *diagnostics = parser->reader.diagnostics;
+  CommandKind command = arguments->command;
+  int wanted = commands[command].operand_count;
+  if (arguments->operands.count > wanted)
+    return report_error(diagnostics, NOWHERE, "%s takes %s, and has no use for '%s'", commands[command].name,
+                        commands[command].usage, arguments->operands.items[wanted]);
+  bool needs_output = command == RUN_IMPORT || (command == RUN_COMPILE && arguments->emit == EMIT_PROGRAM);
+  if (arguments->operands.count < wanted || (needs_output && arguments->output == NULL))
+    return report_error(diagnostics, NOWHERE, "%s needs %s", commands[command].name, commands[command].usage);
+  if (arguments->json && arguments->emit != EMIT_PROGRAM)
+    return report_error(diagnostics, NOWHERE,
+                        "--json describes a program, so it does not go with this --emit");
+  for (int index = 0; index < COUNT_OF(options); index++)
+    if (arguments->emit == EMIT_MODEL && parser->given[index] && (options[index].flags & NEEDS_BUCKETS) != 0)
+      return report_error(diagnostics, NOWHERE,
+                          "--%s has no bearing on --emit model, whose sizes are symbolic",
+                          options[index].name);
+  return true;
+}
+
+bool parse_arguments(Arena *arena, Diagnostics *diagnostics, int count, char **words, Arguments *arguments,
+                     int *status) {
+  *arguments = (Arguments){0};
+  *status = count < 2 ? EXIT_USAGE : EXIT_SUCCESS;
+  if (count < 2 || same_string(words[1], "--help") || same_string(words[1], "-h")) {
+    print_commands(count < 2 ? stderr : stdout);
+    return false;
+  }
+  if (same_string(words[1], "--version")) {
+    puts("stapes " STAPES_VERSION);
+    return false;
+  }
+  Parser parser = {.reader = {.arena = arena, .diagnostics = diagnostics, .arguments = arguments}};
+  bool read = read_command(&parser.reader, words[1]) && read_words(&parser, count - 1, words + 1);
+  if (read && parser.wants_help) {
+    print_options(&parser);
+    return false;
+  }
+  if (read && check_arguments(&parser)) return true;
+  *status = parser.reader.is_unavailable ? EXIT_FAILURE : EXIT_USAGE;
+  return false;
+}

@@ -1,0 +1,35 @@
+// The command line of `stapes`.
+#pragma once
+
+#include "base/diagnostics.h"
+#include "ir/size.h"
+
+enum { EXIT_USAGE = 2 };
+
+typedef enum { RUN_COMPILE, RUN_PLAN, RUN_IMPORT, RUN_OPT } CommandKind;
+typedef enum { EMIT_PROGRAM, EMIT_MODEL, EMIT_IR, EMIT_SCHEDULE, EMIT_MLIR, EMIT_LLVM } Emit;
+
+typedef LIST(const char *) Words;
+
+typedef struct {
+  double seconds;
+  int64_t tokens;
+} BucketRequest;
+
+// What was not given is 0, empty or NULL.
+typedef struct {
+  CommandKind command;
+  Words operands;  // As many as the command takes.
+  const char *output, *arch;
+  Words variables, overrides, manifests, passes;
+  int bucket_count, batch_size;
+  LIST(BucketRequest) buckets;
+  LIST(SizeBinding) sizes;
+  Emit emit;
+  bool json;
+} Arguments;
+
+// Returns false if there is nothing to run: it has then printed help, the version or an error, and set the
+// exit status.
+bool parse_arguments(Arena *arena, Diagnostics *diagnostics, int count, char **words, Arguments *arguments,
+                     int *status);

@@ -1,0 +1,90 @@
+#include "cli/attachments.h"
+
+#include <errno.h>
+#include <inttypes.h>
+#include <stdlib.h>
+#include <string.h>
+#include <xxhash.h>
+
+#include "base/files.h"
+#include "ir/text_form.h"
+#include "runtime/recognizer/json_output.h"
+
+static const char *tokenizer_kind(const Spec *spec) {
+  return spec->tokenizer.type == TOKENIZER_CHARACTERS ? "characters" : "sentencepiece";
+}
+
+Tokenizer *load_vocabulary(const Invocation *invocation, const Spec *spec, Attachment *vocabulary) {
+  Diagnostics *diagnostics = invocation->diagnostics;
+  const char *path = spec->tokenizer.vocabulary;
+  if (!check_not_overwritten(invocation, path)) return NULL;
+  TokenizerSettings settings = {.kind = tokenizer_kind(spec),
+                                .normalization_form = spec->tokenizer.normalization_form,
+                                .output_width = spec->model.vocab_size};
+  settings.vocabulary = read_file(invocation->arena, path, &settings.vocabulary_bytes);
+  if (settings.vocabulary == NULL) {
+    report_error(diagnostics, spec->tokenizer.vocabulary_location, "cannot read the vocabulary '%s': %s",
+                 path, strerror(errno));
+    return NULL;
+  }
+  *vocabulary = (Attachment){"vocabulary", settings.vocabulary, settings.vocabulary_bytes};
+  Tokenizer *tokenizer = tokenizer_create(invocation->arena, &settings, (Location){path, 0}, diagnostics);
+  if (tokenizer == NULL || tokenizer_size(tokenizer) == spec->model.vocab_size) return tokenizer;
+
+  const char *mismatch =
+      format_string(invocation->arena, "vocab_size is %d, but '%s' has %d tokens with the blank",
+                    spec->model.vocab_size, path, tokenizer_size(tokenizer));
+  if (tokenizer_size(tokenizer) < spec->model.vocab_size) {
+    report_warning(diagnostics, spec->model.vocab_size_location, "%s; the other outputs stand for no text",
+                   mismatch);
+    return tokenizer;
+  }
+  report_error(diagnostics, spec->model.vocab_size_location, "%s", mismatch);
+  tokenizer_destroy(tokenizer);
+  return NULL;
+}
+
+// Differs between configs that compute different things, so that a run is never resumed as another.
+static const char *fingerprint_of(Arena *arena, const Module *module) {
+  Text text = text_create(arena);
+  print_module(&text, module);
+  return format_string(arena, "%016" PRIx64, (uint64_t)XXH3_64bits(text.bytes, text.length));
+}
+
+bool describe_settings(const Invocation *invocation, const Spec *spec, const Model *model, double padding,
+                       Attachment *settings) {
+  json_t *frame_rule = json_array();
+  for (int index = 0; index < model->frame_rule.count; index++) {
+    LengthStep step = model->frame_rule.items[index];
+    json_array_append_new(frame_rule, json_pack("[II]", (json_int_t)step.add, (json_int_t)step.divisor));
+  }
+  const struct {
+    const char *key;
+    json_t *value;
+  } fields[] = {
+      {"model", json_string(spec->model.name)},
+      {"decoder", json_string(spec->model.head == HEAD_CTC ? "ctc" : "transducer")},
+      {"fingerprint", json_string(fingerprint_of(invocation->arena, model->module))},
+      {"sample_rate", json_integer(spec->model.speech.sample_rate)},
+      {"tokenizer", json_string(tokenizer_kind(spec))},
+      {"normalization_form", json_string(spec->tokenizer.normalization_form)},
+      {"vocabulary_size", json_integer(spec->model.vocab_size)},
+      {"accumulation_steps", json_integer(spec->learning.ga_steps)},
+      {"epochs", json_integer(spec->learning.num_epochs)},
+      {"shuffle", json_boolean(spec->data.train.shuffle)},
+      {"frame_rule", frame_rule},
+      {"padding", json_number_or_null(padding)},
+  };
+  json_t *root = json_object();
+  bool complete = true;
+  for (int index = 0; index < COUNT_OF(fields); index++)
+    if (json_object_set_new(root, fields[index].key, fields[index].value) != 0)
+      complete = report_error(invocation->diagnostics, spec->model.location, "the setting '%s' is not UTF-8",
+                              fields[index].key);
+  size_t length = json_dumpb(root, NULL, 0, 0);
+  char *text = arena_allocate(invocation->arena, length + 1);
+  json_dumpb(root, text, length, 0);
+  json_decref(root);
+  *settings = (Attachment){"settings", text, length};
+  return complete;
+}

@@ -1,0 +1,108 @@
+#include "cli/bucket_edges.h"
+
+#include <math.h>
+#include <stdlib.h>
+
+#include "ir/size.h"
+
+// The rows that have one number of frames. The totals include all shorter rows.
+typedef struct {
+  int64_t frames, total_rows, most_tokens;
+} LengthGroup;
+
+typedef LIST(LengthGroup) LengthGroups;
+
+static int64_t frames_of(int64_t samples, int64_t frame_step) {
+  return larger(1, ceil_divide(samples, frame_step));
+}
+
+static int by_samples(const void *left, const void *right) {
+  int64_t first = ((const RowLength *)left)->samples, second = ((const RowLength *)right)->samples;
+  return (first > second) - (first < second);
+}
+
+// Group 0 is empty, and stands for the start.
+static LengthGroups group_by_frames(Arena *arena, RowLengths rows, int64_t frame_step) {
+  RowLength *sorted = arena_copy(arena, rows.items, sizeof(RowLength) * (size_t)rows.count);
+  qsort(sorted, (size_t)rows.count, sizeof(RowLength), by_samples);
+  LengthGroups groups = {0};
+  APPEND(arena, groups, (LengthGroup){0});
+  for (int index = 0; index < rows.count; index++) {
+    LengthGroup last = groups.items[groups.count - 1];
+    LengthGroup next = {frames_of(sorted[index].samples, frame_step), index + 1,
+                        larger(last.most_tokens, sorted[index].tokens)};
+    if (next.frames == last.frames) groups.count--;
+    APPEND(arena, groups, next);
+  }
+  return groups;
+}
+
+// One round of the dynamic programme, which adds a bucket. cost[g] is the fewest frames, padding included, in
+// which the groups up to g fit.
+typedef struct {
+  const LengthGroup *groups;
+  const int64_t *cost_before;
+  int64_t *cost;
+  int *previous_edge;
+} Round;
+
+// The best previous edge never moves back as the last edge moves on, so each half searches only its side of
+// the middle's answer, and a round takes n log n steps.
+static void solve_edges(const Round *round, int first, int last, int lowest, int highest) {
+  if (first > last) return;
+  int middle = first + (last - first) / 2;
+  LengthGroup top = round->groups[middle];
+  round->cost[middle] = INT64_MAX;
+  for (int edge = lowest; edge <= highest && edge < middle; edge++) {
+    int64_t cost = round->cost_before[edge] + (top.total_rows - round->groups[edge].total_rows) * top.frames;
+    if (cost >= round->cost[middle]) continue;
+    round->cost[middle] = cost;
+    round->previous_edge[middle] = edge;
+  }
+  solve_edges(round, first, middle - 1, lowest, round->previous_edge[middle]);
+  solve_edges(round, middle + 1, last, round->previous_edge[middle], highest);
+}
+
+// Room for transcripts like the data's, but a little longer.
+static int64_t with_headroom(int64_t tokens) { return tokens + tokens / 10 + 1; }
+
+BucketList least_wasteful_buckets(Arena *arena, RowLengths rows, int64_t frame_step, int count) {
+  Arena *scratch = arena_create();
+  LengthGroups groups = group_by_frames(scratch, rows, frame_step);
+  int last = groups.count - 1;
+  count = (int)smaller(count, last);
+  int64_t *costs[2] = {NEW_ARRAY(scratch, int64_t, groups.count), NEW_ARRAY(scratch, int64_t, groups.count)};
+  int **previous_edges = NEW_ARRAY(scratch, int *, count);
+  for (int bucket = 0; bucket < count; bucket++) {
+    previous_edges[bucket] = NEW_ARRAY(scratch, int, groups.count);
+    Round round = {groups.items, costs[bucket % 2], costs[1 - bucket % 2], previous_edges[bucket]};
+    solve_edges(&round, bucket + 1, last, bucket, bucket == 0 ? 0 : last);
+  }
+  BucketList buckets = {NEW_ARRAY(arena, StapesBucket, count), count, count};
+  for (int bucket = count - 1, edge = last; bucket >= 0; edge = previous_edges[bucket--][edge]) {
+    LengthGroup top = groups.items[edge];
+    buckets.items[bucket] =
+        (StapesBucket){.samples = top.frames * frame_step, .tokens = with_headroom(top.most_tokens)};
+  }
+  arena_destroy(scratch);
+  return buckets;
+}
+
+BucketFit fit_rows(BucketList buckets, RowLengths rows, int64_t frame_step) {
+  BucketFit fit = {0};
+  int64_t real = 0, all = 0;
+  for (int index = 0; index < rows.count; index++) {
+    RowLength row = rows.items[index];
+    const StapesBucket *bucket = buckets.items, *end = buckets.items + buckets.count;
+    while (bucket < end && (row.samples > bucket->samples || row.tokens > bucket->tokens)) bucket++;
+    if (bucket < end) {
+      real += frames_of(row.samples, frame_step);
+      all += frames_of(bucket->samples, frame_step);
+    } else {
+      fit.misfits++;
+      fit.most = (RowLength){larger(fit.most.samples, row.samples), larger(fit.most.tokens, row.tokens)};
+    }
+  }
+  fit.padding = all > 0 ? (double)(all - real) / (double)all : NAN;
+  return fit;
+}

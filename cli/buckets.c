@@ -1,0 +1,143 @@
+#include "cli/buckets.h"
+
+#include <inttypes.h>
+#include <math.h>
+#include <stdlib.h>
+
+#include "base/files.h"
+
+enum { DEFAULT_BUCKET_COUNT = 8, MOST_SAMPLES = 1 << 30 };
+
+static bool is_listed(Words paths, const char *path) {
+  for (int index = 0; index < paths.count; index++)
+    if (same_string(paths.items[index], path)) return true;
+  return false;
+}
+
+// The training set must be there if the buckets depend on it. Another set may not have been prepared yet.
+static bool add_dataset(const Invocation *invocation, const DatasetSpec *dataset, bool is_for_training,
+                        Words *paths) {
+  bool chooses_edges = invocation->arguments.buckets.count == 0;
+  for (int index = 0; index < dataset->manifest_count; index++) {
+    const ManifestSpec *manifest = &dataset->manifests[index];
+    if (manifest->path != NULL && path_exists(manifest->path)) {
+      if (!is_listed(*paths, manifest->path)) APPEND(invocation->arena, *paths, manifest->path);
+      continue;
+    }
+    if (!chooses_edges) continue;
+    const char *problem =
+        manifest->path != NULL
+            ? format_string(invocation->arena, "the manifest '%s' does not exist", manifest->path)
+            : format_string(invocation->arena, "a manifest's path needs --var %s=...",
+                            manifest->undefined_variable);
+    if (is_for_training)
+      return report_error(invocation->diagnostics, manifest->location,
+                          "%s (or give --data MANIFEST, or --buckets SECONDSxTOKENS)", problem);
+    report_warning(invocation->diagnostics, manifest->location, "%s; the buckets are planned without it",
+                   problem);
+  }
+  return true;
+}
+
+static bool read_lengths(const Invocation *invocation, const Spec *spec, const Tokenizer *tokenizer,
+                         RowLengths *rows) {
+  Words paths = invocation->arguments.manifests;
+  if (paths.count == 0) {
+    if (!add_dataset(invocation, &spec->data.train, true, &paths)) return false;
+    add_dataset(invocation, &spec->data.eval, false, &paths);
+    for (int index = 0; index < spec->data.test_count; index++)
+      add_dataset(invocation, &spec->data.tests[index], false, &paths);
+  }
+  for (int index = 0; index < paths.count; index++)
+    if (!check_not_overwritten(invocation, paths.items[index]) ||
+        !read_row_lengths(invocation->arena, paths.items[index], tokenizer, spec->model.speech.sample_rate,
+                          rows, invocation->diagnostics))
+      return false;
+  return true;
+}
+
+static bool makes_a_frame(const Model *model, int64_t samples) {
+  SizeBinding binding = {SAMPLES_SYMBOL, samples};
+  return evaluate_size(&model->module->sizes, model->frames, &binding, 1) > 0;
+}
+
+// Rows that are too short for the model cannot be trained on, so they get no bucket of their own.
+static bool choose_buckets(const Invocation *invocation, const Spec *spec, const Model *model,
+                           RowLengths rows, BucketList *buckets) {
+  Location config = {invocation->arguments.operands.items[0], 0};
+  if (rows.count == 0)
+    return report_error(invocation->diagnostics, config,
+                        "there is no data to choose buckets from: give --data MANIFEST, or name the buckets, "
+                        "as in --buckets 4x30,8x60");
+  RowLengths usable = {0};
+  for (int index = 0; index < rows.count; index++)
+    if (makes_a_frame(model, rows.items[index].samples)) APPEND(invocation->arena, usable, rows.items[index]);
+  if (usable.count == 0)
+    return report_error(invocation->diagnostics, config,
+                        "every row of the data is too short to give an encoder frame");
+  int count =
+      invocation->arguments.bucket_count > 0 ? invocation->arguments.bucket_count : DEFAULT_BUCKET_COUNT;
+  *buckets = least_wasteful_buckets(invocation->arena, usable, spec->model.speech.frame_step, count);
+  if (buckets->count < invocation->arguments.bucket_count)
+    report_warning(invocation->diagnostics, NOWHERE,
+                   "the data's lengths fill only %d of the %d buckets asked for", buckets->count, count);
+  return true;
+}
+
+static int by_samples_then_tokens(const void *left, const void *right) {
+  const StapesBucket *first = left, *second = right;
+  int64_t difference =
+      first->samples != second->samples ? first->samples - second->samples : first->tokens - second->tokens;
+  return (difference > 0) - (difference < 0);
+}
+
+static bool take_requested_buckets(const Invocation *invocation, int sample_rate, BucketList *buckets) {
+  for (int index = 0; index < invocation->arguments.buckets.count; index++) {
+    BucketRequest request = invocation->arguments.buckets.items[index];
+    StapesBucket bucket = {.samples = llround(fmin(request.seconds * sample_rate, INT32_MAX)),
+                           .tokens = request.tokens};
+    for (int earlier = 0; earlier < index; earlier++)
+      if (by_samples_then_tokens(&buckets->items[earlier], &bucket) == 0)
+        return report_error(invocation->diagnostics, NOWHERE, "--buckets names %gx%" PRId64 " twice",
+                            request.seconds, request.tokens);
+    APPEND(invocation->arena, *buckets, bucket);
+  }
+  qsort(buckets->items, (size_t)buckets->count, sizeof(StapesBucket), by_samples_then_tokens);
+  return true;
+}
+
+static bool check_bucket(Diagnostics *diagnostics, const Model *model, int sample_rate, int64_t samples) {
+  if (samples > MOST_SAMPLES)
+    return report_error(diagnostics, NOWHERE, "a bucket may last at most %d s at this sample rate",
+                        MOST_SAMPLES / sample_rate);
+  return makes_a_frame(model, samples) ||
+         report_error(diagnostics, NOWHERE, "a bucket of %g s is too short to give an encoder frame",
+                      (double)samples / sample_rate);
+}
+
+bool plan_buckets(const Invocation *invocation, const Spec *spec, const Model *model,
+                  const Tokenizer *tokenizer, BucketPlan *plan) {
+  const Arguments *arguments = &invocation->arguments;
+  const SpeechSpec *speech = &spec->model.speech;
+  RowLengths rows = {0};
+  BucketList buckets = {0};
+  if (!read_lengths(invocation, spec, tokenizer, &rows)) return false;
+  bool chosen = arguments->buckets.count > 0
+                    ? take_requested_buckets(invocation, speech->sample_rate, &buckets)
+                    : choose_buckets(invocation, spec, model, rows, &buckets);
+  if (!chosen) return false;
+  for (int index = 0; index < buckets.count; index++) {
+    if (!check_bucket(invocation->diagnostics, model, speech->sample_rate, buckets.items[index].samples))
+      return false;
+    buckets.items[index].batch =
+        arguments->batch_size > 0 ? arguments->batch_size : spec->learning.batch_size;
+  }
+  BucketFit fit = fit_rows(buckets, rows, speech->frame_step);
+  if (fit.misfits > 0)
+    report_warning(invocation->diagnostics, NOWHERE,
+                   "no bucket holds %d of the data's %d rows; a bucket of %gx%" PRId64 " would", fit.misfits,
+                   rows.count, ceil(100.0 * (double)fit.most.samples / speech->sample_rate) / 100,
+                   larger(1, fit.most.tokens));
+  *plan = (BucketPlan){buckets, fit.padding};
+  return true;
+}

@@ -1,0 +1,53 @@
+#include "cli/commands.h"
+
+#include <errno.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "base/files.h"
+#include "frontend/config.h"
+
+Spec *load_spec(const Invocation *invocation) {
+  const Arguments *arguments = &invocation->arguments;
+  ConfigSource source = {arguments->operands.items[0], arguments->variables.items, arguments->variables.count,
+                         arguments->overrides.items, arguments->overrides.count};
+  return load_config(invocation->arena, &source, invocation->diagnostics);
+}
+
+bool check_not_overwritten(const Invocation *invocation, const char *input) {
+  const char *output = invocation->arguments.output;
+  struct stat written, read;
+  if (output == NULL || stat(output, &written) != 0 || stat(input, &read) != 0) return true;
+  return written.st_dev != read.st_dev || written.st_ino != read.st_ino ||
+         report_error(invocation->diagnostics, (Location){output, 0}, "the output would overwrite an input");
+}
+
+static bool cannot_write(const Invocation *invocation, const char *cause) {
+  return report_error(invocation->diagnostics, (Location){invocation->arguments.output, 0},
+                      "cannot be written: %s", cause);
+}
+
+bool check_output(const Invocation *invocation) {
+  const Arguments *arguments = &invocation->arguments;
+  if (arguments->output == NULL) return true;
+  for (int index = 0; index < arguments->operands.count; index++)
+    if (!check_not_overwritten(invocation, arguments->operands.items[index])) return false;
+  // Outputs are renamed into place, which would replace a device or a pipe.
+  struct stat status;
+  if (ends_with(arguments->output, "/") ||
+      (stat(arguments->output, &status) == 0 && !S_ISREG(status.st_mode)))
+    return cannot_write(invocation, "-o must name a plain file");
+  const char *folder = folder_of(invocation->arena, arguments->output);
+  return (make_folders(invocation->arena, folder) && access(folder, W_OK) == 0) ||
+         cannot_write(invocation, strerror(errno));
+}
+
+bool write_text(const Invocation *invocation, const Text *text) {
+  const char *path = invocation->arguments.output;
+  if (path != NULL)
+    return write_file(invocation->arena, path, text->bytes, text->length) ||
+           cannot_write(invocation, strerror(errno));
+  fwrite(text->bytes, 1, text->length, stdout);  // `main` checks the stream.
+  return true;
+}

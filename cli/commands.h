@@ -1,0 +1,25 @@
+// The commands of `stapes`, and what they share. Each reports its errors and returns false.
+#pragma once
+
+#include "cli/arguments.h"
+#include "frontend/spec.h"
+
+typedef struct {
+  Arena *arena;
+  Diagnostics *diagnostics;
+  Arguments arguments;
+} Invocation;
+
+bool run_compile(const Invocation *invocation);  // Also `plan`.
+bool run_import(const Invocation *invocation);
+bool run_opt(const Invocation *invocation);
+
+// The config that the first operand names, with --var and --set. NULL after an error.
+Spec *load_spec(const Invocation *invocation);
+
+// Fails if -o cannot be written, so that no work is done in vain.
+bool check_output(const Invocation *invocation);
+// Fails if -o names the file `input`.
+bool check_not_overwritten(const Invocation *invocation, const char *input);
+// To -o, or else to standard output.
+bool write_text(const Invocation *invocation, const Text *text);

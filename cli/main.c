@@ -1,0 +1,31 @@
+// The `stapes` command. It exits with 0 on success, 1 on failure and 2 on a misuse.
+#include <errno.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "cli/commands.h"
+
+static bool run(const Invocation *invocation) {
+  if (!check_output(invocation)) return false;
+  switch (invocation->arguments.command) {
+    case RUN_IMPORT: return run_import(invocation);
+    case RUN_OPT: return run_opt(invocation);
+    case RUN_COMPILE:
+    case RUN_PLAN: break;
+  }
+  return run_compile(invocation);
+}
+
+int main(int argc, char **argv) {
+  Diagnostics diagnostics = {.stream = stderr};
+  Invocation invocation = {.arena = arena_create(), .diagnostics = &diagnostics};
+  int status = EXIT_SUCCESS;
+  if (parse_arguments(invocation.arena, &diagnostics, argc, argv, &invocation.arguments, &status))
+    status = run(&invocation) ? EXIT_SUCCESS : EXIT_FAILURE;
+  if (fflush(stdout) != 0 || ferror(stdout)) {
+    report_error(&diagnostics, NOWHERE, "cannot write to standard output: %s", strerror(errno));
+    status = EXIT_FAILURE;
+  }
+  arena_destroy(invocation.arena);
+  return status;
+}

@@ -1,0 +1,171 @@
+#include "cli/option_values.h"
+
+#include <ctype.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "codegen/codegen.h"
+#include "passes/passes.h"
+
+enum { MOST_BUCKETS = 256, MOST_ROWS = 1 << 16, MOST_TOKENS = 1 << 20, LARGEST_SIZE = 1 << 30 };
+
+const char *suggest_name(Arena *arena, const char *word, const char *prefix, const char *const *names,
+                         int count) {
+  const char *closest = closest_word(word, names, count);
+  return closest == NULL ? "" : format_string(arena, "; did you mean %s%s?", prefix, closest);
+}
+
+static bool bad_value(OptionReader *reader, const char *wanted, const char *value) {
+  return report_error(reader->diagnostics, NOWHERE, "--%s takes %s, not '%s'", reader->option, wanted, value);
+}
+
+static bool unavailable(OptionReader *reader, const char *value) {
+  reader->is_unavailable = true;
+  return report_error(reader->diagnostics, NOWHERE, "--%s %s is not available in this version",
+                      reader->option, value);
+}
+
+// The index of `value` among the names, of which only the first `available` are implemented; or -1.
+static int choose(OptionReader *reader, const char *value, const char *const *names, int available,
+                  int count) {
+  Text wanted = text_create(reader->arena);
+  for (int index = 0; index < count; index++) {
+    if (same_string(value, names[index])) return index < available || unavailable(reader, value) ? index : -1;
+    text_print(&wanted, "%s%s", index == 0 ? "" : index + 1 < count ? ", " : " or ", names[index]);
+  }
+  bad_value(reader, wanted.bytes, value);
+  return -1;
+}
+
+// 0 unless all of `text` is a whole number from 1 to `most`.
+static int positive_number(const char *text, int most) {
+  char *end = NULL;
+  long long number = strtoll(text, &end, 10);
+  return isdigit((unsigned char)text[0]) && *end == '\0' && number <= most ? (int)number : 0;
+}
+
+static Words split_at_commas(Arena *arena, const char *text) {
+  Words parts = {0};
+  do {
+    size_t length = strcspn(text, ",");
+    APPEND(arena, parts, copy_string(arena, text, length));
+    text += length;
+  } while (*text++ == ',');
+  return parts;
+}
+
+static bool append_assignment(OptionReader *reader, Words *list, const char *form, const char *value) {
+  if (value[0] == '=' || strchr(value, '=') == NULL) return bad_value(reader, form, value);
+  APPEND(reader->arena, *list, value);
+  return true;
+}
+
+bool read_output(OptionReader *reader, const char *value) {
+  reader->arguments->output = value;
+  return true;
+}
+
+bool read_variable_option(OptionReader *reader, const char *value) {
+  return append_assignment(reader, &reader->arguments->variables, "NAME=VALUE", value);
+}
+
+bool read_override(OptionReader *reader, const char *value) {
+  return append_assignment(reader, &reader->arguments->overrides, "KEY.PATH=VALUE", value);
+}
+
+bool read_data(OptionReader *reader, const char *value) {
+  APPEND(reader->arena, reader->arguments->manifests, value);
+  return true;
+}
+
+static bool parse_bucket(Arena *arena, const char *text, BucketRequest *bucket) {
+  size_t length = strspn(text, "0123456789.");  // strtod alone would read "0x30" as hexadecimal.
+  char *end = NULL;
+  bucket->seconds = strtod(copy_string(arena, text, length), &end);
+  bucket->tokens = text[length] == 'x' ? positive_number(text + length + 1, MOST_TOKENS) : 0;
+  return *end == '\0' && bucket->seconds > 0 && bucket->tokens > 0;
+}
+
+bool read_buckets(OptionReader *reader, const char *value) {
+  Arguments *arguments = reader->arguments;
+  arguments->bucket_count = positive_number(value, MOST_BUCKETS);
+  if (arguments->bucket_count > 0) return true;
+  const char *wanted =
+      format_string(reader->arena, "a count from 1 to %d, or as many SECONDSxTOKENS above 0, as in 4x30,8x60",
+                    MOST_BUCKETS);
+  Words parts = split_at_commas(reader->arena, value);
+  for (int index = 0; index < parts.count; index++) {
+    BucketRequest bucket;
+    if (index == MOST_BUCKETS || !parse_bucket(reader->arena, parts.items[index], &bucket))
+      return bad_value(reader, wanted, value);
+    APPEND(reader->arena, arguments->buckets, bucket);
+  }
+  return true;
+}
+
+bool read_batch_size(OptionReader *reader, const char *value) {
+  reader->arguments->batch_size = positive_number(value, MOST_ROWS);
+  return reader->arguments->batch_size > 0 ||
+         bad_value(reader, format_string(reader->arena, "a whole number from 1 to %d", MOST_ROWS), value);
+}
+
+bool read_target(OptionReader *reader, const char *value) {
+  static const char *const names[] = {"cpu", "cuda"};
+  return choose(reader, value, names, 1, COUNT_OF(names)) >= 0;
+}
+
+bool read_arch(OptionReader *reader, const char *value) {
+  if (starts_with(value, "sm_")) return unavailable(reader, value);
+  int count = 0;
+  const Target *targets = all_targets(&count);
+  const char **names = NEW_ARRAY(reader->arena, const char *, count + 1);
+  names[0] = "native";
+  for (int index = 0; index < count; index++) names[index + 1] = targets[index].name;
+  reader->arguments->arch = value;
+  return choose(reader, value, names, count + 1, count + 1) >= 0;
+}
+
+bool read_precision(OptionReader *reader, const char *value) {
+  static const char *const names[] = {"f32", "tf32", "bf16"};
+  return choose(reader, value, names, 1, COUNT_OF(names)) >= 0;
+}
+
+bool read_collectives(OptionReader *reader, const char *value) {
+  static const char *const names[] = {"mpi", "nccl"};
+  return choose(reader, value, names, 0, COUNT_OF(names)) >= 0;
+}
+
+bool read_emit(OptionReader *reader, const char *value) {
+  static const char *const names[] = {"program", "model",   "ir",  "schedule", "mlir",
+                                      "llvm",    "library", "ptx", "stablehlo"};
+  int index = choose(reader, value, names, EMIT_LLVM + 1, COUNT_OF(names));
+  if (index >= 0) reader->arguments->emit = (Emit)index;
+  return index >= 0;
+}
+
+bool read_json(OptionReader *reader, const char *value) {
+  (void)value;
+  reader->arguments->json = true;
+  return true;
+}
+
+bool read_passes(OptionReader *reader, const char *value) {
+  int count = 0;
+  const char *const *names = pass_names(&count);
+  Words passes = reader->arguments->passes = split_at_commas(reader->arena, value);
+  for (int index = 0; index < passes.count; index++)
+    if (choose(reader, passes.items[index], names, count, count) < 0) return false;
+  return true;
+}
+
+bool read_size(OptionReader *reader, const char *value) {
+  size_t length = strcspn(value, "=");
+  SizeBinding size = {copy_string(reader->arena, value, length), 0};
+  if (length > 0 && value[length] == '=') size.value = positive_number(value + length + 1, LARGEST_SIZE);
+  if (size.value == 0) return bad_value(reader, "NAME=N, with a whole number above 0", value);
+  for (int index = 0; index < reader->arguments->sizes.count; index++)
+    if (same_string(reader->arguments->sizes.items[index].name, size.name))
+      return report_error(reader->diagnostics, NOWHERE, "--size gives %s twice", size.name);
+  APPEND(reader->arena, reader->arguments->sizes, size);
+  return true;
+}
