@@ -10,7 +10,7 @@ static bool same_formula(const SizeFormula *left, const SizeFormula *right) {
          left->offset == right->offset && left->divisor == right->divisor;
 }
 
-static Size intern(SizeTable *table, SizeFormula formula) {
+Size intern_formula(SizeTable *table, SizeFormula formula) {
   for (int index = 0; index < table->formulas.count; index++)
     if (same_formula(&table->formulas.items[index], &formula)) return -1 - index;
   APPEND(table->arena, table->formulas, formula);
@@ -20,7 +20,7 @@ static Size intern(SizeTable *table, SizeFormula formula) {
 const SizeFormula *formula_of(const SizeTable *table, Size size) { return &table->formulas.items[-1 - size]; }
 
 Size size_symbol(SizeTable *table, const char *name) {
-  return intern(table, (SizeFormula){.name = copy_string(table->arena, name, strlen(name))});
+  return intern_formula(table, (SizeFormula){.name = copy_string(table->arena, name, strlen(name))});
 }
 
 Size size_formula(SizeTable *table, Size base, int64_t factor, int64_t offset, int64_t divisor) {
@@ -36,13 +36,13 @@ Size size_formula(SizeTable *table, Size base, int64_t factor, int64_t offset, i
   }
   if (formula.factor == 1 && formula.other == 0 && formula.offset == 0 && formula.divisor == 1)
     return formula.base;
-  return intern(table, formula);
+  return intern_formula(table, formula);
 }
 
 Size size_sum(SizeTable *table, Size left, Size right) {
   if (!is_symbolic(right)) return size_formula(table, left, 1, right, 1);
   if (!is_symbolic(left)) return size_formula(table, right, 1, left, 1);
-  return intern(table, (SizeFormula){.base = left, .other = right, .factor = 1, .divisor = 1});
+  return intern_formula(table, (SizeFormula){.base = left, .other = right, .factor = 1, .divisor = 1});
 }
 
 int64_t evaluate_size(const SizeTable *table, Size size, const SizeBinding *bindings, int binding_count) {

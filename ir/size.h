@@ -38,6 +38,8 @@ Size size_symbol(SizeTable *table, const char *name);
 Size size_formula(SizeTable *table, Size base, int64_t factor, int64_t offset, int64_t divisor);
 Size size_sum(SizeTable *table, Size left, Size right);
 const SizeFormula *formula_of(const SizeTable *table, Size size);
+// The formula just as it is, unfolded: for reading back what print_size wrote.
+Size intern_formula(SizeTable *table, SizeFormula formula);
 
 // The constant that `size` becomes, or -1 if one of its symbols is not bound.
 int64_t evaluate_size(const SizeTable *table, Size size, const SizeBinding *bindings, int binding_count);
