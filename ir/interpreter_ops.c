@@ -1,0 +1,284 @@
+// The plainest code for each op. Nothing here reads an element that is not real into one that is.
+#include <math.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "ir/equation.h"
+#include "ir/interpreter_value.h"
+#include "ir/op_table.h"
+#include "ir/ops.h"
+
+static int64_t size_along(const Value *value, int axis) { return value->type.axes[axis].size; }
+
+// The product of the sizes of the axes [begin, end).
+static int64_t span(const Value *value, int begin, int end) {
+  int64_t count = 1;
+  for (int axis = begin; axis < end; axis++) count *= size_along(value, axis);
+  return count;
+}
+
+static double add_elements(Element element, double left, double right) {
+  return element == F32 ? left + right : (int32_t)((uint32_t)(int64_t)left + (uint32_t)(int64_t)right);
+}
+
+static void evaluate_constant(const Node *node, Value *result) {
+  const Attributes *attributes = &node->attributes;
+  for (int64_t at = 0; at < result->count; at++)
+    result->elements[at] = attributes->data != NULL ? attributes->data[at] : attributes->value;
+}
+
+static void evaluate_iota(int64_t axis, Value *result) {
+  Walk walk = {.type = &result->type};
+  for (int64_t at = 0; at < result->count; at++, advance(&walk))
+    result->elements[at] = (double)walk.index[axis];
+}
+
+static void evaluate_each(const Node *node, Value *const *operands, Value *result) {
+  double arguments[3] = {0};
+  for (int64_t at = 0; at < result->count; at++) {
+    if (!is_real(result, at)) continue;
+    for (int index = 0; index < node->operands.count; index++)
+      arguments[index] = operands[index]->elements[at];
+    result->elements[at] = evaluate_elementwise(node, arguments);
+  }
+}
+
+static void evaluate_fill(const Node *node, const Value *source, Value *result) {
+  Integers axes = node->attributes.axes;
+  Walk walk = {.type = &result->type};
+  for (int64_t at = 0; at < result->count; at++, advance(&walk)) {
+    result->elements[at] = source->elements[at];
+    for (int index = 0; index < axes.count; index++) {
+      int axis = (int)axes.items[index];
+      if (walk.index[axis] >= length_in_row(source, axis, walk.index[0]))
+        result->elements[at] = node->attributes.value;
+    }
+  }
+}
+
+static void read_view(const Value *source, Walk walk, Value *result) {
+  for (int64_t at = 0; at < result->count; at++, advance(&walk))
+    result->elements[at] = source->elements[walk.offset];
+}
+
+static void evaluate_broadcast(Integers axes, const Value *source, Value *result) {
+  Integers strides = dense_strides(&source->type);
+  Walk walk = {.type = &result->type};
+  for (int axis = 0; axis < axes.count; axis++) walk.strides.items[axes.items[axis]] = strides.items[axis];
+  read_view(source, walk, result);
+}
+
+static void evaluate_transpose(Integers axes, const Value *source, Value *result) {
+  Integers strides = dense_strides(&source->type);
+  Walk walk = {.type = &result->type};
+  for (int axis = 0; axis < axes.count; axis++) walk.strides.items[axis] = strides.items[axes.items[axis]];
+  read_view(source, walk, result);
+}
+
+// Visits the place that `part` takes in `whole`.
+static Walk walk_part(const Value *part, const Value *whole, Integers starts) {
+  Walk walk = {.type = &part->type, .strides = dense_strides(&whole->type)};
+  for (int axis = 0; axis < starts.count; axis++)
+    walk.offset += starts.items[axis] * walk.strides.items[axis];
+  return walk;
+}
+
+static void write_part(const Value *part, Integers starts, Value *whole) {
+  Walk walk = walk_part(part, whole, starts);
+  for (int64_t at = 0; at < part->count; at++, advance(&walk))
+    whole->elements[walk.offset] = part->elements[at];
+}
+
+static void evaluate_concatenate(const Node *node, Value *const *operands, Value *result) {
+  int axis = (int)node->attributes.axis;
+  Integers starts = {.count = result->type.rank};
+  for (int index = 0; index < node->operands.count; index++) {
+    write_part(operands[index], starts, result);
+    starts.items[axis] += size_along(operands[index], axis);
+  }
+}
+
+// Where in `table` element `at` of `indices` points, or -1 if that is outside its real elements.
+static int64_t indexed_offset(const Value *table, int axis, const Value *indices, int64_t at) {
+  int64_t size = size_along(table, axis), inner = span(table, axis + 1, table->type.rank);
+  double index = indices->elements[at];
+  if (!is_real(indices, at) || index < 0 || index >= (double)size) return -1;
+  int64_t outer = at / span(indices, axis, indices->type.rank);
+  int64_t offset = (outer * size + (int64_t)index) * inner + at % inner;
+  return is_real(table, offset) ? offset : -1;
+}
+
+static void evaluate_gather(int axis, const Value *table, const Value *indices, Value *result) {
+  for (int64_t at = 0; at < result->count; at++) {
+    int64_t offset = indexed_offset(table, axis, indices, at);
+    if (offset >= 0) result->elements[at] = table->elements[offset];
+  }
+}
+
+static void evaluate_scatter(int axis, const Value *updates, const Value *indices, Value *result) {
+  for (int64_t at = 0; at < updates->count; at++) {
+    int64_t offset = is_real(updates, at) ? indexed_offset(result, axis, indices, at) : -1;
+    if (offset >= 0)
+      result->elements[offset] =
+          add_elements(result->type.element, result->elements[offset], updates->elements[at]);
+  }
+}
+
+static void evaluate_reduction(const Node *node, const Value *source, Value *result) {
+  Element element = result->type.element;
+  if (node->op == OP_REDUCE_MAX)
+    for (int64_t at = 0; at < result->count; at++) result->elements[at] = lowest_value(element);
+  Integers strides = dense_strides(&result->type);
+  Walk walk = {.type = &source->type};
+  for (int axis = 0, kept = 0; axis < source->type.rank; axis++)
+    if (!contains(node->attributes.axes, axis)) walk.strides.items[axis] = strides.items[kept++];
+  for (int64_t at = 0; at < source->count; at++, advance(&walk)) {
+    if (!is_real(source, at)) continue;
+    double *total = &result->elements[walk.offset], next = source->elements[at];
+    if (node->op == OP_REDUCE_SUM)
+      *total = add_elements(element, *total, next);
+    else if (*total < next || isnan(next))  // A NaN must not hide: it may be padding that has leaked.
+      *total = next;
+  }
+}
+
+// ---- Products
+
+// Some letters' sizes, and their strides in each operand.
+typedef struct {
+  Type type;
+  Integers strides[2];
+} LetterSpace;
+
+// Of the `letters` of `value`, but for the `excluded` ones.
+static LetterSpace letter_space(const Equation *equation, Value *const *operands, const Value *value,
+                                const char *letters, const char *excluded) {
+  LetterSpace space = {0};
+  for (int axis = 0; letters[axis] != '\0'; axis++) {
+    if (axis_of_letter(excluded, letters[axis]) >= 0) continue;
+    space.type.axes[space.type.rank++].size = size_along(value, axis);
+    for (int side = 0; side < 2; side++) {
+      int place = axis_of_letter(equation->operands[side], letters[axis]);
+      append_integer(&space.strides[side],
+                     place >= 0 ? dense_strides(&operands[side]->type).items[place] : 0);
+    }
+  }
+  return space;
+}
+
+static int64_t *list_offsets(const Type *type, Integers strides) {
+  int64_t count = element_count(type), *offsets = allocate_elements(count, sizeof(int64_t));
+  Walk walk = {.type = type, .strides = strides};
+  for (int64_t at = 0; at < count; at++, advance(&walk)) offsets[at] = walk.offset;
+  return offsets;
+}
+
+static void evaluate_dot(Equation equation, Value *const *operands, Value *result) {
+  const Value *left = operands[0], *right = operands[1];
+  LetterSpace kept = letter_space(&equation, operands, result, equation.result, "");
+  LetterSpace summed = letter_space(&equation, operands, left, equation.operands[0], equation.result);
+  int64_t depth = element_count(&summed.type);
+  int64_t *left_steps = list_offsets(&summed.type, summed.strides[0]);
+  int64_t *right_steps = list_offsets(&summed.type, summed.strides[1]);
+  bool is_dense = left->is_real == NULL && right->is_real == NULL;
+
+  Walk in_left = {.type = &kept.type, .strides = kept.strides[0]},
+       in_right = {.type = &kept.type, .strides = kept.strides[1]};
+  for (int64_t at = 0; at < result->count; at++, advance(&in_left), advance(&in_right)) {
+    if (!is_real(result, at)) continue;
+    double sum = 0;
+    for (int64_t step = 0; step < depth; step++) {
+      int64_t left_at = in_left.offset + left_steps[step], right_at = in_right.offset + right_steps[step];
+      if (is_dense || (is_real(left, left_at) && is_real(right, right_at)))
+        sum += left->elements[left_at] * right->elements[right_at];
+    }
+    result->elements[at] = sum;
+  }
+  free(left_steps);
+  free(right_steps);
+}
+
+// ---- Convolution
+
+static int64_t zeros_in_front(const Node *node, int spatial_axis, int64_t taps, int64_t length) {
+  int64_t stride = node->attributes.strides.items[spatial_axis];
+  int64_t reach = (taps - 1) * node->attributes.dilations.items[spatial_axis];
+  if (node->attributes.alignment == ALIGN_VALID) return 0;
+  if (node->attributes.alignment == ALIGN_CAUSAL) return reach;
+  return larger(0, (ceil_divide(length, stride) - 1) * stride + reach + 1 - length) / 2;
+}
+
+// Where in `input` the channels under one tap begin, or -1 if they are outside its real elements.
+static int64_t tap_offset(const Node *node, const Value *input, const Value *kernel, const int64_t *place,
+                          const int64_t *tap) {
+  int64_t row = place[0], offset = row;
+  for (int axis = 0; axis < input->type.rank - 2; axis++) {
+    int64_t length = length_in_row(input, axis + 1, row);
+    int64_t source = place[axis + 1] * node->attributes.strides.items[axis] +
+                     tap[axis] * node->attributes.dilations.items[axis] -
+                     zeros_in_front(node, axis, size_along(kernel, axis), length);
+    if (source < 0 || source >= length) return -1;
+    offset = offset * size_along(input, axis + 1) + source;
+  }
+  return offset * size_along(input, input->type.rank - 1);
+}
+
+static void evaluate_convolution(const Node *node, const Value *input, const Value *kernel, Value *result) {
+  int spatial_rank = input->type.rank - 2;
+  bool is_depthwise = kernel->type.rank == spatial_rank + 1;
+  int64_t channels = size_along(input, spatial_rank + 1), filters = size_along(result, spatial_rank + 1);
+  int64_t tap_count = span(kernel, 0, spatial_rank);
+  Type places = remove_axis(result->type, spatial_rank + 1), taps = kernel->type;
+  taps.rank = spatial_rank;
+
+  Walk place = {.type = &places};
+  for (int64_t at = 0; at < result->count; at += filters, advance(&place)) {
+    if (!is_real(result, at)) continue;
+    double *sums = &result->elements[at];
+    Walk tap = {.type = &taps};
+    for (int64_t tap_at = 0; tap_at < tap_count; tap_at++, advance(&tap)) {
+      int64_t offset = tap_offset(node, input, kernel, place.index, tap.index);
+      for (int64_t channel = 0; offset >= 0 && channel < channels; channel++) {
+        double element = input->elements[offset + channel];
+        int64_t weight = tap_at * channels + channel;
+        if (is_depthwise)
+          sums[channel] += element * kernel->elements[weight];
+        else
+          for (int64_t filter = 0; filter < filters; filter++)
+            sums[filter] += element * kernel->elements[weight * filters + filter];
+      }
+    }
+  }
+}
+
+bool evaluate_op(const Node *node, Value *const *operands, Value *result) {
+  const Attributes *attributes = &node->attributes;
+  int axis = (int)attributes->axis;
+  switch (node->op) {
+    case OP_CONSTANT: evaluate_constant(node, result); return true;
+    case OP_IOTA: evaluate_iota(axis, result); return true;
+    case OP_MARK_PADDING:
+    case OP_RESHAPE:
+    case OP_PACK:
+      memcpy(result->elements, operands[0]->elements, (size_t)result->count * sizeof(double));
+      return true;
+    case OP_FILL_PADDING: evaluate_fill(node, operands[0], result); return true;
+    case OP_BROADCAST: evaluate_broadcast(attributes->axes, operands[0], result); return true;
+    case OP_TRANSPOSE: evaluate_transpose(attributes->axes, operands[0], result); return true;
+    case OP_SLICE:
+      read_view(operands[0], walk_part(result, operands[0], attributes->starts), result);
+      return true;
+    case OP_PAD: write_part(operands[0], attributes->starts, result); return true;
+    case OP_CONCATENATE: evaluate_concatenate(node, operands, result); return true;
+    case OP_GATHER: evaluate_gather(axis, operands[0], operands[1], result); return true;
+    case OP_SCATTER: evaluate_scatter(axis, operands[0], operands[1], result); return true;
+    case OP_REDUCE_SUM:
+    case OP_REDUCE_MAX: evaluate_reduction(node, operands[0], result); return true;
+    case OP_DOT: evaluate_dot(equation_of(node), operands, result); return true;
+    case OP_CONVOLUTION: evaluate_convolution(node, operands[0], operands[1], result); return true;
+    default:
+      if (!has_trait(node, ELEMENTWISE)) return false;
+      evaluate_each(node, operands, result);
+      return true;
+  }
+}
