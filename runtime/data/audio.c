@@ -32,15 +32,20 @@ static PRINTF_LIKE(2) bool fail(AudioError *error, const char *format, ...) {
   return false;
 }
 
-static bool open_decoder(Decoder *decoder, const char *path, AudioError *error) {
+// A pipe will not do, since a file is read once to check it and again to use it.
+static bool open_regular_file(const char *path, int *descriptor, AudioError *error) {
   struct stat status;
   if (stat(path, &status) != 0) return fail(error, "cannot be opened: %s", strerror(errno));
   if (!S_ISREG(status.st_mode)) return fail(error, "is not a regular file");
   if (status.st_size == 0) return fail(error, "is empty");
-  int descriptor = open(path, O_RDONLY | O_CLOEXEC);
-  if (descriptor < 0) return fail(error, "cannot be opened: %s", strerror(errno));
-  decoder->info = (SF_INFO){0};
-  decoder->frames_read = 0;
+  *descriptor = open(path, O_RDONLY | O_CLOEXEC);
+  return *descriptor >= 0 || fail(error, "cannot be opened: %s", strerror(errno));
+}
+
+static bool open_decoder(Decoder *decoder, const char *path, AudioError *error) {
+  int descriptor = -1;
+  if (!open_regular_file(path, &descriptor, error)) return false;
+  *decoder = (Decoder){0};
   pthread_mutex_lock(&library_lock);
   decoder->file = sf_open_fd(descriptor, SFM_READ, &decoder->info, SF_TRUE);
   if (decoder->file == NULL) fail(error, "cannot be read as audio: %s", sf_strerror(NULL));

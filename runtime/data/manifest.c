@@ -79,7 +79,7 @@ static bool find_columns(Arena *arena, char **rest, Location *location, Columns 
 
 static ManifestRow parse_row(Arena *arena, char *line, Columns columns, Location location) {
   ManifestRow row = {.location = location};
-  char *fields[MAX_COLUMNS];
+  char *fields[MAX_COLUMNS] = {0};
   bool is_text = is_utf8(line);
   int count = split_fields(line, fields, columns.count);
   if (!is_text)

@@ -110,7 +110,7 @@ static void announce(Trainer *trainer) {
   double samples = 0;
   for (int index = 0; index < data->utterances.count; index++)
     samples += (double)data->utterances.items[index].sample_count;
-  say(trainer, "training on %d utterances (%.2f hours) up to step %" PRId64 " (epoch %.4g); threads: %d",
+  say(trainer, "training on %d utterances (%.4g hours) up to step %" PRId64 " (epoch %.4g); threads: %d",
       data->utterances.count, samples / data->settings->sample_rate / 3600, trainer->last_step,
       epochs_at(trainer, trainer->last_step), trainer->recognizer->threads);
 }

@@ -103,6 +103,19 @@ static void audio_is_resampled(void **state) {
   }
 }
 
+static void lossy_formats_keep_their_length(void **state) {
+  (void)state;
+  int formats[] = {SF_FORMAT_OGG | SF_FORMAT_VORBIS, SF_FORMAT_OGG | SF_FORMAT_OPUS,
+                   SF_FORMAT_MPEG | SF_FORMAT_MPEG_LAYER_III};
+  for (int index = 0; index < COUNT_OF(formats); index++) {
+    put_audio("audio", formats[index], 48000, 1, tone(48000, 24000), 24000);
+    const float *samples = load_audio("audio", 16000, 8000);
+    double power = 0;
+    for (int frame = 0; frame < 8000; frame++) power += samples[frame] * samples[frame] / 8000;
+    assert_float_equal(power, 0.125, 0.015);
+  }
+}
+
 static const char *problem_with(const char *path) {
   int64_t count = 0;
   AudioError *error = NEW(test_arena, AudioError);
@@ -212,6 +225,7 @@ int main(void) {
                                      SCRATCH_TEST(bad_manifests_say_why),
                                      SCRATCH_TEST(audio_is_scaled_and_mixed),
                                      SCRATCH_TEST(audio_is_resampled),
+                                     SCRATCH_TEST(lossy_formats_keep_their_length),
                                      SCRATCH_TEST(bad_audio_says_why),
                                      SCRATCH_TEST(planning_prefers_the_audio_to_the_duration),
                                      SCRATCH_TEST(an_epoch_has_each_row_once),
