@@ -9,6 +9,7 @@ typedef struct {
   int64_t bytes;
   int64_t offset;      // In the arena.
   bool is_permanent;   // State or a constant.
+  int depth;           // How many control steps are around the place that makes it.
   int first, last;     // The steps that it must outlive, numbered through the whole entry point.
   const Node *holder;  // For reports.
 } Buffer;

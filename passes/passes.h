@@ -19,7 +19,8 @@ typedef struct {
 typedef void Pass(Module *module, const PassOptions *options);
 
 Pass lift_variables, decompose, hoist_projections, differentiate, lower_convolutions, move_loop_work,
-    mask_padding, lower_padding, simplify, resolve_buckets, split_reductions, choose_layouts, recompute;
+    mask_padding, lower_padding, simplify, resolve_buckets, split_reductions, choose_layouts,
+    hoist_loop_invariants, recompute;
 
 // NULL for an unknown name.
 Pass *find_pass(const char *name);

@@ -49,10 +49,12 @@ Node *op_attention(Builder *builder, const Attention *attention) {
 }
 
 // Scores each query against every offset, then shears the rows so that columns are keys.
-static Node *position_scores(Builder *builder, Node *position_query, Node *positions, Type scores) {
+static Node *position_scores(Builder *builder, Node *position_query, Node *positions) {
   Node *by_offset = op_dot(builder, "bihs,rhs->bhir", position_query, positions);
-  Node *last = op_offset(builder, op_extent(builder, scores.axes[KEY_AXIS].size), -1);
-  Type types[2] = {without_padding(scores), without_padding(by_offset->type)};
+  Size frames = size_of(position_query, 1);
+  Node *last = op_offset(builder, op_extent(builder, frames), -1);
+  Type types[2] = {without_padding(by_offset->type), without_padding(by_offset->type)};
+  types[0].axes[KEY_AXIS].size = frames;
   Node *maps[2];
   for (int way = 0; way < 2; way++) {
     Node *start = op_subtract(builder, last, op_iota(builder, types[way], QUERY_AXIS));
@@ -83,10 +85,11 @@ Node *decompose_attention(Builder *builder, Node *node) {
   Node *inputs[POSITION_QUERY + 1] = {0};
   for (int index = QUERY; index <= (has_positions(node) ? POSITION_QUERY : VALUE); index++)
     inputs[index] = op_mark_padding(builder, operand(node, index), node->type);
+  // The position term comes first, so that adding it can ride in the second product.
+  Node *by_position =
+      has_positions(node) ? position_scores(builder, inputs[POSITION_QUERY], operand(node, POSITIONS)) : NULL;
   Node *scores = op_dot(builder, "bihs,bjhs->bhij", inputs[QUERY], inputs[KEY]);
-  if (has_positions(node))
-    scores = op_add(builder, scores,
-                    position_scores(builder, inputs[POSITION_QUERY], operand(node, POSITIONS), scores->type));
+  if (by_position != NULL) scores = op_add(builder, scores, by_position);
   scores = op_scale(builder, scores, 1 / sqrt((double)size_of(node, 3)));
   Node *weights = op_softmax(builder, hide_outside_window(builder, &node->attributes, scores), KEY_AXIS);
   if (has_dropout(node)) {

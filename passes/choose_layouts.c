@@ -1,0 +1,93 @@
+// Puts each dot in the form that kernels want.
+//
+// A matrix product reads its right operand in panels a few vectors wide, so that operand goes through a pack
+// node, and its columns are the result's last axis. Being a node, a pack is shared and leaves loops like any
+// other work: a recurrent weight is packed once a step. The last panel is widened to the full width, in
+// memory only.
+//
+// A dot that is no matrix product, such as a depthwise convolution's, becomes a multiplication and a sum.
+//
+// Expects: padding lowered. Ensures: every dot's right operand is a pack.
+#include <string.h>
+
+#include "ir/equation.h"
+#include "ir/ops.h"
+#include "ir/rewrite.h"
+#include "passes/passes.h"
+
+static bool has_letter(const char *letters, char letter) { return axis_of_letter(letters, letter) >= 0; }
+
+// The letters of `from` that are, or are not, in `set`.
+static const char *filter(Arena *arena, const char *from, const char *set, bool wanted) {
+  char *kept = NEW_ARRAY(arena, char, strlen(from) + 1);
+  for (char *end = kept; *from != '\0'; from++)
+    if (has_letter(set, *from) == wanted) *end++ = *from;
+  return kept;
+}
+
+// Where each of `letters` is in `within`.
+static Integers axes_of(const char *letters, const char *within) {
+  Integers axes = {0};
+  for (; *letters != '\0'; letters++) append_integer(&axes, axis_of_letter(within, *letters));
+  return axes;
+}
+
+static Node *reorder(Builder *builder, Node *value, const char *from, const char *to) {
+  return same_string(from, to) ? value : op_transpose(builder, value, axes_of(to, from));
+}
+
+// The result or one operand has all the letters.
+static Node *multiply_and_sum(Builder *builder, Node *dot, const Equation *equation) {
+  Arena *arena = builder->module->arena;
+  const char *letters = equation->result;
+  Type type = dot->type;
+  for (int side = 0; side < 2; side++) {
+    if (*filter(arena, equation->operands[1 - side], equation->operands[side], false) != '\0') continue;
+    letters = equation->operands[side];
+    type = operand(dot, side)->type;
+  }
+  Node *factors[2];
+  for (int side = 0; side < 2; side++) {
+    const char *own = filter(arena, letters, equation->operands[side], true);
+    Node *ordered = reorder(builder, operand(dot, side), equation->operands[side], own);
+    factors[side] = op_broadcast(builder, ordered, type, axes_of(own, letters));
+  }
+  Node *products = op_multiply(builder, factors[0], factors[1]);
+  Node *sum =
+      op_reduce_sum(builder, products, axes_of(filter(arena, letters, equation->result, false), letters));
+  return reorder(builder, sum, filter(arena, letters, equation->result, true), equation->result);
+}
+
+static Node *lay_out_dot(Builder *builder, Node *dot, void *panel_width) {
+  if (dot->op != OP_DOT || operand(dot, 1)->op == OP_PACK) return NULL;
+  Arena *arena = builder->module->arena;
+  Equation equation = equation_of(dot);
+  for (int side = 0; side < 2; side++)
+    if (*filter(arena, equation.operands[side], equation.operands[1 - side], false) == '\0')
+      return multiply_and_sum(builder, dot, &equation);
+  if (*filter(arena, equation.operands[0], equation.result, false) == '\0')
+    return multiply_and_sum(builder, dot, &equation);
+
+  const char *shared = filter(arena, equation.operands[0], equation.operands[1], true);
+  const char *unshared = filter(arena, equation.result, shared, false);
+  const char column[] = {unshared[strlen(unshared) - 1], '\0'};
+  int packed_side = has_letter(equation.operands[1], column[0]) ? 1 : 0;
+  const char *left = equation.operands[1 - packed_side], *right = equation.operands[packed_side];
+  const char *leading = filter(arena, equation.result, column, false),
+             *outer = filter(arena, leading, right, true);
+  const char *order = format_string(arena, "%s%s", outer, filter(arena, left, equation.result, false));
+  Attributes layout = {.axis = axis_of_letter(right, column[0]),
+                       .axes = axes_of(order, right),
+                       .chunk = (int64_t)strlen(outer),
+                       .count = *(int64_t *)panel_width};
+  Node *packed = BUILD(builder, OP_PACK, INFERRED, layout, operand(dot, packed_side));
+  const char *result = format_string(arena, "%s%s", leading, column);
+  Node *product =
+      op_dot(builder, write_equation(arena, left, right, result), operand(dot, 1 - packed_side), packed);
+  return reorder(builder, product, result, equation.result);
+}
+
+void choose_layouts(Module *module, const PassOptions *options) {
+  int64_t panel_width = options->panel_width;
+  rewrite_module(module, lay_out_dot, &panel_width);
+}

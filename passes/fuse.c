@@ -1,0 +1,71 @@
+// Turns each entry point into kernels.
+//
+// A step's time, apart from its products, is the time to move tensors through memory. So views never move
+// anything, elementwise work rides in the product or reduction beside it, and a cheap value is computed again
+// rather than stored. passes/fusion.h lists the stages.
+#include "ir/op_table.h"
+#include "passes/fusion.h"
+#include "passes/schedule.h"
+
+Fact *fact_of(Fusion *fusion, const Node *node) {
+  Fact *fact = lookup_node(&fusion->facts, node);
+  if (fact != NULL) return fact;
+  fact = NEW(fusion->arena, Fact);
+  fact->step = -1;
+  map_node(&fusion->facts, node, fact);
+  return fact;
+}
+
+static int64_t stored_bytes(const Node *value) {
+  Type type = value->type;
+  if (value->op == OP_PACK)
+    type.axes[value->attributes.axis].size =
+        round_up(size_of(value, (int)value->attributes.axis), value->attributes.count);
+  return ELEMENT_BYTES * element_count(&type);
+}
+
+Buffer *new_buffer(Fusion *fusion, const Node *holder, int depth) {
+  Buffer *buffer = NEW(fusion->module->arena, Buffer);
+  *buffer =
+      (Buffer){.bytes = stored_bytes(holder), .depth = depth, .holder = holder, .first = -1, .last = -1};
+  return buffer;
+}
+
+bool is_alias(const Node *node) {
+  if (node->op != OP_RESHAPE) return false;
+  int merged = 0;
+  for (int64_t axis = node->attributes.axis; axis < node->attributes.axis + node->attributes.count; axis++)
+    merged += size_of(operand(node, 0), (int)axis) != 1;
+  return merged > 1;
+}
+
+Node *behind_aliases(Node *node) {
+  while (is_alias(node)) node = operand(node, 0);
+  return node;
+}
+
+bool is_anchor(const Node *node) {
+  return node->op == OP_DOT || node->op == OP_PACK || node->op == OP_SCATTER || has_trait(node, REDUCTION);
+}
+
+Schedule *fuse(Module *module) {
+  Schedule *schedule = NEW(module->arena, Schedule);
+  schedule->module = module;
+  schedule->state = NEW_ARRAY(module->arena, Buffer, module->state.count);
+  for (int index = 0; index < module->state.count; index++)
+    schedule->state[index] = (Buffer){
+        .bytes = ELEMENT_BYTES * element_count(&module->state.items[index].type), .is_permanent = true};
+  for (int index = 0; index < module->entries.count && !module->failed; index++) {
+    ScheduledEntry entry = {.entry = &module->entries.items[index]};
+    Arena *arena = arena_create();
+    Fusion fusion = {
+        .module = module, .schedule = schedule, .entry = &entry, .arena = arena, .facts = {.arena = arena}};
+    place_values(&fusion, entry.entry->body);
+    if (!module->failed) choose_roots(&fusion, entry.entry->body);
+    if (!module->failed) entry.steps = group_roots(&fusion, entry.entry->body);
+    if (!module->failed) bind_memory(&fusion, &entry.steps);
+    APPEND(module->arena, schedule->entries, entry);
+    arena_destroy(arena);
+  }
+  return module->failed ? NULL : schedule;
+}

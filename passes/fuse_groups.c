@@ -1,0 +1,170 @@
+// Gathers roots into kernels, in the order of the graph.
+//
+// A root joins the last kernel that it depends on if it needs that kernel's values only at its own indices,
+// so that they pass in registers. Failing that, it joins a later kernel over the same shape that reads the
+// same memory, or that is so small that the launch is its whole cost.
+#include "ir/builder.h"
+#include "passes/fusion.h"
+
+enum { SIBLING_DISTANCE = 8, TINY_KERNEL = 32 };
+
+typedef LIST(Load) LoadList;
+
+static void add_load(Arena *arena, Load **items, int *count, int *capacity, Load load) {
+  for (int index = 0; index < *count; index++) {
+    if ((*items)[index].value != load.value) continue;
+    (*items)[index].is_aligned &= load.is_aligned;
+    return;
+  }
+  *items = arena_make_room(arena, *items, *count, capacity, sizeof load);
+  (*items)[(*count)++] = load;
+}
+#define ADD_LOAD(arena, list, load) add_load(arena, &(list).items, &(list).count, &(list).capacity, load)
+
+// The roots that `node` is computed from.
+static void collect_sources(Fusion *fusion, const Node *node, bool is_aligned, LoadList *sources) {
+  for (int index = 0; index < (node->op == OP_GATHER ? 2 : node->operands.count); index++) {
+    Node *value = operand(node, index);
+    Fact *fact = fact_of(fusion, value);
+    bool stays_aligned =
+        is_aligned && (has_trait(node, ELEMENTWISE | REDUCTION) || (node->op == OP_GATHER && index == 1));
+    if (fact->visits[stays_aligned] == fusion->walk) continue;
+    fact->visits[stays_aligned] = fusion->walk;
+    if (fact->is_root)
+      ADD_LOAD(fusion->arena, *sources, ((Load){.value = value, .is_aligned = stays_aligned}));
+    else
+      collect_sources(fusion, value, stays_aligned, sources);
+  }
+}
+
+// The index of the step in `region` after which `value` is there, or -1.
+static int step_of(Fusion *fusion, Node *value, const Region *region) {
+  value = behind_aliases(value);
+  if (value->op == OP_RESULT) value = value->owner;
+  return value->region == region ? fact_of(fusion, value)->step : -1;
+}
+
+static const Type *domain_of(const Node *root) {
+  return has_trait(root, REDUCTION) ? &operand(root, 0)->type : &root->type;
+}
+
+static bool fits_shape(const Kernel *kernel, const Node *root) {
+  const Node *anchor = kernel->anchor;
+  bool reduces = anchor != NULL && has_trait(anchor, REDUCTION);
+  if (anchor != NULL && anchor->op != OP_DOT && !reduces) return false;
+  if (!has_trait(root, REDUCTION))
+    return same_sizes(&root->type, &kernel->domain) || (reduces && same_sizes(&root->type, &anchor->type));
+  return same_sizes(domain_of(root), &kernel->domain) &&
+         (anchor == NULL || (reduces && same_integers(anchor->attributes.axes, root->attributes.axes)));
+}
+
+static bool can_join(Fusion *fusion, const Step *step, int position, const Node *root,
+                     const LoadList *sources) {
+  if (step->kind != STEP_KERNEL || !fits_shape(step->kernel, root)) return false;
+  const Kernel *kernel = step->kernel;
+  if (kernel->loads.count + kernel->members.count + sources->count >= MAX_KERNEL_ARGUMENTS) return false;
+  for (int index = 0; index < sources->count; index++) {
+    const Load *source = &sources->items[index];
+    if (step_of(fusion, source->value, root->region) < position) continue;
+    if (!source->is_aligned || fact_of(fusion, source->value)->kernel != kernel) return false;
+  }
+  return true;
+}
+
+static bool shares_a_load(const Kernel *kernel, const LoadList *sources) {
+  for (int index = 0; index < sources->count; index++) {
+    for (int other = 0; other < kernel->loads.count; other++) {
+      const Load *load = &kernel->loads.items[other];
+      if (load->value == sources->items[index].value &&
+          2 * element_count(&load->value->type) > element_count(&kernel->domain))
+        return true;
+    }
+  }
+  return false;
+}
+
+// The position of the step to join, or -1.
+static int find_kernel(Fusion *fusion, const StepList *steps, const Node *root, const LoadList *sources) {
+  if (is_anchor(root) && !has_trait(root, REDUCTION)) return -1;
+  int latest = -1;
+  for (int index = 0; index < sources->count; index++)
+    latest = (int)larger(latest, step_of(fusion, sources->items[index].value, root->region));
+  if (latest >= 0 && can_join(fusion, steps->items[latest], latest, root, sources)) return latest;
+  // In a loop, every launch counts many times.
+  bool is_any_welcome =
+      element_count(domain_of(root)) <= TINY_KERNEL || (root->op == OP_COPY && root->region->owner != NULL);
+  int first = is_any_welcome ? latest + 1 : (int)larger(latest + 1, steps->count - SIBLING_DISTANCE);
+  for (int position = first; position < steps->count; position++) {
+    const Kernel *kernel = steps->items[position]->kernel;
+    if (kernel == NULL || (kernel->anchor != NULL &&
+                           (kernel->anchor->op == OP_DOT || !same_sizes(domain_of(root), &kernel->domain))))
+      continue;
+    if ((is_any_welcome || shares_a_load(kernel, sources)) &&
+        can_join(fusion, steps->items[position], position, root, sources))
+      return position;
+  }
+  return -1;
+}
+
+static Step *add_step(Fusion *fusion, StepList *steps, StepKind kind) {
+  Step *step = NEW(fusion->module->arena, Step);
+  step->kind = kind;
+  APPEND(fusion->module->arena, *steps, step);
+  return step;
+}
+
+static void group_root(Fusion *fusion, StepList *steps, Node *root) {
+  Arena *arena = fusion->module->arena;
+  LoadList sources = {0};
+  fusion->walk++;
+  collect_sources(fusion, root, true, &sources);
+  if (sources.count >= MAX_KERNEL_ARGUMENTS)
+    node_error(fusion->module, root, "%s reads more than %d tensors", op_name(root->op),
+               MAX_KERNEL_ARGUMENTS - 1);
+  int position = find_kernel(fusion, steps, root, &sources);
+  if (position < 0) {
+    position = steps->count;
+    add_step(fusion, steps, STEP_KERNEL)->kernel =
+        arena_copy(arena, &(Kernel){.domain = *domain_of(root)}, sizeof(Kernel));
+  }
+  Kernel *kernel = steps->items[position]->kernel;
+  if (kernel->anchor == NULL && is_anchor(root)) kernel->anchor = root;
+  APPEND(arena, kernel->members, root);
+  for (int index = 0; index < sources.count; index++)
+    if (fact_of(fusion, sources.items[index].value)->kernel != kernel)
+      ADD_LOAD(arena, kernel->loads, sources.items[index]);
+  fact_of(fusion, root)->kernel = kernel;
+  fact_of(fusion, root)->step = position;
+}
+
+static void group_control(Fusion *fusion, StepList *steps, Node *node) {
+  for (int body = 0; body < node->body_count; body++) {
+    Step *step = add_step(fusion, steps,
+                          node->op == OP_COND   ? STEP_IF
+                          : node->op == OP_SCAN ? STEP_LOOP
+                                                : STEP_WHILE);
+    step->control = address_of(fusion, node->op == OP_WHILE ? node->results.items[0] : operand(node, 0));
+    if (node->op != OP_COND) step->index = address_of(fusion, node->bodies[0]->arguments.items[0]);
+    step->bound = node->attributes.size;
+    step->reverse = node->op == OP_COND ? body == 1 : node->attributes.reverse;
+    step->body = group_roots(fusion, node->bodies[body]);
+  }
+  fact_of(fusion, node)->step = steps->count - 1;
+}
+
+StepList group_roots(Fusion *fusion, Region *region) {
+  StepList steps = {0};
+  FOR_EACH_NODE (node, region) {
+    Fact *fact = fact_of(fusion, node);
+    if (node->body_count > 0) {
+      group_control(fusion, &steps, node);
+    } else if (node->op == OP_CONCATENATE) {
+      for (int index = 0; index < node->operands.count; index++)
+        fact->step = (int)larger(fact->step, fact_of(fusion, operand(node, index))->step);
+    } else if (fact->is_root && (has_trait(node, ELEMENTWISE) || is_anchor(node)) &&
+               element_count(&node->type) > 0) {
+      group_root(fusion, &steps, node);
+    }
+  }
+  return steps;
+}

@@ -1,0 +1,112 @@
+// Chooses between storing an elementwise value and computing it again in each kernel that uses it.
+//
+// A value that follows from one large tensor by a little arithmetic, such as a normalised or activated one,
+// is computed again: that reads no more memory than loading it would, and its forward pass leaves nothing to
+// keep.
+#include "passes/fusion.h"
+
+// Costs are in vector instructions.
+enum {
+  COST_OF_A_ROUND_TRIP = 40,  // Through memory, for one vector.
+  MOST_COST_IN_WINDOWS = 3,
+  MOST_COST_TO_REPACK = 10,
+  WIDE_PRODUCT = 512,  // Columns beyond which a product's left operand is read several times.
+  MOST_LOADS = 20,     // Keeps the widest expression within a kernel's arguments.
+};
+
+// What computing a value from the roots takes.
+typedef struct {
+  int cost, loads;
+  int large_loads;  // Not through a broadcast.
+  bool has_iota;
+} Effort;
+
+static int cost_of(const Node *node) {
+  switch (node->op) {
+    case OP_HASH: return 10;
+    case OP_DIVIDE:
+    case OP_SQRT:
+    case OP_RSQRT: return node->type.element == F32 ? 5 : 0;
+    case OP_EXP: return 12;
+    case OP_SIGMOID:
+    case OP_TANH:
+    case OP_LOG:
+    case OP_SIN:
+    case OP_COS: return 18;
+    default: return has_trait(node, ELEMENTWISE) && node->type.element == F32;
+  }
+}
+
+// A permutation's third operand serves its gradient alone.
+static int evaluated_operands(const Node *node) { return node->op == OP_GATHER ? 2 : node->operands.count; }
+
+static void measure(Fusion *fusion, const Node *node, bool is_large, Effort *effort) {
+  effort->has_iota |= node->op == OP_IOTA;
+  if (is_large) effort->cost += cost_of(node);
+  is_large &= node->op != OP_BROADCAST;
+  for (int index = 0; index < evaluated_operands(node); index++) {
+    Fact *fact = fact_of(fusion, operand(node, index));
+    if (fact->visits[is_large] == fusion->walk) continue;
+    fact->visits[is_large] = fusion->walk;
+    effort->loads += fact->is_root;
+    effort->large_loads += fact->is_root && is_large;
+    if (!fact->is_root) measure(fusion, operand(node, index), is_large, effort);
+  }
+}
+
+static void note_use(Fusion *fusion, const Node *user, int index) {
+  const Node *value = operand(user, index);
+  Fact *fact = fact_of(fusion, value), *user_fact = fact_of(fusion, user);
+  fact->is_spread |= value->region != user->region;
+  fact->is_repacked |= user->op == OP_DOT && size_of(user, user->type.rank - 1) > WIDE_PRODUCT;
+  if (!has_trait(user, VIEW) || user_fact->is_root) {
+    fact->uses++;
+    return;
+  }
+  bool grows = element_count(&user->type) >= 2 * element_count(&value->type);
+  fact->uses += user_fact->uses;
+  fact->is_spread |= user_fact->is_spread || (grows && user->op == OP_BROADCAST);
+  fact->is_windowed |= user_fact->is_windowed || (grows && user->op == OP_GATHER);
+  fact->is_repacked |= user_fact->is_repacked;
+}
+
+static void note_uses(Fusion *fusion, const Region *region) {
+  for (const Node *node = region->last; node != NULL; node = node->previous) {
+    for (int body = 0; body < node->body_count; body++) note_uses(fusion, node->bodies[body]);
+    for (int index = 0; index < evaluated_operands(node); index++) note_use(fusion, node, index);
+  }
+}
+
+static bool is_worth_storing(Fusion *fusion, const Node *node, const Fact *fact) {
+  Effort effort = {0};
+  fusion->walk++;
+  measure(fusion, node, true, &effort);
+  if (effort.loads > MOST_LOADS) return true;
+  // Kernels turn index arithmetic into addresses and masks, which they could not do with loaded indices.
+  if (node->type.element != F32 && effort.has_iota && effort.large_loads == 0 &&
+      effort.cost <= COST_OF_A_ROUND_TRIP)
+    return false;
+  if (fact->is_spread) return true;
+  int most_cost = COST_OF_A_ROUND_TRIP;
+  if (fact->is_windowed)
+    most_cost = MOST_COST_IN_WINDOWS;
+  else if (fact->is_repacked)
+    most_cost = MOST_COST_TO_REPACK;
+  else if (fact->uses <= 1)
+    return false;
+  return effort.large_loads > 1 || effort.cost > most_cost;
+}
+
+static void choose_in_region(Fusion *fusion, const Region *region) {
+  FOR_EACH_NODE (node, region) {
+    for (int body = 0; body < node->body_count; body++) choose_in_region(fusion, node->bodies[body]);
+    Fact *fact = fact_of(fusion, node);
+    if (has_trait(node, ELEMENTWISE) && !fact->is_root && fact->uses > 0)
+      fact->is_root = is_worth_storing(fusion, node, fact);
+  }
+}
+
+void choose_roots(Fusion *fusion, Region *entry) {
+  note_uses(fusion, entry);
+  choose_in_region(fusion, entry);
+}

@@ -1,0 +1,56 @@
+// What the stages of fusion share. Each works on one entry point:
+//
+//   place_values  adds a copy wherever a value must land in a given place, and notes the place
+//   choose_roots  decides which values a kernel computes in its own right, and which ride in their users
+//   group_roots   gathers the roots into kernels
+//   bind_memory   gives each value that leaves its kernel a buffer, and updates in place where that is safe
+#pragma once
+
+#include "ir/schedule.h"
+
+typedef struct {
+  bool is_root;  // In memory already, or a member of some kernel. Any other node is computed wherever it is
+                 // used.
+  int depth;     // Control steps around it.
+
+  Address home;        // Where it is stored, once `home.buffer` is set.
+  Integers strides;    // Of a piece of a concatenation.
+  Buffer *overwrites;  // For a copy that replaces a carry or a state slot.
+
+  // How it is used, seen through views.
+  int uses;
+  bool is_spread;    // By a broadcast, or by a loop that it is outside of.
+  bool is_windowed;  // By a gather that reads elements several times.
+  bool is_repacked;  // As the left operand of a wide product.
+
+  int step;  // The index in its region of the step that completes it, or -1.
+  Kernel *kernel;
+  int visits[2];  // The last walks that met it, at other indices and at its own.
+} Fact;
+
+typedef struct {
+  Module *module;
+  Schedule *schedule;
+  ScheduledEntry *entry;
+  Arena *arena;  // Freed after fusion.
+  NodeMap facts;
+  int walk;
+} Fusion;
+
+Fact *fact_of(Fusion *fusion, const Node *node);
+Buffer *new_buffer(Fusion *fusion, const Node *holder, int depth);
+
+// A reshape that merges axes would need a division for every index. It reads its operand's memory as it is.
+bool is_alias(const Node *node);
+// The value whose memory an alias reads, or the node itself.
+Node *behind_aliases(Node *node);
+// Dots, packs, scatters and reductions, which each need a schedule of their own.
+bool is_anchor(const Node *node);
+
+void place_values(Fusion *fusion, Region *entry);
+void choose_roots(Fusion *fusion, Region *entry);
+StepList group_roots(Fusion *fusion, Region *region);
+void bind_memory(Fusion *fusion, StepList *steps);
+
+// The address of a root, which is stored from now on.
+Address address_of(Fusion *fusion, Node *value);

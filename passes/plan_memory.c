@@ -1,0 +1,128 @@
+// Lays out the one arena: state, constants, then working memory that every entry point and bucket shares.
+//
+// Buffers whose lifetimes do not overlap share bytes. The largest are placed first, each at the lowest offset
+// that is free for as long as it lives, so the peak is known before anything runs and a step allocates
+// nothing.
+#include <limits.h>
+#include <stdlib.h>
+
+#include "passes/schedule.h"
+
+enum { ALIGNMENT = 64 };
+
+typedef struct {
+  Buffer *buffer;
+  int order;
+} Tenant;
+
+typedef struct {
+  Arena *arena;
+  LIST(Tenant) tenants;
+  int clock;
+  LIST(int) entered, left;  // When each control step around the one in hand begins and ends, outermost first.
+} Planner;
+
+static int count_steps(const Step *step) {
+  int count = 1;
+  for (int index = 0; index < step->body.count; index++) count += count_steps(step->body.items[index]);
+  return count;
+}
+
+static void keep_alive(Planner *planner, Buffer *buffer, int first, int last) {
+  if (buffer->first < 0) {
+    APPEND(planner->arena, planner->tenants, (Tenant){buffer, planner->tenants.count});
+    buffer->first = first;
+    buffer->last = last;
+  }
+  buffer->first = (int)smaller(buffer->first, first);
+  buffer->last = (int)larger(buffer->last, last);
+}
+
+// A buffer from outside a loop must outlive every round.
+static void touch(Planner *planner, Buffer *buffer) {
+  if (buffer == NULL || buffer->is_permanent) return;
+  if (buffer->depth < planner->entered.count)
+    keep_alive(planner, buffer, planner->entered.items[buffer->depth], planner->left.items[buffer->depth]);
+  else
+    keep_alive(planner, buffer, planner->clock, planner->clock);
+}
+
+static void find_lifetimes(Planner *planner, const StepList *steps) {
+  for (int position = 0; position < steps->count; position++) {
+    const Step *step = steps->items[position];
+    planner->clock++;
+    if (step->kernel != NULL) {
+      for (int index = 0; index < step->kernel->loads.count; index++)
+        touch(planner, step->kernel->loads.items[index].address.buffer);
+      for (int index = 0; index < step->kernel->stores.count; index++)
+        touch(planner, step->kernel->stores.items[index].address.buffer);
+      continue;
+    }
+    APPEND(planner->arena, planner->entered, planner->clock);
+    APPEND(planner->arena, planner->left, planner->clock + count_steps(step) - 1);
+    touch(planner, step->control.buffer);
+    touch(planner, step->index.buffer);
+    find_lifetimes(planner, &step->body);
+    planner->entered.count--;
+    planner->left.count--;
+  }
+}
+
+static int largest_first(const void *left, const void *right) {
+  const Tenant *first = left, *second = right;
+  if (first->buffer->bytes != second->buffer->bytes)
+    return first->buffer->bytes > second->buffer->bytes ? -1 : 1;
+  return first->order - second->order;
+}
+
+// Returns the end of the highest buffer.
+static int64_t place_tenants(Planner *planner, int64_t start) {
+  int count = planner->tenants.count;
+  if (count > 0) qsort(planner->tenants.items, (size_t)count, sizeof(Tenant), largest_first);
+  Buffer **by_offset = NEW_ARRAY(planner->arena, Buffer *, count);
+  int64_t end = start;
+  for (int placed = 0; placed < count; placed++) {
+    Buffer *buffer = planner->tenants.items[placed].buffer;
+    buffer->offset = start;
+    for (int index = 0; index < placed && by_offset[index]->offset < buffer->offset + buffer->bytes;
+         index++) {
+      const Buffer *other = by_offset[index];
+      if (other->first <= buffer->last && buffer->first <= other->last)
+        buffer->offset = larger(buffer->offset, round_up(other->offset + other->bytes, ALIGNMENT));
+    }
+    int place = placed;
+    for (; place > 0 && by_offset[place - 1]->offset > buffer->offset; place--)
+      by_offset[place] = by_offset[place - 1];
+    by_offset[place] = buffer;
+    end = larger(end, round_up(buffer->offset + buffer->bytes, ALIGNMENT));
+  }
+  return end;
+}
+
+static void append_buffer(Buffer *buffer, int64_t *end) {
+  buffer->offset = *end;
+  *end += round_up(buffer->bytes, ALIGNMENT);
+}
+
+void plan_memory(Schedule *schedule) {
+  int64_t end = 0;
+  for (int index = 0; index < schedule->module->state.count; index++)
+    append_buffer(&schedule->state[index], &end);
+  schedule->constants_offset = end;
+  for (int index = 0; index < schedule->constants.count; index++)
+    append_buffer(schedule->constants.items[index].buffer, &end);
+  schedule->constants_bytes = end - schedule->constants_offset;
+  schedule->arena_bytes = end;
+  for (int index = 0; index < schedule->entries.count; index++) {
+    ScheduledEntry *entry = &schedule->entries.items[index];
+    Planner planner = {.arena = arena_create()};
+    for (int port = 0; port < entry->ports.count; port++) {
+      int moment = entry->ports.items[port].node->op == OP_PARAMETER ? 0 : INT_MAX;
+      keep_alive(&planner, entry->ports.items[port].buffer, moment, moment);
+    }
+    find_lifetimes(&planner, &entry->steps);
+    entry->working_bytes = place_tenants(&planner, end) - end;
+    schedule->arena_bytes = larger(schedule->arena_bytes, end + entry->working_bytes);
+    arena_destroy(planner.arena);
+  }
+}
