@@ -25,7 +25,7 @@ static Node *feed_forward_module(const Layer *block, const char *name, Node *inp
   Layer module = sublayer(block, name);
   Node *hidden = begin_module(&module, input, spec);
   hidden = dense(&module, "ffn1", hidden, (int64_t)spec->ffm_scale_factor * spec->dmodel);
-  hidden = activate(&module.builder, hidden, ACTIVATION_SWISH);
+  hidden = apply_activation(&module.builder, hidden, ACTIVATION_SWISH);
   hidden = dropout(&module, hidden, spec->dropout);
   hidden = dense(&module, "ffn2", hidden, spec->dmodel);
   return end_module(&module, input, hidden, spec->ffm_residual_factor, 0, spec);
@@ -61,7 +61,7 @@ static Node *convolution_module(const Layer *block, Node *input, const Conformer
   hidden = gated_linear_unit(&module.builder, hidden);
   hidden = depthwise_layer(&module, hidden, spec);
   hidden = normalize(&module, "dw_norm", hidden, spec->convm_dw_norm_type);
-  hidden = activate(&module.builder, hidden, ACTIVATION_SWISH);
+  hidden = apply_activation(&module.builder, hidden, ACTIVATION_SWISH);
   hidden = pointwise_convolution(&module, last_name, hidden, spec->dmodel);
   int earlier_norms = spec->convm_dw_norm_type == NORM_LAYER ? 1 : 0;
   return end_module(&module, input, hidden, spec->convm_residual_factor, earlier_norms, spec);

@@ -14,7 +14,7 @@ static Node *row_convolution(const Layer *block, Node *input, const DeepSpeech2S
   Node *kernel = layer_kernel(&layer, 0, INTEGERS(2 * (int64_t)spec->rnn_rowconv + 1, width_of(input), 1));
   Node *hidden = depthwise_convolution(&layer.builder, input, kernel, PADDING_CAUSAL);
   hidden = batch_norm(block, "rowconv/bn", hidden);
-  return activate(&layer.builder, hidden, spec->rnn_rowconv_activation);
+  return apply_activation(&layer.builder, hidden, spec->rnn_rowconv_activation);
 }
 
 static Node *recurrent_layers(const Layer *encoder, Node *hidden, const DeepSpeech2Spec *spec) {
@@ -34,7 +34,7 @@ static Node *dense_layers(const Layer *encoder, Node *hidden, const DeepSpeech2S
     Layer block = sublayer(encoder, numbered(encoder, "fc_module/blocks/fc_block", index));
     block.kernel_initializer = spec->fc_initializer;
     hidden = dense(&block, "fc", hidden, spec->fc_units);
-    hidden = activate(&block.builder, hidden, spec->fc_activation);
+    hidden = apply_activation(&block.builder, hidden, spec->fc_activation);
     hidden = dropout(&block, hidden, spec->fc_dropout);
   }
   return hidden;

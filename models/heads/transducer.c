@@ -89,7 +89,7 @@ static Node *join_sides(Builder *builder, Node *encoded, Node *predicted, const 
   Node *hidden =
       op_binary(&joint.builder, spec->joint.mode == JOINT_ADD ? OP_ADD : OP_MULTIPLY, encoded, predicted);
   if (spec->joint.postjoint_linear) hidden = dense(&joint, "ffn", hidden, spec->joint.dim);
-  hidden = activate(&joint.builder, hidden, spec->joint.activation);
+  hidden = apply_activation(&joint.builder, hidden, spec->joint.activation);
   return dense(&joint, "ffn_out", hidden, spec->vocab_size);
 }
 

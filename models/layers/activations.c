@@ -34,7 +34,7 @@ static Node *gelu(Builder *builder, Node *input) {
   return op_multiply(builder, input, probability);
 }
 
-Node *activate(Builder *builder, Node *input, Activation activation) {
+Node *apply_activation(Builder *builder, Node *input, Activation activation) {
   switch (activation) {
     case ACTIVATION_RELU: return relu(builder, input);
     case ACTIVATION_RELU6: return op_with_number(builder, OP_MINIMUM, relu(builder, input), 6);

@@ -4,7 +4,7 @@
 #include "frontend/spec.h"
 #include "ir/ops.h"
 
-Node *activate(Builder *builder, Node *input, Activation activation);
+Node *apply_activation(Builder *builder, Node *input, Activation activation);
 
 // The first half of the last axis, times the sigmoid of the second.
 Node *gated_linear_unit(Builder *builder, Node *input);

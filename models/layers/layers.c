@@ -117,7 +117,7 @@ Node *convolution_stack(const Layer *parent, Node *features, const ConvStackSpec
     Layer layer = sublayer(parent, numbered(parent, names.stage, index));
     hidden = convolution(&layer, names.convolution, hidden, spec->dimensions, stage);
     hidden = normalize(&layer, names.norm, hidden, stage->norm);
-    hidden = activate(&layer.builder, hidden, stage->activation);
+    hidden = apply_activation(&layer.builder, hidden, stage->activation);
   }
   if (spec->dimensions == 1) return hidden;
   return op_reshape(&builder, hidden, 2, 2, INTEGERS(size_of(hidden, 2) * size_of(hidden, 3)));
