@@ -15,8 +15,8 @@ static Node *relu(Builder *builder, Node *input) {
 
 static Node *elu(Builder *builder, Node *input) {
   // An overflow in the branch not taken would turn the gradient into NaN.
-  Node *growth = op_unary(builder, OP_EXP, op_with_number(builder, OP_MINIMUM, input, 0));
-  return where_positive(builder, input, op_offset(builder, growth, -1));
+  Node *exponent = op_select_or(builder, op_with_number(builder, OP_LESS_EQUAL, input, 0), input, 0);
+  return where_positive(builder, input, op_offset(builder, op_unary(builder, OP_EXP, exponent), -1));
 }
 
 // x P(X < x) for a standard normal X. The tail is Abramowitz and Stegun's 7.1.26, right to 1e-7.

@@ -1,0 +1,209 @@
+// What must hold for every family, whatever its options.
+
+#include "tests/models/trial.h"
+
+#define SPEECH MODEL "speech_config."
+#define BLOCK "encoder/conformer_blocks/conformer_block/"
+#define PREDICTION "layers/transducer_prediction/"
+
+enum { CLASSES = 5, ROW_COUNT = 3 };
+
+typedef struct {
+  const char *family;
+  const char *overrides[8];
+  const char *variables[4];  // Some that it must have, by Keras's names.
+} Variant;
+
+static const Variant variants[] = {
+    {"rnnt", {NULL}, {"encoder/blocks/rnn_transducer_block_1/layers/lstm/cell/vars/2"}},
+    {"rnnt",
+     {MODEL "encoder_rnn_type=gru", MODEL "encoder_reduction_factors=[3, 2]",
+      MODEL "encoder_layer_norm=false", MODEL "prediction_rnn_type=gru", MODEL "prediction_num_rnns=2",
+      MODEL "prediction_projection_units=3", SPEECH "pad_end=false"},
+     {"encoder/blocks/rnn_transducer_block/layers/gru/cell/vars/2", PREDICTION "rnns/gru_1/cell/vars/0",
+      PREDICTION "lns/layer_normalization_1/vars/0", PREDICTION "projections/dense_1/vars/0"}},
+    {"rnnt",
+     {MODEL "prediction_label_encode_mode=one_hot", MODEL "joint_mode=mul", MODEL "postjoint_linear=true",
+      MODEL "joint_activation=gelu", MODEL "prejoint_encoder_linear=false", MODEL "joint_dim=5",
+      SPEECH "padding=11"},
+     {"joint_net/ffn/vars/0"}},
+    {"conformer", {SPEECH "normalize_zscore=true", SPEECH "normalize_signal=true"}, {"encoder/vars/1"}},
+    {"conformer",
+     {MODEL "encoder_mha_type=mha", MODEL "encoder_module_norm_position=post",
+      MODEL "encoder_block_norm_position=pre", MODEL "encoder_convm_dw_norm_type=layer",
+      MODEL "encoder_padding=same", MODEL "encoder_kernel_size=4"},
+     {BLOCK "layers/mhsa_module/layers/multi_head_attention/query_dense/vars/0",
+      BLOCK "convm/layers/layer_normalization_1/vars/0", BLOCK "ffm2/layers/layer_normalization/vars/0"}},
+    {"conformer",
+     {MODEL "encoder_convm_use_group_conv=true", MODEL "encoder_use_attention_causal_mask=true",
+      MODEL "encoder_chunk_size=2", MODEL "encoder_history_size=1",
+      MODEL "encoder_subsampling.class_name=tensorflow_asr.models.layers.subsampling>Conv1dSubsampling",
+      MODEL "encoder_subsampling.config.paddings=[valid]", SPEECH "normalize_min_max=true"},
+     {BLOCK "convm/layers/conv1d_2/vars/0",
+      "encoder/conv_subsampling/convs/sequential/layers/conv1d/vars/0"}},
+    {"deepspeech2",
+     {MODEL "rnn_type=gru"},
+     {"encoder/layers/rnn_module/blocks/rnn_block/rnn/backward_layer/cell/vars/2"}},
+    {"deepspeech2",
+     {MODEL "conv_type=conv1d", MODEL "conv_kernels=[5]", MODEL "conv_strides=[3]",
+      MODEL "rnn_bidirectional=false", MODEL "rnn_rowconv=1", MODEL "fc_nlayers=0",
+      SPEECH "feature_type=mfcc"},
+     {"encoder/layers/rnn_module/blocks/rnn_block/rowconv/bn/vars/3"}},
+};
+
+static Spec *spec_of(const Variant *variant) { return tiny_spec(variant->family, variant->overrides); }
+
+// Large weights, so that the search emits tokens.
+static Trial *start_variant(const Variant *variant) {
+  Trial *trial = start_model(spec_of(variant));
+  shake_weights(trial, 0.7);
+  return trial;
+}
+
+static Utterance *rows_of_three_lengths(void) {
+  Utterance rows[ROW_COUNT] = {random_utterance(1, 131, 2), random_utterance(2, 76, 1),
+                               random_utterance(3, 104, 0)};
+  return arena_copy(arena, rows, sizeof rows);
+}
+
+static Values tokens_of(const Trial *trial, int row) {
+  Values all = output_of(trial, "tokens"), kept = {NEW_ARRAY(arena, double, all.count), 0};
+  int64_t width = all.count / trial->sizes[0].value;
+  for (int64_t index = row * width; index < (row + 1) * width; index++)
+    if (all.items[index] != 0) kept.items[kept.count++] = all.items[index];
+  return kept;
+}
+
+static void assert_same_tokens(Values got, Values wanted) {
+  assert_int_equal(got.count, wanted.count);
+  assert_memory_equal(got.items, wanted.items, sizeof(double) * (size_t)got.count);
+}
+
+static void variables_are_named_as_in_keras(void **state) {
+  (void)state;
+  for (const Variant *variant = variants; variant < variants + COUNT_OF(variants); variant++) {
+    Trial *trial = start_variant(variant);
+    for (int index = 0; index < COUNT_OF(variant->variables) && variant->variables[index] != NULL; index++)
+      assert_true(state_of(trial, variant->variables[index]).count > 0);
+  }
+}
+
+static void a_row_scores_alike_alone_and_in_a_bucket(void **state) {
+  (void)state;
+  Utterance *rows = rows_of_three_lengths();
+  for (const Variant *variant = variants; variant < variants + COUNT_OF(variants); variant++) {
+    Trial *trial = start_variant(variant);
+    for (int row = 0; row < ROW_COUNT; row++) {
+      run_entry(trial, "evaluate", (Feed){.rows = &rows[row], .count = 1});
+      double loss = output_of(trial, "losses").items[0];
+      Values tokens = tokens_of(trial, 0);
+      Feed roomy = {rows, ROW_COUNT, .spare_rows = 2, .spare_samples = 45, .spare_tokens = 3};
+      run_entry(trial, "evaluate", roomy);
+      assert_near(output_of(trial, "losses").items[row], loss, 1e-9);
+      run_entry(trial, "decode", roomy);
+      assert_same_tokens(tokens_of(trial, row), tokens);
+    }
+  }
+}
+
+static void training_is_the_same_in_any_bucket(void **state) {
+  (void)state;
+  Utterance *rows = rows_of_three_lengths();
+  for (const Variant *variant = variants; variant < variants + COUNT_OF(variants); variant++) {
+    Trial *tight = start_variant(variant), *roomy = start_variant(variant);
+    Values before = all_state(tight, ROLE_WEIGHT, "");
+    run_entry(tight, "train", (Feed){.rows = rows, .count = ROW_COUNT});
+    run_entry(roomy, "train",
+              (Feed){rows, ROW_COUNT, .spare_rows = 2, .spare_samples = 45, .spare_tokens = 3});
+    assert_true(largest_difference(all_state(tight, ROLE_WEIGHT, ""), before) > 1e-3);
+    for (int index = 0; index < tight->module->state.count; index++) {
+      const char *name = tight->module->state.items[index].name;
+      assert_same_values(state_of(roomy, name), state_of(tight, name), 1e-7);
+    }
+  }
+}
+
+static void the_frame_rule_counts_the_encoders_frames(void **state) {
+  (void)state;
+  for (const Variant *variant = variants; variant < variants + COUNT_OF(variants); variant++) {
+    const Model *model = build_model(arena, &diagnostics, spec_of(variant));
+    Trial *trial = start_variant(variant);
+    for (int samples = 1; samples < 100; samples += 7) {
+      int64_t frames = samples;
+      for (int index = 0; index < model->frame_rule.count; index++)
+        frames =
+            larger(0, frames + model->frame_rule.items[index].add) / model->frame_rule.items[index].divisor;
+      Utterance row = random_utterance(1, samples, 0);
+      run_entry(trial, "stages", (Feed){&row, 1, .spare_samples = 100});
+      assert_int_equal(output_of(trial, "logits").count, frames * CLASSES);
+    }
+  }
+}
+
+static int best_class(const double *logits) {
+  int best = 0;
+  for (int index = 1; index < CLASSES; index++)
+    if (logits[index] > logits[best]) best = index;
+  return best;
+}
+
+// Through logits [frames, places, classes], where a place is a number of tokens emitted.
+static Values walk_lattice(Values logits, int64_t places, int *full_frames) {
+  Values tokens = {NEW_ARRAY(arena, double, places), 0};
+  for (const double *frame = logits.items; frame < logits.items + logits.count; frame += places * CLASSES) {
+    int emitted = 0;
+    for (; emitted < 3 && best_class(frame + tokens.count * CLASSES) != 0; emitted++) {
+      tokens.items[tokens.count] = best_class(frame + tokens.count * CLASSES);
+      assert_true(++tokens.count < places);
+    }
+    *full_frames += emitted == 3;
+  }
+  return tokens;
+}
+
+// The search feeds the prediction network one token at a time, and the loss a whole transcript at once.
+static void the_transducers_search_follows_its_lattice(void **state) {
+  (void)state;
+  int full_frames = 0;
+  for (const Variant *variant = variants; same_string(variant->family, "rnnt"); variant++) {
+    Trial *trial = start_variant(variant);
+    for (int seed = 0; seed < 4; seed++) {
+      interpreter_state(trial->interpreter, "joint_net/ffn_out/vars/1", NULL)[0] =
+          seed - 2;  // The blank's bias.
+      Utterance row = random_utterance(seed, 150, 0);
+      run_entry(trial, "decode", (Feed){.rows = &row, .count = 1});
+      row.labels = tokens_of(trial, 0);
+      run_entry(trial, "stages", (Feed){.rows = &row, .count = 1});
+      assert_same_tokens(walk_lattice(output_of(trial, "logits"), row.labels.count + 1, &full_frames),
+                         row.labels);
+    }
+  }
+  assert_true(full_frames > 0);
+}
+
+static void a_causal_conformer_never_looks_ahead(void **state) {
+  (void)state;
+  Trial *trial = start_variant(
+      &(Variant){"conformer", .overrides = {MODEL "encoder_use_attention_causal_mask=true",
+                                            MODEL "encoder_subsampling.config.paddings=[causal]"}});
+  Utterance row = random_utterance(1, 160, 0);
+  run_entry(trial, "stages", (Feed){.rows = &row, .count = 1});
+  Values whole = output_of(trial, "logits");
+  row.audio.count = 80;
+  run_entry(trial, "stages", (Feed){.rows = &row, .count = 1});
+  Values start = output_of(trial, "logits");
+  whole.count = start.count;
+  assert_same_values(start, whole, 1e-9);
+}
+
+int main(void) {
+  const struct CMUnitTest tests[] = {
+      TRIAL_TEST(variables_are_named_as_in_keras),
+      TRIAL_TEST(a_row_scores_alike_alone_and_in_a_bucket),
+      TRIAL_TEST(training_is_the_same_in_any_bucket),
+      TRIAL_TEST(the_frame_rule_counts_the_encoders_frames),
+      TRIAL_TEST(the_transducers_search_follows_its_lattice),
+      TRIAL_TEST(a_causal_conformer_never_looks_ahead),
+  };
+  return cmocka_run_group_tests(tests, NULL, NULL);
+}
