@@ -60,20 +60,20 @@ static bool append_assignment(OptionReader *reader, Words *list, const char *for
   return true;
 }
 
-bool read_output(OptionReader *reader, const char *value) {
+bool take_output(OptionReader *reader, const char *value) {
   reader->arguments->output = value;
   return true;
 }
 
-bool read_variable_option(OptionReader *reader, const char *value) {
+bool take_variable(OptionReader *reader, const char *value) {
   return append_assignment(reader, &reader->arguments->variables, "NAME=VALUE", value);
 }
 
-bool read_override(OptionReader *reader, const char *value) {
+bool take_override(OptionReader *reader, const char *value) {
   return append_assignment(reader, &reader->arguments->overrides, "KEY.PATH=VALUE", value);
 }
 
-bool read_data(OptionReader *reader, const char *value) {
+bool take_data(OptionReader *reader, const char *value) {
   APPEND(reader->arena, reader->arguments->manifests, value);
   return true;
 }
@@ -86,7 +86,7 @@ static bool parse_bucket(Arena *arena, const char *text, BucketRequest *bucket) 
   return *end == '\0' && bucket->seconds > 0 && bucket->tokens > 0;
 }
 
-bool read_buckets(OptionReader *reader, const char *value) {
+bool take_buckets(OptionReader *reader, const char *value) {
   Arguments *arguments = reader->arguments;
   arguments->bucket_count = positive_number(value, MOST_BUCKETS);
   if (arguments->bucket_count > 0) return true;
@@ -103,18 +103,18 @@ bool read_buckets(OptionReader *reader, const char *value) {
   return true;
 }
 
-bool read_batch_size(OptionReader *reader, const char *value) {
+bool take_batch_size(OptionReader *reader, const char *value) {
   reader->arguments->batch_size = positive_number(value, MOST_ROWS);
   return reader->arguments->batch_size > 0 ||
          bad_value(reader, format_string(reader->arena, "a whole number from 1 to %d", MOST_ROWS), value);
 }
 
-bool read_target(OptionReader *reader, const char *value) {
+bool take_target(OptionReader *reader, const char *value) {
   static const char *const names[] = {"cpu", "cuda"};
   return choose(reader, value, names, 1, COUNT_OF(names)) >= 0;
 }
 
-bool read_arch(OptionReader *reader, const char *value) {
+bool take_arch(OptionReader *reader, const char *value) {
   if (starts_with(value, "sm_")) return unavailable(reader, value);
   int count = 0;
   const Target *targets = all_targets(&count);
@@ -125,17 +125,17 @@ bool read_arch(OptionReader *reader, const char *value) {
   return choose(reader, value, names, count + 1, count + 1) >= 0;
 }
 
-bool read_precision(OptionReader *reader, const char *value) {
+bool take_precision(OptionReader *reader, const char *value) {
   static const char *const names[] = {"f32", "tf32", "bf16"};
   return choose(reader, value, names, 1, COUNT_OF(names)) >= 0;
 }
 
-bool read_collectives(OptionReader *reader, const char *value) {
+bool take_collectives(OptionReader *reader, const char *value) {
   static const char *const names[] = {"mpi", "nccl"};
   return choose(reader, value, names, 0, COUNT_OF(names)) >= 0;
 }
 
-bool read_emit(OptionReader *reader, const char *value) {
+bool take_emit(OptionReader *reader, const char *value) {
   static const char *const names[] = {"program", "model",   "ir",  "schedule", "mlir",
                                       "llvm",    "library", "ptx", "stablehlo"};
   int index = choose(reader, value, names, EMIT_LLVM + 1, COUNT_OF(names));
@@ -143,13 +143,13 @@ bool read_emit(OptionReader *reader, const char *value) {
   return index >= 0;
 }
 
-bool read_json(OptionReader *reader, const char *value) {
+bool take_json(OptionReader *reader, const char *value) {
   (void)value;
   reader->arguments->json = true;
   return true;
 }
 
-bool read_passes(OptionReader *reader, const char *value) {
+bool take_passes(OptionReader *reader, const char *value) {
   int count = 0;
   const char *const *names = pass_names(&count);
   Words passes = reader->arguments->passes = split_at_commas(reader->arena, value);
@@ -158,7 +158,7 @@ bool read_passes(OptionReader *reader, const char *value) {
   return true;
 }
 
-bool read_size(OptionReader *reader, const char *value) {
+bool take_size(OptionReader *reader, const char *value) {
   size_t length = strcspn(value, "=");
   SizeBinding size = {copy_string(reader->arena, value, length), 0};
   if (length > 0 && value[length] == '=') size.value = positive_number(value + length + 1, LARGEST_SIZE);

@@ -14,8 +14,8 @@ typedef struct {
 // Reports a bad value and returns false.
 typedef bool ReadOption(OptionReader *reader, const char *value);
 
-ReadOption read_output, read_variable_option, read_override, read_data, read_buckets, read_batch_size,
-    read_target, read_arch, read_precision, read_collectives, read_emit, read_json, read_passes, read_size;
+ReadOption take_output, take_variable, take_override, take_data, take_buckets, take_batch_size, take_target,
+    take_arch, take_precision, take_collectives, take_emit, take_json, take_passes, take_size;
 
 // "; did you mean <prefix><name>?", or "" if no name is close.
 const char *suggest_name(Arena *arena, const char *word, const char *prefix, const char *const *names,
