@@ -7,6 +7,7 @@
 #define PREDICTION "layers/transducer_prediction/"
 
 enum { CLASSES = 5, ROW_COUNT = 3 };
+static const double shake = 0.7;  // Large weights, so that the search emits tokens.
 
 typedef struct {
   const char *family;
@@ -53,10 +54,9 @@ static const Variant variants[] = {
 
 static Spec *spec_of(const Variant *variant) { return tiny_spec(variant->family, variant->overrides); }
 
-// Large weights, so that the search emits tokens.
 static Trial *start_variant(const Variant *variant) {
   Trial *trial = start_model(spec_of(variant));
-  shake_weights(trial, 0.7);
+  shake_weights(trial, shake);
   return trial;
 }
 
@@ -77,6 +77,13 @@ static Values tokens_of(const Trial *trial, int row) {
 static void assert_same_tokens(Values got, Values wanted) {
   assert_int_equal(got.count, wanted.count);
   assert_memory_equal(got.items, wanted.items, sizeof(double) * (size_t)got.count);
+}
+
+static void assert_same_state(const Trial *got, const Trial *wanted) {
+  for (int index = 0; index < wanted->module->state.count; index++) {
+    const char *name = wanted->module->state.items[index].name;
+    assert_same_values(state_of(got, name), state_of(wanted, name), 1e-7);
+  }
 }
 
 static void variables_are_named_as_in_keras(void **state) {
@@ -116,10 +123,26 @@ static void training_is_the_same_in_any_bucket(void **state) {
     run_entry(roomy, "train",
               (Feed){rows, ROW_COUNT, .spare_rows = 2, .spare_samples = 45, .spare_tokens = 3});
     assert_true(largest_difference(all_state(tight, ROLE_WEIGHT, ""), before) > 1e-3);
-    for (int index = 0; index < tight->module->state.count; index++) {
-      const char *name = tight->module->state.items[index].name;
-      assert_same_values(state_of(roomy, name), state_of(tight, name), 1e-7);
+    assert_same_state(roomy, tight);
+  }
+}
+
+static void the_passes_change_no_result(void **state) {
+  (void)state;
+  Feed feed = {rows_of_three_lengths(), ROW_COUNT, .spare_rows = 1, .spare_samples = 21, .spare_tokens = 1};
+  for (const Variant *variant = variants; variant < variants + COUNT_OF(variants); variant++) {
+    Trial *plain = start_variant(variant);
+    run_entry(plain, "evaluate", feed);
+    Trial *lowered = start_lowered_model(spec_of(variant), plain);
+    shake_weights(lowered, shake);
+    run_entry(lowered, "evaluate", feed);
+    for (int row = 0; row < ROW_COUNT; row++) {
+      assert_near(output_of(lowered, "losses").items[row], output_of(plain, "losses").items[row], 1e-6);
+      assert_same_tokens(tokens_of(lowered, row), tokens_of(plain, row));
     }
+    run_entry(plain, "train", feed);
+    run_entry(lowered, "train", feed);
+    assert_same_state(lowered, plain);
   }
 }
 
@@ -201,6 +224,7 @@ int main(void) {
       TRIAL_TEST(variables_are_named_as_in_keras),
       TRIAL_TEST(a_row_scores_alike_alone_and_in_a_bucket),
       TRIAL_TEST(training_is_the_same_in_any_bucket),
+      TRIAL_TEST(the_passes_change_no_result),
       TRIAL_TEST(the_frame_rule_counts_the_encoders_frames),
       TRIAL_TEST(the_transducers_search_follows_its_lattice),
       TRIAL_TEST(a_causal_conformer_never_looks_ahead),

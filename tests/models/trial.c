@@ -59,12 +59,7 @@ Utterance random_utterance(int seed, int samples, int tokens) {
   return utterance;
 }
 
-Trial *start_module(Module *module) {
-  Pass *const passes[] = {lift_variables, decompose, differentiate};
-  for (int index = 0; index < COUNT_OF(passes); index++) {
-    assert_true(verify_module(module));
-    passes[index](module, &(PassOptions){0});
-  }
+static Trial *start_interpreter(Module *module) {
   assert_true(verify_module(module));
   Trial *trial = NEW(arena, Trial);
   *trial = (Trial){.module = module, .interpreter = interpreter_create(module)};
@@ -72,6 +67,24 @@ Trial *start_module(Module *module) {
   APPEND(arena, trials, trial);
   if (module->state.count > 0) run_entry(trial, "init", (Feed){0});
   return trial;
+}
+
+Trial *start_module(Module *module) {
+  Pass *const passes[] = {lift_variables, decompose, differentiate};
+  for (int index = 0; index < COUNT_OF(passes); index++) {
+    assert_true(verify_module(module));
+    passes[index](module, &(PassOptions){0});
+  }
+  return start_interpreter(module);
+}
+
+Trial *start_lowered_model(const Spec *spec, const Trial *like) {
+  Model *model = build_model(arena, &diagnostics, spec);
+  assert_non_null(model);
+  BucketSizes bucket = {like->sizes, COUNT_OF(like->sizes)};
+  assert_true(
+      run_passes(model->module, &(PassOptions){.buckets = &bucket, .bucket_count = 1, .panel_width = 4}));
+  return start_interpreter(model->module);
 }
 
 static void add_stages(Module *module, const Spec *spec, bool is_training) {
@@ -128,7 +141,7 @@ void run_entry(Trial *trial, const char *entry, Feed feed) {
                           named("seed", filled(1, feed.seed)),
                           named("step", filled(1, feed.step)),
                           named("micro_batch", filled(1, feed.micro_batch))};
-  assert_true(interpret(trial->interpreter, entry, -1, inputs, COUNT_OF(inputs)));
+  assert_true(interpret(trial->interpreter, entry, 0, inputs, COUNT_OF(inputs)));
 }
 
 Values output_of(const Trial *trial, const char *name) {

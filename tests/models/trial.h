@@ -57,6 +57,8 @@ Trial *start_module(Module *module);
 // The spec's model, with two more entry points that output `features`, `encoded` and `logits`: "stages", and
 // "training_stages".
 Trial *start_model(const Spec *spec);
+// The spec's model after all passes, for the bucket of another trial's last run.
+Trial *start_lowered_model(const Spec *spec, const Trial *like);
 
 void run_entry(Trial *trial, const char *entry, Feed feed);
 // Copies of the real elements of the last run's output, and of a variable.

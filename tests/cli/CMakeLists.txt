@@ -1,0 +1,1 @@
+add_unit_test(cli_bucket_edges SOURCES test_bucket_edges.c LIBRARIES stapes_cli graph_test_support)
