@@ -135,11 +135,12 @@ static bool run_round(Interpreter *interpreter, const Node *loop, int64_t round)
   define(interpreter, body->arguments.items[0])->elements[0] = (double)round;
   for (int index = 1; index < body->arguments.count; index++) {
     Value *argument = define(interpreter, body->arguments.items[index]);
-    const double *source =
-        index <= carry_count
-            ? value_of(interpreter, loop->results.items[index - 1])->elements
-            : value_of(interpreter, operand(loop, index))->elements + round * argument->count;
-    copy_elements(argument->elements, source, argument->count);
+    const Value *source =
+        value_of(interpreter, index <= carry_count ? loop->results.items[index - 1] : operand(loop, index));
+    if (index <= carry_count)
+      copy_elements(argument->elements, source->elements, argument->count);
+    else if (round < length_in_row(source, 0, 0))  // Past a sequence's length, its slices are zeros.
+      copy_elements(argument->elements, source->elements + round * argument->count, argument->count);
   }
   pad_together(interpreter, &body->arguments);
   if (!run_region(interpreter, body)) return false;
