@@ -1,0 +1,322 @@
+#include "codegen/code.h"
+
+#include <assert.h>
+#include <inttypes.h>
+#include <string.h>
+
+Code *code_create(Arena *arena) {
+  Code *code = NEW(arena, Code);
+  *code = (Code){.arena = arena, .lanes = 1, .written = {.arena = arena}, .line = text_create(arena)};
+  for (int depth = 0; depth < MAX_SCOPES; depth++) code->scopes[depth].text = text_create(arena);
+  return code;
+}
+
+const char *code_text(const Code *code) {
+  assert(code->depth == 0);
+  return code->scopes[0].text.bytes;
+}
+
+static Value value_at(Code *code, Kind kind, int lanes, int depth) {
+  return (Value){.id = ++code->value_count,
+                 .kind = kind,
+                 .lanes = lanes,
+                 .depth = depth,
+                 .scope = code->scopes[depth].number};
+}
+
+Value declare_value(Code *code, Kind kind, int lanes) { return value_at(code, kind, lanes, code->depth); }
+
+bool is_in_scope(const Code *code, Value value) {
+  return value.depth <= code->depth && code->scopes[value.depth].number == value.scope;
+}
+
+static void print_type(Text *text, Kind kind, int lanes) {
+  const char *name = (const char *[]){"f32", "i32", "i1", "i64", "!llvm.ptr"}[kind];
+  if (lanes == 1)
+    text_append(text, name, strlen(name));
+  else
+    text_print(text, "vector<%dx%s>", lanes, name);
+}
+
+static void expand(Code *code, Kind kind, int lanes, const char *format, const Value *operands) {
+  Text *line = &code->line;
+  line->length = 0;
+  while (true) {
+    size_t plain = strcspn(format, "$#");
+    text_append(line, format, plain);
+    format += plain;
+    if (*format == '\0') return;
+    if (format[0] == '$')
+      text_print(line, "%%v%d", operands[format[1] - '0'].id);
+    else if (format[1] == 'r')
+      print_type(line, kind, lanes);
+    else
+      print_type(line, operands[format[1] - '0'].kind, operands[format[1] - '0'].lanes);
+    format += 2;
+  }
+}
+
+static Value write_line(Code *code, Kind kind, int lanes, int depth) {
+  Text *text = &code->scopes[depth].text;
+  Value result = lanes > 0 ? value_at(code, kind, lanes, depth) : NO_VALUE;
+  if (lanes > 0)
+    text_print(text, "%*s%%v%d = %s\n", 2 * depth + 2, "", result.id, code->line.bytes);
+  else
+    text_print(text, "%*s%s\n", 2 * depth + 2, "", code->line.bytes);
+  return result;
+}
+
+Value write_pure(Code *code, Kind kind, int lanes, const char *format, int count, const Value *operands) {
+  expand(code, kind, lanes, format, operands);
+  Value **known = (Value **)map_slot(&code->written, code->line.bytes, code->line.length);
+  if (*known != NULL) return **known;
+  int depth = 0;
+  for (int index = 0; index < count; index++) {
+    assert(operands[index].id != 0 && is_in_scope(code, operands[index]));
+    depth = (int)larger(depth, operands[index].depth);
+  }
+  Value result = write_line(code, kind, lanes, depth);
+  *known = arena_copy(code->arena, &result, sizeof result);
+  return result;
+}
+
+Value write_pinned(Code *code, Kind kind, int lanes, const char *format, int count, const Value *operands) {
+  for (int index = 0; index < count; index++)
+    assert(operands[index].id != 0 && is_in_scope(code, operands[index]));
+  expand(code, kind, lanes, format, operands);
+  return write_line(code, kind, lanes, code->depth);
+}
+
+static void enter_scope(Code *code) {
+  assert(code->depth + 1 < MAX_SCOPES);
+  code->depth++;
+  code->scopes[code->depth].number = ++code->scope_count;
+  code->scopes[code->depth].text.length = 0;
+}
+
+// A scope's first line is kept with its body, so that hoisted instructions still land before it.
+Value open_loop(Code *code, Value begin, Value end, int64_t step) {
+  Value stride = offset_constant(code, step);
+  enter_scope(code);
+  Value index = declare_value(code, OFFSET, 1);
+  text_print(&code->scopes[code->depth].text, "%*sscf.for %%v%d = %%v%d to %%v%d step %%v%d : i64 {\n",
+             2 * code->depth, "", index.id, begin.id, end.id, stride.id);
+  return index;
+}
+
+void open_if(Code *code, Value condition) {
+  enter_scope(code);
+  text_print(&code->scopes[code->depth].text, "%*sscf.if %%v%d {\n", 2 * code->depth, "", condition.id);
+}
+
+void close_scope(Code *code) {
+  Text *inner = &code->scopes[code->depth].text;
+  text_print(inner, "%*s}\n", 2 * code->depth, "");
+  code->depth--;
+  text_append(&code->scopes[code->depth].text, inner->bytes, inner->length);
+}
+
+static Value integer_constant(Code *code, Kind kind, int64_t number) {
+  if (kind == INTEGER) number = (int32_t)(uint32_t)number;
+  Value value = write_pure(code, kind, 1,
+                           format_string(code->arena, "arith.constant %" PRId64 " : #r", number), 0, NULL);
+  value.is_constant = true;
+  value.constant = number;
+  return value;
+}
+
+Value constant_of(Code *code, Kind kind, double value) {
+  if (kind != REAL) return integer_constant(code, kind, (int64_t)value);
+  float single = (float)value;
+  uint32_t bits = 0;
+  memcpy(&bits, &single, sizeof bits);
+  return write_pure(code, REAL, 1, format_string(code->arena, "arith.constant 0x%08" PRIX32 " : f32", bits),
+                    0, NULL);
+}
+
+Value offset_constant(Code *code, int64_t value) { return integer_constant(code, OFFSET, value); }
+
+bool varies(Value value) { return value.lanes > 1 || value.stride != 0; }
+
+Value with_stride(Value value, int64_t stride) {
+  value.stride = stride;
+  return value;
+}
+
+Value widen(Code *code, Value value) {
+  if (value.lanes == code->lanes) return value;
+  assert(value.lanes == 1);
+  Value vector = write_pure(code, value.kind, code->lanes, "vector.broadcast $0 : #0 to #r", VALUES(value));
+  if (value.stride == 0) return vector;
+  Text steps = text_create(code->arena);
+  for (int lane = 0; lane < code->lanes; lane++)
+    text_print(&steps, "%s%" PRId64, lane == 0 ? "arith.constant dense<[" : ", ", lane * value.stride);
+  text_print(&steps, "]> : #r");
+  return binary(code, "arith.addi", vector, write_pure(code, value.kind, code->lanes, steps.bytes, 0, NULL));
+}
+
+// Widens all of them if any varies, and returns their width.
+static int agree(Code *code, int count, Value *operands) {
+  bool any_varies = false, all_alike = true;
+  for (int index = 0; index < count; index++) {
+    any_varies |= varies(operands[index]);
+    all_alike &= operands[index].lanes > 1 && operands[index].lanes == operands[0].lanes;
+  }
+  for (int index = 0; any_varies && !all_alike && index < count; index++)
+    operands[index] = widen(code, operands[index]);
+  return operands[0].lanes;
+}
+
+static Value lanewise(Code *code, Kind kind, const char *mnemonic, const char *form, int count,
+                      Value *operands) {
+  int lanes = agree(code, count, operands);
+  return write_pure(code, kind, lanes, format_string(code->arena, "%s%s", mnemonic, form), count, operands);
+}
+
+Value binary(Code *code, const char *mnemonic, Value left, Value right) {
+  return lanewise(code, left.kind, mnemonic, " $0, $1 : #r", VALUES(left, right));
+}
+
+Value unary(Code *code, const char *mnemonic, Value value) {
+  return lanewise(code, value.kind, mnemonic, " $0 : #r", VALUES(value));
+}
+
+Value cast(Code *code, const char *mnemonic, Value value, Kind kind) {
+  return lanewise(code, kind, mnemonic, " $0 : #0 to #r", VALUES(value));
+}
+
+Value compare(Code *code, const char *predicate, Value left, Value right) {
+  const char *mnemonic =
+      format_string(code->arena, "arith.cmp%c %s", left.kind == REAL ? 'f' : 'i', predicate);
+  return lanewise(code, TRUTH, mnemonic, ", $0, $1 : #0", VALUES(left, right));
+}
+
+Value choose(Code *code, Value condition, Value if_true, Value if_false) {
+  if (condition.id == 0) return if_true;
+  bool is_vector = varies(condition) || varies(if_true) || varies(if_false);
+  return lanewise(code, if_true.kind, "arith.select", is_vector ? " $0, $1, $2 : #0, #r" : " $0, $1, $2 : #r",
+                  VALUES(condition, if_true, if_false));
+}
+
+Value both(Code *code, Value left, Value right) {
+  if (left.id == 0 || right.id == 0) return left.id == 0 ? right : left;
+  return binary(code, "arith.andi", left, right);
+}
+
+Value multiply_add(Code *code, Value left, Value right, Value addend) {
+  return lanewise(code, REAL, "llvm.intr.fmuladd", "($0, $1, $2) : (#r, #r, #r) -> #r",
+                  VALUES(left, right, addend));
+}
+
+static bool is_known(Value value) { return value.is_constant && value.stride == 0; }
+
+Value greatest(Code *code, Value left, Value right) {
+  if (is_known(left) && is_known(right)) return left.constant < right.constant ? right : left;
+  return left.kind == REAL ? choose(code, compare(code, "olt", left, right), right, left)
+                           : binary(code, "arith.maxsi", left, right);
+}
+
+Value least(Code *code, Value left, Value right) {
+  if (is_known(left) && is_known(right)) return right.constant < left.constant ? right : left;
+  return left.kind == REAL ? choose(code, compare(code, "olt", right, left), right, left)
+                           : binary(code, "arith.minsi", left, right);
+}
+
+// left + sign * right
+static Value add_integers(Code *code, Value left, Value right, int sign) {
+  const char *mnemonic = sign > 0 ? "arith.addi" : "arith.subi";
+  if (left.lanes > 1 || right.lanes > 1) return binary(code, mnemonic, left, right);
+  int64_t stride = left.stride + sign * right.stride;
+  if (left.is_constant && right.is_constant)
+    return with_stride(integer_constant(code, left.kind, left.constant + sign * right.constant), stride);
+  if (right.is_constant && right.constant == 0) return with_stride(left, stride);
+  if (left.is_constant && left.constant == 0 && sign > 0) return with_stride(right, stride);
+  return with_stride(binary(code, mnemonic, with_stride(left, 0), with_stride(right, 0)), stride);
+}
+
+Value plus(Code *code, Value left, Value right) {
+  return left.kind == REAL ? binary(code, "arith.addf", left, right) : add_integers(code, left, right, 1);
+}
+
+Value minus(Code *code, Value left, Value right) {
+  return left.kind == REAL ? binary(code, "arith.subf", left, right) : add_integers(code, left, right, -1);
+}
+
+Value times(Code *code, Value left, Value right) {
+  if (left.kind == REAL) return binary(code, "arith.mulf", left, right);
+  if (is_known(left) && !is_known(right)) return times(code, right, left);
+  if (!is_known(right) || left.lanes > 1) return binary(code, "arith.muli", left, right);
+  int64_t stride = left.stride * right.constant;
+  // An i32 wraps, and with a huge stride its lanes would no longer be evenly spaced.
+  if (left.kind == INTEGER && (stride > INT16_MAX || stride < INT16_MIN))
+    return binary(code, "arith.muli", left, right);
+  if (right.constant == 1) return left;
+  if (left.is_constant)
+    return with_stride(integer_constant(code, left.kind, left.constant * right.constant), stride);
+  return with_stride(binary(code, "arith.muli", with_stride(left, 0), right), stride);
+}
+
+Value times_constant(Code *code, Value value, int64_t factor) {
+  return times(code, value, integer_constant(code, value.kind, factor));
+}
+
+Value plus_constant(Code *code, Value value, int64_t term) {
+  return plus(code, value, integer_constant(code, value.kind, term));
+}
+
+Value convert_integer(Code *code, Value value, Kind kind) {
+  if (value.is_constant) return with_stride(integer_constant(code, kind, value.constant), value.stride);
+  return with_stride(cast(code, kind == OFFSET ? "arith.extsi" : "arith.trunci", with_stride(value, 0), kind),
+                     value.stride);
+}
+
+Value quotient(Code *code, Value value, int64_t divisor) {
+  if (value.is_constant) return offset_constant(code, value.constant / divisor);
+  return divisor == 1 ? value : binary(code, "arith.divui", value, offset_constant(code, divisor));
+}
+
+Value residue(Code *code, Value value, int64_t divisor) {
+  if (divisor == 1) return offset_constant(code, 0);
+  return minus(code, value, times_constant(code, quotient(code, value, divisor), divisor));
+}
+
+Value extract_lane(Code *code, Value vector, int lane) {
+  if (vector.lanes == 1)
+    return vector.stride == 0 ? vector : plus_constant(code, with_stride(vector, 0), lane * vector.stride);
+  return write_pure(code, vector.kind, 1,
+                    format_string(code->arena, "vector.extract $0[%d] : #r from #0", lane), VALUES(vector));
+}
+
+Value shuffle(Code *code, Value left, Value right, int count, const int *picks) {
+  Text form = text_create(code->arena);
+  for (int lane = 0; lane < count; lane++)
+    text_print(&form, "%s%d", lane == 0 ? "vector.shuffle $0, $1 [" : ", ", picks[lane]);
+  text_print(&form, "] : #0, #1");
+  return write_pure(code, left.kind, count, form.bytes, VALUES(left, right));
+}
+
+Value advance(Code *code, Value pointer, Value elements) {
+  if (elements.is_constant && elements.constant == 0) return pointer;
+  return write_pure(code, POINTER, 1, "llvm.getelementptr $0[$1] : (#0, #1) -> #r, f32",
+                    VALUES(pointer, elements));
+}
+
+static const char LOAD[] = "llvm.load $0 {alignment = 4 : i64} : #0 -> #r";
+
+Value load_invariant(Code *code, Value pointer, Kind kind, int lanes) {
+  return write_pure(code, kind, lanes, LOAD, VALUES(pointer));
+}
+
+Value load_now(Code *code, Value pointer, Kind kind, int lanes) {
+  return write_pinned(code, kind, lanes, LOAD, VALUES(pointer));
+}
+
+void store_now(Code *code, Value pointer, Value value) {
+  write_pinned(code, REAL, 0, "llvm.store $1, $0 {alignment = 4 : i64} : #1, #0", VALUES(pointer, value));
+}
+
+Value new_variable(Code *code, Kind kind, int lanes) {
+  Value operands[] = {offset_constant(code, 1), {.kind = kind, .lanes = lanes}};
+  expand(code, POINTER, 1, "llvm.alloca $0 x #1 : (i64) -> #r", operands);
+  return write_line(code, POINTER, 1, 0);
+}

@@ -1,0 +1,126 @@
+// Compiles kernels on all processors, through a cache of objects.
+#include <errno.h>
+#include <pthread.h>
+#include <sched.h>
+#include <stdatomic.h>
+#include <string.h>
+
+#include "base/files.h"
+#include "codegen/backend.h"
+#include "codegen/content_name.h"
+
+enum { MOST_WORKERS = 32, CHECKSUM_LENGTH = 32 };
+
+typedef struct {
+  Program *program;
+  const char *cache_folder;
+  atomic_int next_kernel, cache_errno;
+} Job;
+
+typedef struct {
+  Job *job;
+  Arena *arena;
+  Backend *backend;  // Made on the first miss.
+  const char *error;
+  pthread_t thread;
+  bool has_thread;
+} Worker;
+
+// An entry is an object, then its checksum. One that a crash or a full disk has damaged counts as absent.
+static bool read_cached(Arena *arena, const char *path, KernelCode *kernel) {
+  size_t length = 0;
+  const char *bytes = read_file(arena, path, &length);
+  if (bytes == NULL || length <= CHECKSUM_LENGTH) return false;
+  length -= CHECKSUM_LENGTH;
+  if (!same_string(bytes + length, content_name_of_bytes(arena, bytes, length))) return false;
+  kernel->object = bytes;
+  kernel->object_bytes = length;
+  return true;
+}
+
+static bool write_cached(Arena *arena, const char *path, const KernelCode *kernel) {
+  Text entry = text_create(arena);
+  text_append(&entry, kernel->object, kernel->object_bytes);
+  text_append(&entry, content_name_of_bytes(arena, kernel->object, kernel->object_bytes), CHECKSUM_LENGTH);
+  return make_folders(arena, folder_of(arena, path)) && write_file(arena, path, entry.bytes, entry.length);
+}
+
+static void compile_kernel(Worker *worker, KernelCode *kernel) {
+  Arena *arena = worker->arena;
+  Job *job = worker->job;
+  const char *path = NULL, *error = NULL;
+  if (job->cache_folder != NULL) {
+    const char *key =
+        format_string(arena, "%s\n%s", backend_identity(arena, job->program->target), kernel->mlir);
+    path = join_path(arena, job->cache_folder, content_name(arena, key));
+    if (read_cached(arena, path, kernel)) return;
+  }
+  if (worker->backend == NULL) worker->backend = backend_create(arena, job->program->target, &error);
+  LLVMModuleRef module = worker->backend != NULL ? lower_kernel(worker->backend, kernel->mlir, &error) : NULL;
+  if (module != NULL) kernel->object = emit_object(worker->backend, module, &kernel->object_bytes, &error);
+  if (error != NULL)
+    worker->error = format_string(arena, "kernel %s: %s", kernel->symbol, error);
+  else if (path != NULL && !write_cached(arena, path, kernel))
+    job->cache_errno = errno;
+}
+
+static void *work(void *argument) {
+  Worker *worker = argument;
+  Program *program = worker->job->program;
+  for (int index = worker->job->next_kernel++; index < program->kernels.count && worker->error == NULL;
+       index = worker->job->next_kernel++)
+    compile_kernel(worker, &program->kernels.items[index]);
+  backend_destroy(worker->backend);
+  return NULL;
+}
+
+static int count_workers(const Program *program) {
+  cpu_set_t allowed;
+  int processors = sched_getaffinity(0, sizeof allowed, &allowed) == 0 ? CPU_COUNT(&allowed) : 1;
+  // Each worker sets up MLIR and LLVM for itself, which a handful of kernels does not repay.
+  return (int)smaller(smaller(processors, MOST_WORKERS), 1 + program->kernels.count / 4);
+}
+
+bool compile_kernels(Arena *arena, Diagnostics *diagnostics, Program *program, const char *cache_folder) {
+  Job job = {.program = program, .cache_folder = cache_folder};
+  Worker workers[MOST_WORKERS] = {0};
+  int count = count_workers(program);
+  for (int index = count - 1; index >= 0; index--) {
+    Worker *worker = &workers[index];
+    *worker = (Worker){.job = &job, .arena = arena_create()};
+    worker->has_thread = index > 0 && pthread_create(&worker->thread, NULL, work, worker) == 0;
+  }
+  work(&workers[0]);
+  bool succeeded = true;
+  for (int index = 0; index < count; index++) {
+    if (workers[index].has_thread) pthread_join(workers[index].thread, NULL);
+    if (succeeded && workers[index].error != NULL)
+      succeeded = report_error(diagnostics, NOWHERE, "a fault in stapes: %s", workers[index].error);
+  }
+  for (int index = 0; index < program->kernels.count; index++) {
+    KernelCode *kernel = &program->kernels.items[index];
+    kernel->object = succeeded ? arena_copy(arena, kernel->object, kernel->object_bytes) : NULL;
+  }
+  for (int index = 0; index < count; index++) arena_destroy(workers[index].arena);
+  if (job.cache_errno != 0)
+    report_warning(diagnostics, (Location){cache_folder, 0}, "cannot write to the kernel cache: %s",
+                   strerror(job.cache_errno));
+  return succeeded;
+}
+
+const char *kernel_llvm_text(Arena *arena, Diagnostics *diagnostics, const Target *target,
+                             const KernelCode *kernel) {
+  const char *error = NULL, *text = NULL;
+  Backend *backend = backend_create(arena, target, &error);
+  LLVMModuleRef module = backend != NULL ? lower_kernel(backend, kernel->mlir, &error) : NULL;
+  if (module != NULL) {
+    char *printed = LLVMPrintModuleToString(module);
+    text = copy_string(arena, printed, strlen(printed));
+    LLVMDisposeMessage(printed);
+    LLVMDisposeModule(module);
+  } else {
+    report_error(diagnostics, NOWHERE, "a fault in stapes: kernel %s: %s", kernel->symbol, error);
+  }
+  backend_destroy(backend);
+  return text;
+}

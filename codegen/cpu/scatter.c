@@ -1,0 +1,66 @@
+// A task owns the result's lines along the scattered axis at some of the other indices. It clears them and
+// adds the updates in order, so no two threads meet and sums repeat.
+#include "codegen/cpu/schedules.h"
+
+// Adds `update` at `position` along the axis, or adds 0 somewhere if that is out of range.
+static void add_at(CpuKernel *cpu, Index index, Value position, Value update) {
+  Code *code = cpu->code;
+  const Node *scatter = cpu->kernel->anchor;
+  int axis = (int)scatter->attributes.axis;
+  Value is_within =
+      compare(code, "ult", position, constant_of(code, INTEGER, (double)size_of(scatter, axis)));
+  index.along[axis] =
+      convert_integer(code, choose(code, is_within, position, constant_of(code, INTEGER, 0)), OFFSET);
+  Value pointer =
+      element_pointer(code, stored_pointer(cpu->emitter, 0), dense_strides(&scatter->type), &index);
+  update = choose(code, is_within, update, constant_of(code, REAL, 0));
+  store_now(code, pointer, plus(code, load_now(code, pointer, REAL, update.lanes), update));
+}
+
+static void scatter_lines(CpuKernel *cpu, Index index, int vector_axis) {
+  Code *code = cpu->code;
+  const Node *scatter = cpu->kernel->anchor;
+  const Type *updates = &operand(scatter, 0)->type;
+  int axis = (int)scatter->attributes.axis, run = updates->rank - scatter->type.rank + 1;
+  index.along[axis] = open_span(code, whole_span(code, size_of(scatter, axis)));
+  Value zeros = widen(code, constant_of(code, REAL, 0));
+  store_now(code,
+            element_pointer(code, stored_pointer(cpu->emitter, 0), dense_strides(&scatter->type), &index),
+            zeros);
+  close_scope(code);
+
+  Index source = index;
+  for (int later = axis + 1; later < scatter->type.rank; later++)
+    source.along[later + run - 1] = index.along[later];
+  Integers run_axes = integer_range(axis, axis + run);
+  unflatten(code, open_span(code, whole_span(code, count_along(updates, run_axes))), updates, run_axes,
+            &source);
+  Value positions = evaluate(cpu->emitter, operand(scatter, 1), &source);
+  Value update = widen(code, evaluate(cpu->emitter, operand(scatter, 0), &source));
+  if (!varies(positions)) add_at(cpu, index, positions, update);
+  for (int lane = 0; varies(positions) && lane < code->lanes; lane++) {
+    Index single = index;
+    single.along[vector_axis] = extract_lane(code, index.along[vector_axis], lane);
+    Value position = extract_lane(code, positions, lane);
+    add_at(cpu, single, position, extract_lane(code, update, lane));
+  }
+  close_scope(code);
+}
+
+void schedule_scatter(CpuKernel *cpu) {
+  Code *code = cpu->code;
+  const Type *result = &cpu->kernel->domain;
+  int scattered = (int)cpu->kernel->anchor->attributes.axis, lanes = 2 * cpu->target->lanes;
+  int axis = innermost_axis(result, integer_range(scattered + 1, result->rank));
+  Integers others = axes_without(axes_without(all_axes(result), scattered), axis);
+  int64_t size = axis_size(result, axis), pieces = ceil_divide(size, lanes);
+  Value task = open_tasks(cpu, count_along(result, others) * pieces, element_count(result));
+  Span span = piece_of(code, take_digit(code, &task, pieces), lanes, size);
+  Index index = origin(code);
+  unflatten(code, task, result, others, &index);
+  for (Strips strips = strips_of(span, size, lanes); next_strip(code, &strips);) {
+    index.along[axis] = strips.position;
+    scatter_lines(cpu, index, axis);
+  }
+  close_scope(code);
+}

@@ -1,0 +1,60 @@
+// The CPU schedules, and the loops that they are made of.
+#pragma once
+
+#include "codegen/codegen.h"
+#include "codegen/expression.h"
+
+typedef struct {
+  Code *code;
+  Emitter *emitter;
+  const Kernel *kernel;
+  const Target *target;
+  Value first_task, task_end, scratch;
+  int64_t task_count, scratch_bytes;
+} CpuKernel;
+
+void schedule_map(CpuKernel *cpu);
+void schedule_reduction(CpuKernel *cpu);
+void schedule_product(CpuKernel *cpu);
+void schedule_pack(CpuKernel *cpu);
+void schedule_scatter(CpuKernel *cpu);
+
+// Opens the loop over `count` pieces of work, and returns a piece's number. They become the kernel's tasks if
+// `elements`, the work of all of them, is worth waking other threads for.
+Value open_tasks(CpuKernel *cpu, int64_t count, int64_t elements);
+// Takes the fastest-changing digit, below `radix`, off a number.
+Value take_digit(Code *code, Value *number, int64_t radix);
+Value claim_scratch(CpuKernel *cpu, int64_t elements);
+
+// The last of `axes` that has more than one element, or SPARE_AXIS.
+int innermost_axis(const Type *type, Integers axes);
+int64_t axis_size(const Type *type, int axis);
+Integers all_axes(const Type *type);
+Integers axes_without(Integers axes, int axis);
+int64_t count_along(const Type *type, Integers axes);
+// Sets the indices along `axes` from their row-major position.
+void unflatten(Code *code, Value position, const Type *type, Integers axes, Index *index);
+
+typedef struct {
+  Value begin, end;
+} Span;
+
+Span whole_span(Code *code, int64_t size);
+// Piece `number` of [0, size), in pieces of `step`.
+Span piece_of(Code *code, Value number, int64_t step, int64_t size);
+// The multiple of `unit` that cuts `size` into the fewest, most even pieces of about `limit` at most.
+int64_t even_step(int64_t size, int64_t limit, int64_t unit);
+Value open_span(Code *code, Span span);
+
+// A span as whole vectors, then as one narrower vector if it reaches a ragged end. The loop's body is written
+// once for each: for (Strips strips = strips_of(...); next_strip(code, &strips);) { ...strips.position... }
+typedef struct {
+  Span span;  // Begins at a multiple of `lanes`, and ends at one or at `size`.
+  int64_t size;
+  int lanes, stage;
+  bool is_open;
+  Value position;
+} Strips;
+
+Strips strips_of(Span span, int64_t size, int lanes);
+bool next_strip(Code *code, Strips *strips);

@@ -1,0 +1,33 @@
+#include "codegen/codegen.h"
+
+// A tile's sums, one row of a panel and one broadcast factor fill the vector registers.
+static const Target targets[] = {
+    {"x86-64", "x86_64-unknown-linux-gnu", "x86-64", 4, 6, 8},
+    {"x86-64-v3", "x86_64-unknown-linux-gnu", "x86-64-v3", 8, 6, 16},
+    {"x86-64-v4", "x86_64-unknown-linux-gnu", "x86-64-v4", 16, 12, 32},
+    {"aarch64", "aarch64-unknown-linux-gnu", "generic", 4, 6, 16},
+};
+
+static const char *host_name(void) {
+#if defined(__x86_64__)
+  if (!__builtin_cpu_supports("avx2") || !__builtin_cpu_supports("fma") || !__builtin_cpu_supports("bmi2"))
+    return "x86-64";
+  bool has_version_4 = __builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512bw") &&
+                       __builtin_cpu_supports("avx512dq") && __builtin_cpu_supports("avx512vl");
+  return has_version_4 ? "x86-64-v4" : "x86-64-v3";
+#else
+  return "aarch64";
+#endif
+}
+
+const Target *find_target(const char *name) {
+  if (name == NULL || same_string(name, "native")) name = host_name();
+  for (int index = 0; index < COUNT_OF(targets); index++)
+    if (same_string(targets[index].name, name)) return &targets[index];
+  return NULL;
+}
+
+const Target *all_targets(int *count) {
+  *count = COUNT_OF(targets);
+  return targets;
+}

@@ -1,0 +1,39 @@
+// Evaluates a kernel's values at given indices. Every schedule of every target calls this for all that is
+// fused into it, and decides only which indices come when.
+#pragma once
+
+#include "codegen/code.h"
+#include "ir/schedule.h"
+
+// An OFFSET for each axis. A scalar has no axis to run vectors along, so schedules use the spare one.
+enum { SPARE_AXIS = MAX_RANK };
+
+typedef struct {
+  Value along[MAX_RANK + 1];
+} Index;
+
+typedef struct {
+  Code *code;
+  const Kernel *kernel;
+  const Value *pointers;  // The kernel's arguments.
+  Value anchored[MAX_KERNEL_ARGUMENTS];
+  Map known;
+} Emitter;
+
+Index origin(Code *code);
+
+// Gives the value of a dot or reduction of this kernel, at the indices that its users will be evaluated at.
+void provide(Emitter *emitter, const Node *member, Value value);
+
+// A scalar if it is the same in all lanes.
+Value evaluate(Emitter *emitter, const Node *node, const Index *index);
+// addend + node, in one rounding if the node is a product.
+Value evaluate_sum(Emitter *emitter, const Node *node, const Index *index, Value addend);
+
+// Evaluates and stores those of the kernel's stored values that have `shape`'s sizes.
+void emit_stores(Emitter *emitter, const Type *shape, const Index *index);
+
+Value loaded_pointer(const Emitter *emitter, const Node *value);
+Value stored_pointer(const Emitter *emitter, int store);
+// The first lane's element.
+Value element_pointer(Code *code, Value base, Integers strides, const Index *index);

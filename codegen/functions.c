@@ -1,0 +1,125 @@
+#include "codegen/functions.h"
+
+#include <float.h>
+#include <math.h>
+
+#include "ir/op_table.h"
+
+// Adding this leaves a number's nearest integer in the low bits of the mantissa.
+static const double ROUNDER = 0x1.8p23;
+
+static Value real(Code *code, double value) { return constant_of(code, REAL, value); }
+static Value integer(Code *code, double value) { return constant_of(code, INTEGER, value); }
+static Value bits_of(Code *code, Value value) { return cast(code, "arith.bitcast", value, INTEGER); }
+static Value from_bits(Code *code, Value bits) { return cast(code, "arith.bitcast", bits, REAL); }
+
+// Lowest coefficient first.
+static Value polynomial(Code *code, Value variable, int count, const double *coefficients) {
+  Value sum = real(code, coefficients[count - 1]);
+  for (int index = count - 2; index >= 0; index--)
+    sum = multiply_add(code, sum, variable, real(code, coefficients[index]));
+  return sum;
+}
+
+// value - multiple * period. The period goes in pieces of 8 bits, whose products with 16-bit multiples are
+// exact even without a fused multiply-add (Cody and Waite).
+static Value reduce_argument(Code *code, Value value, Value multiple, double period, int exact_pieces) {
+  for (int piece = 0; piece < exact_pieces; piece++) {
+    double unit = ldexp(1, ilogb(period) - 7), leading = round(period / unit) * unit;
+    value = multiply_add(code, multiple, real(code, -leading), value);
+    period -= leading;
+  }
+  return multiply_add(code, multiple, real(code, -period), value);
+}
+
+// exp(value) = power * (1 + excess), with a power of two.
+typedef struct {
+  Value power, excess;
+} Exponential;
+
+static Exponential split_exponential(Code *code, Value value, double lowest, double highest) {
+  // A least-squares fit of (exp(r) - 1 - r) / r^2 on |r| <= ln(2) / 2.
+  static const double coefficients[] = {0.500000005, 0.166665406, 0.0416663516, 0.00836682783, 0.00139412156};
+  value = greatest(code, value, real(code, lowest));
+  value = least(code, value, real(code, highest));
+  Value rounder = real(code, ROUNDER + 127);
+  Value exponent = multiply_add(code, value, real(code, M_LOG2E), rounder);
+  Value rest = reduce_argument(code, value, minus(code, exponent, rounder), M_LN2, 1);
+  Value curve = polynomial(code, rest, COUNT_OF(coefficients), coefficients);
+  Value excess = multiply_add(code, times(code, rest, rest), curve, rest);
+  Value shift = integer(code, 23);
+  return (Exponential){from_bits(code, binary(code, "arith.shli", bits_of(code, exponent), shift)), excess};
+}
+
+Value emit_exp(Code *code, Value value) {
+  Exponential parts = split_exponential(code, value, -88, 89);
+  return times(code, parts.power, plus(code, parts.excess, real(code, 1)));
+}
+
+Value emit_sigmoid(Code *code, Value value) {
+  Exponential parts = split_exponential(code, unary(code, "arith.negf", value), -88, 88);
+  Value one = real(code, 1);
+  return binary(code, "arith.divf", one, multiply_add(code, parts.power, plus(code, parts.excess, one), one));
+}
+
+// With m = exp(2x) - 1, tanh(x) = m / (m + 2), which loses nothing near 0.
+Value emit_tanh(Code *code, Value value) {
+  Exponential parts = split_exponential(code, plus(code, value, value), -20, 20);
+  Value less_one = multiply_add(code, parts.power, parts.excess, minus(code, parts.power, real(code, 1)));
+  return binary(code, "arith.divf", less_one, plus(code, less_one, real(code, 2)));
+}
+
+// value = 2^e m with m within a factor of sqrt(2) of 1, and log(m) = 2 atanh((m - 1) / (m + 1)).
+Value emit_log(Code *code, Value value) {
+  static const double series[] = {2, 2.0 / 3, 2.0 / 5, 2.0 / 7, 2.0 / 9};
+  enum { BITS_OF_ROOT_HALF = 0x3f3504f3 };
+  Value bits = bits_of(code, value), shift = integer(code, 23);
+  Value exponent = binary(code, "arith.shrsi", plus_constant(code, bits, -BITS_OF_ROOT_HALF), shift);
+  Value mantissa = from_bits(code, minus(code, bits, binary(code, "arith.shli", exponent, shift)));
+  Value below = minus(code, mantissa, real(code, 1));
+  Value ratio = binary(code, "arith.divf", below, plus(code, mantissa, real(code, 1)));
+  Value result = times(code, ratio, polynomial(code, times(code, ratio, ratio), COUNT_OF(series), series));
+  Value ln_2 = real(code, M_LN2);
+  result = multiply_add(code, cast(code, "arith.sitofp", exponent, REAL), ln_2, result);
+
+  Value undefined = real(code, NAN), lowest = real(code, -INFINITY);
+  Value if_tiny = choose(code, compare(code, "olt", value, real(code, 0)), undefined, lowest);
+  result = choose(code, compare(code, "olt", value, real(code, FLT_MIN)), if_tiny, result);
+  return choose(code, compare(code, "olt", value, real(code, INFINITY)), result, value);
+}
+
+// sin(k pi + r) = (-1)^k sin(r), and cos((k - 1/2) pi + r) = (-1)^k sin(r).
+Value emit_sine(Code *code, Value value, bool is_cosine) {
+  static const double series[] = {
+      1, -1.0 / 6, 1.0 / 120, -1.0 / 5040, 1.0 / 362880, -1.0 / 39916800, 1.0 / 6227020800};
+  Value rounder = real(code, ROUNDER), phase = real(code, is_cosine ? 0.5 : 0);
+  Value half_turns = plus(code, multiply_add(code, value, real(code, M_1_PI), phase), rounder);
+  Value rest = reduce_argument(code, value, minus(code, minus(code, half_turns, rounder), phase), M_PI, 3);
+  Value sine = times(code, rest, polynomial(code, times(code, rest, rest), COUNT_OF(series), series));
+  Value shift = integer(code, 31);
+  Value sign = binary(code, "arith.shli", bits_of(code, half_turns), shift);
+  return from_bits(code, binary(code, "arith.xori", bits_of(code, sine), sign));
+}
+
+// Plain x86-64 has no instruction for it.
+Value emit_floor(Code *code, Value value) {
+  Value truncated = cast(code, "arith.sitofp", cast(code, "arith.fptosi", value, INTEGER), REAL);
+  Value one_less = minus(code, truncated, real(code, 1));
+  Value lowered = choose(code, compare(code, "olt", value, truncated), one_less, truncated);
+  Value magnitude = unary(code, "math.absf", value);
+  return choose(code, compare(code, "olt", magnitude, real(code, 0x1p23)), lowered, value);
+}
+
+static Value fold_bits(Code *code, Value bits, int distance) {
+  return binary(code, "arith.xori", bits, binary(code, "arith.shrui", bits, integer(code, distance)));
+}
+
+Value emit_hash(Code *code, Value left, Value right) {
+  // Lane i holds (right + i * stride) * step, which splits into a scalar product and a constant vector.
+  Value bits = plus(code, left, times_constant(code, with_stride(right, 0), HASH_STEP));
+  if (right.stride != 0)
+    bits = plus(code, bits, times_constant(code, with_stride(integer(code, 0), right.stride), HASH_STEP));
+  bits = times_constant(code, fold_bits(code, bits, 16), HASH_FIRST_FACTOR);
+  bits = times_constant(code, fold_bits(code, bits, 15), HASH_SECOND_FACTOR);
+  return fold_bits(code, bits, 15);
+}

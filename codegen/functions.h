@@ -1,0 +1,13 @@
+// Elementary functions as vector arithmetic. MLIR's own would call libm once for each lane.
+#pragma once
+
+#include "codegen/code.h"
+
+// Each is within a few units in the last place; results below the smallest normal number are 0.
+Value emit_exp(Code *code, Value value);  // Infinite from 88.38 on, a little before f32 overflows.
+Value emit_log(Code *code, Value value);
+Value emit_tanh(Code *code, Value value);
+Value emit_sigmoid(Code *code, Value value);
+Value emit_sine(Code *code, Value value, bool is_cosine);  // Within 2e-7 absolutely, for |value| < 10^5.
+Value emit_floor(Code *code, Value value);
+Value emit_hash(Code *code, Value left, Value right);

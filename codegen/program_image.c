@@ -1,0 +1,200 @@
+// Writes a schedule in the format of runtime/core/program.h, and its distinct kernels as MLIR.
+#include <inttypes.h>
+#include <string.h>
+
+#include "base/map.h"
+#include "codegen/content_name.h"
+#include "codegen/cpu/kernel.h"
+#include "ir/equation.h"
+
+_Static_assert((int)MAX_LOOP_DEPTH == (int)STAPES_MAX_LOOP_DEPTH &&
+                   (int)MAX_KERNEL_ARGUMENTS == (int)STAPES_MAX_ARGUMENTS &&
+                   (int)MAX_RANK == (int)STAPES_MAX_RANK && (int)BOOL == (int)STAPES_BOOL &&
+                   (int)I32 == (int)STAPES_I32,
+               "the IR and the program format must agree");
+
+typedef struct {
+  Arena *arena;
+  const Schedule *schedule;
+  Program *program;
+  int64_t scratch_bytes;
+  Text strings;
+  Map string_offsets, kernel_numbers;
+  LIST(StapesTensor) tensors;
+  LIST(StapesArgument) arguments;
+  LIST(StapesCommand) commands;
+  LIST(StapesEntry) entries;
+} Writer;
+
+// The number that `key` has in `map`; a new key gets `fresh`.
+static int64_t number_of(Arena *arena, Map *map, const char *key, int64_t fresh) {
+  void **slot = map_slot(map, key, strlen(key));
+  if (*slot == NULL) *slot = arena_copy(arena, &fresh, sizeof fresh);
+  return *(int64_t *)*slot;
+}
+
+static int64_t add_string(Writer *writer, const char *string) {
+  int64_t offset = number_of(writer->arena, &writer->string_offsets, string, (int64_t)writer->strings.length);
+  if (offset == (int64_t)writer->strings.length) text_append(&writer->strings, string, strlen(string) + 1);
+  return offset;
+}
+
+static void add_tensor(Writer *writer, const char *name, StapesRole role, const Type *type,
+                       const Buffer *buffer) {
+  StapesTensor tensor = {add_string(writer, name), role,         type->element, type->rank, {0},
+                         buffer->offset,           buffer->bytes};
+  for (int axis = 0; axis < type->rank; axis++) tensor.sizes[axis] = type->axes[axis].size;
+  APPEND(writer->arena, writer->tensors, tensor);
+}
+
+static void add_address(Writer *writer, Address address) {
+  StapesArgument argument = {.offset = address.buffer->offset + address.offset};
+  memcpy(argument.step, address.step, sizeof argument.step);
+  APPEND(writer->arena, writer->arguments, argument);
+}
+
+static void describe_launch(Writer *writer, const Kernel *kernel, StapesCommand *command) {
+  Program *program = writer->program;
+  const Node *named = kernel->anchor != NULL ? kernel->anchor : kernel->stores.items[0].value;
+  const char *kind = kernel->anchor != NULL ? op_name(named->op) : "map";
+  Arena *scratch = arena_create();
+  CpuFunction function = write_cpu_kernel(scratch, program->target, kernel);
+  const char *symbol = format_string(scratch, "stapes_%s_%s", kind, content_name(scratch, function.body));
+  command->kernel = number_of(writer->arena, &writer->kernel_numbers, symbol, program->kernels.count);
+  if (command->kernel == program->kernels.count) {
+    const char *mlir = format_string(writer->arena, "func.func @%s%s {\n%s  return\n}\n", symbol,
+                                     function.signature, function.body);
+    APPEND(writer->arena, program->kernels,
+           (KernelCode){.symbol = copy_string(writer->arena, symbol, strlen(symbol)), .mlir = mlir});
+  }
+  command->count = function.task_count;
+  command->flops = named->op == OP_DOT ? dot_flops(named) : 0;
+  writer->scratch_bytes = larger(writer->scratch_bytes, function.scratch_bytes);
+  const char *shape = describe_type(&writer->schedule->module->sizes, &kernel->domain);
+  command->name = add_string(
+      writer, format_string(scratch, "%s %s %s", kind, *named->scope != '\0' ? named->scope : "-", shape));
+  arena_destroy(scratch);
+  for (int index = 0; index < kernel->loads.count; index++)
+    add_address(writer, kernel->loads.items[index].address);
+  for (int index = 0; index < kernel->stores.count; index++)
+    add_address(writer, kernel->stores.items[index].address);
+}
+
+// `repeats` is how often these steps run at most.
+static void add_steps(Writer *writer, const StepList *steps, int64_t repeats, StapesEntry *entry) {
+  static const StapesCommandKind kinds[] = {[STEP_KERNEL] = STAPES_LAUNCH,
+                                            [STEP_LOOP] = STAPES_LOOP,
+                                            [STEP_WHILE] = STAPES_WHILE,
+                                            [STEP_IF] = STAPES_IF};
+  for (int position = 0; position < steps->count; position++) {
+    const Step *step = steps->items[position];
+    StapesCommand command = {.kind = kinds[step->kind],
+                             .count = step->bound,
+                             .reverse = step->reverse,
+                             .first_argument = writer->arguments.count};
+    if (step->kind == STEP_KERNEL) {
+      describe_launch(writer, step->kernel, &command);
+      entry->flops += repeats * command.flops;
+      entry->launches += repeats;
+    } else {
+      add_address(writer, step->control);
+      if (step->kind != STEP_IF) add_address(writer, step->index);
+    }
+    command.argument_count = writer->arguments.count - command.first_argument;
+    int place = writer->commands.count;
+    APPEND(writer->arena, writer->commands, command);
+    add_steps(writer, &step->body, step->kind == STEP_IF ? repeats : repeats * step->bound, entry);
+    writer->commands.items[place].body_length = writer->commands.count - place - 1;
+  }
+}
+
+static void add_entry_point(Writer *writer, const ScheduledEntry *scheduled) {
+  StapesEntry entry = {.name = add_string(writer, scheduled->entry->name),
+                       .bucket = scheduled->entry->bucket,
+                       .first_tensor = writer->tensors.count,
+                       .tensor_count = scheduled->ports.count,
+                       .first_command = writer->commands.count};
+  for (int index = 0; index < scheduled->ports.count; index++) {
+    Port port = scheduled->ports.items[index];
+    bool is_input = port.node->op == OP_PARAMETER;
+    add_tensor(writer, port.node->attributes.name, is_input ? STAPES_INPUT : STAPES_OUTPUT,
+               is_input ? &port.node->type : &operand(port.node, 0)->type, port.buffer);
+  }
+  add_steps(writer, &scheduled->steps, 1, &entry);
+  entry.command_count = writer->commands.count - entry.first_command;
+  APPEND(writer->arena, writer->entries, entry);
+}
+
+// Always followed by at least one NUL.
+static StapesSpan append_table(Text *image, const void *items, int64_t count, size_t item_bytes) {
+  StapesSpan span = {(int64_t)image->length, count};
+  text_append(image, items, (size_t)count * item_bytes);
+  text_append(image, &(int64_t){0}, sizeof(int64_t) - image->length % sizeof(int64_t));
+  return span;
+}
+#define APPEND_TABLE(image, list) append_table(image, (list).items, (list).count, sizeof *(list).items)
+
+static const char *constant_bytes(Arena *arena, const Schedule *schedule) {
+  char *bytes = NEW_ARRAY(arena, char, schedule->constants_bytes);
+  for (int index = 0; index < schedule->constants.count; index++) {
+    Port constant = schedule->constants.items[index];
+    memcpy(bytes + (constant.buffer->offset - schedule->constants_offset), constant.node->attributes.data,
+           (size_t)constant.buffer->bytes);
+  }
+  return bytes;
+}
+
+static StapesHeader *assemble_image(Writer *writer, const ProgramOptions *options) {
+  const Schedule *schedule = writer->schedule;
+  StapesHeader header = {.version = STAPES_PROGRAM_VERSION,
+                         .arena_bytes = schedule->arena_bytes,
+                         .scratch_bytes = writer->scratch_bytes,
+                         .kernel_count = writer->program->kernels.count,
+                         .state_count = schedule->module->state.count,
+                         .constants_offset = schedule->constants_offset,
+                         .architecture = add_string(writer, options->target->name)};
+  memcpy(header.magic, STAPES_PROGRAM_MAGIC, sizeof header.magic);
+  Text image = text_create(writer->arena);
+  text_append(&image, &header, sizeof header);
+  StapesAttachment *attachments = NEW_ARRAY(writer->arena, StapesAttachment, options->attachment_count);
+  for (int index = 0; index < options->attachment_count; index++) {
+    const Attachment *attachment = &options->attachments[index];
+    attachments[index].name = add_string(writer, attachment->name);
+    attachments[index].bytes = append_table(&image, attachment->bytes, (int64_t)attachment->length, 1);
+  }
+  header.attachments = append_table(&image, attachments, options->attachment_count, sizeof *attachments);
+  header.buckets = append_table(&image, options->buckets, options->bucket_count, sizeof *options->buckets);
+  header.strings = append_table(&image, writer->strings.bytes, (int64_t)writer->strings.length, 1);
+  header.constants =
+      append_table(&image, constant_bytes(writer->arena, schedule), schedule->constants_bytes, 1);
+  header.tensors = APPEND_TABLE(&image, writer->tensors);
+  header.arguments = APPEND_TABLE(&image, writer->arguments);
+  header.commands = APPEND_TABLE(&image, writer->commands);
+  header.entries = APPEND_TABLE(&image, writer->entries);
+  header.image_bytes = (int64_t)image.length;
+  return memcpy(image.bytes, &header, sizeof header);
+}
+
+Program *generate_program(Arena *arena, const Schedule *schedule, const ProgramOptions *options) {
+  static const StapesRole roles[] = {[ROLE_NONE] = STAPES_SLOT,
+                                     [ROLE_WEIGHT] = STAPES_WEIGHT,
+                                     [ROLE_STATISTIC] = STAPES_STATISTIC,
+                                     [ROLE_SLOT] = STAPES_SLOT};
+  Program *program = NEW(arena, Program);
+  program->target = options->target;
+  Writer writer = {.arena = arena,
+                   .schedule = schedule,
+                   .program = program,
+                   .strings = text_create(arena),
+                   .string_offsets = {.arena = arena},
+                   .kernel_numbers = {.arena = arena}};
+  add_string(&writer, "");
+  for (int index = 0; index < schedule->module->state.count; index++) {
+    const StateSlot *slot = &schedule->module->state.items[index];
+    add_tensor(&writer, slot->name, roles[slot->role], &slot->type, &schedule->state[index]);
+  }
+  for (int index = 0; index < schedule->entries.count; index++)
+    add_entry_point(&writer, &schedule->entries.items[index]);
+  program->image = assemble_image(&writer, options);
+  return program;
+}
