@@ -2,7 +2,8 @@
 //
 // A program is one image (a header, then tables of the plain structs below, little-endian) and its kernels.
 // All tensors live in one arena, at offsets that the compiler chose: state first, then constants, then the
-// working memory that all entry points share. Every element is 4 bytes; a bool is an i32 of 0 or 1.
+// working memory that all entry points share. Every element of an input, an output or the state is 4 bytes; a
+// bool is an i32 of 0 or 1.
 #pragma once
 
 #include <stdint.h>
@@ -90,9 +91,26 @@ typedef struct {
   int64_t arena_bytes, scratch_bytes, kernel_count;
   int64_t state_count;       // The first tensors are the state.
   int64_t constants_offset;  // Where in the arena the `constants` bytes go.
-  int64_t architecture;      // A name: "x86-64", "x86-64-v3", "x86-64-v4" or "aarch64".
+  int64_t architecture;      // A name: "x86-64", "x86-64-v3", "x86-64-v4", "aarch64" or "cuda".
   StapesSpan strings, constants, tensors, arguments, commands, entries, buckets, attachments;
 } StapesHeader;
+
+// A program for "cuda" does not use the table of StapesKernels. Its kernels are in attachments:
+//   cuda/ptx      one module, whose `.version` and `.target` say what driver and card it needs;
+//   cuda/sm_80    and the like, optional: cubins of that module;
+//   cuda/kernels  `kernel_count` of these.
+typedef struct {
+  int64_t name;          // Of an `.entry`.
+  int64_t threads;       // In a block. A launch's `count` is its number of blocks; both have one dimension.
+  int64_t shared_bytes;  // Dynamic. May exceed 48 KB.
+} StapesCudaKernel;
+// A CUDA kernel's parameters are its command's arguments (.u64), then `guard` (.u64, the address of an i32)
+// and `threshold` (.s32). Every thread returns at once unless *guard > threshold: that is how a CUDA graph,
+// in which loops are unrolled to their `count`, skips rounds and branches.
+//
+// An unrolled loop does not store its index. An argument whose address equals argument 1 of an enclosing loop
+// is pointed into a constant table of integers instead, aligned to 4 bytes. So nothing else may have that
+// address anywhere in the loop's body.
 
 // What the compiler links into each executable.
 extern const StapesHeader stapes_program_image;
