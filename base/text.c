@@ -1,6 +1,8 @@
 #include "base/text.h"
 
 #include <ctype.h>
+#include <iconv.h>
+#include <stdint.h>
 #include <stdio.h>
 #include <string.h>
 
@@ -61,6 +63,24 @@ bool starts_with(const char *string, const char *prefix) {
 bool ends_with(const char *string, const char *suffix) {
   size_t length = strlen(string), suffix_length = strlen(suffix);
   return length >= suffix_length && same_string(string + length - suffix_length, suffix);
+}
+
+static char *from_utf16(Arena *arena, const char *bytes, size_t *length) {
+  iconv_t converter = iconv_open("UTF-8", "UTF-16");
+  if ((intptr_t)converter == -1) return NULL;
+  size_t room = 2 * *length;
+  char *text = arena_allocate(arena, room + 1), *source = (char *)bytes, *end = text;
+  bool converted = iconv(converter, &source, length, &end, &room) != (size_t)-1;
+  iconv_close(converter);
+  *length = (size_t)(end - text);
+  return converted ? text : NULL;
+}
+
+char *text_from_bytes(Arena *arena, const char *bytes, size_t length) {
+  bool utf16 = length >= 2 && (memcmp(bytes, "\xff\xfe", 2) == 0 || memcmp(bytes, "\xfe\xff", 2) == 0);
+  char *text = utf16 ? from_utf16(arena, bytes, &length) : copy_string(arena, bytes, length);
+  if (text == NULL || strlen(text) != length) return NULL;
+  return starts_with(text, "\xef\xbb\xbf") ? text + 3 : text;
 }
 
 enum { LONGEST_WORD = 127 };

@@ -26,5 +26,9 @@ bool same_string(const char *left, const char *right);
 bool starts_with(const char *string, const char *prefix);
 bool ends_with(const char *string, const char *suffix);
 
+// A text file's bytes as one string without a byte-order mark: converted if the mark says UTF-16, and taken
+// to be UTF-8 if not. NULL if they are not text.
+char *text_from_bytes(Arena *arena, const char *bytes, size_t length);
+
 // The candidate that `word` most likely misspells, or NULL if none is close.
 const char *closest_word(const char *word, const char *const *candidates, int count);

@@ -1,7 +1,6 @@
 #include "frontend/template/loader.h"
 
 #include <errno.h>
-#include <iconv.h>
 #include <limits.h>
 #include <stdlib.h>
 #include <string.h>
@@ -11,18 +10,6 @@
 #include "base/map.h"
 
 enum { LARGEST_FILE = 1 << 22 };
-
-// NULL if the bytes are not UTF-16.
-static char *from_utf16(Arena *arena, char *bytes, size_t *length) {
-  size_t capacity = 2 * *length, room = capacity;
-  char *text = arena_allocate(arena, capacity + 1), *end = text;
-  iconv_t converter = iconv_open("UTF-8", "UTF-16");
-  if ((intptr_t)converter == -1) return NULL;
-  bool converted = iconv(converter, &bytes, length, &end, &room) != (size_t)-1;
-  iconv_close(converter);
-  *length = capacity - room;
-  return converted ? text : NULL;
-}
 
 // Like Jinja, takes any line ending and drops the file's last.
 static void normalize_newlines(char *text) {
@@ -45,15 +32,13 @@ static const char *read_source(Evaluator *evaluator, const char *path) {
     evaluator_fail(evaluator, "cannot read the config: %s", strerror(errno));
     return NULL;
   }
-  if (starts_with(text, "\xFF\xFE") || starts_with(text, "\xFE\xFF"))
-    text = from_utf16(evaluator->arena, text, &length);
-  if (text == NULL || strlen(text) != length) {
+  text = text_from_bytes(evaluator->arena, text, length);
+  if (text == NULL) {
     evaluator_fail(evaluator, "this is not a text file; save the config as UTF-8");
     return NULL;
   }
-  if (starts_with(text, "\xEF\xBB\xBF")) text += 3;
   normalize_newlines(text);
-  return evaluator_spend(evaluator, length) ? text : NULL;
+  return evaluator_spend(evaluator, strlen(text)) ? text : NULL;
 }
 
 const Template *template_load(Evaluator *evaluator, const char *path) {

@@ -1,28 +1,9 @@
 #include "runtime/text/unicode.h"
 
 #include <assert.h>
-#include <iconv.h>
 #include <stdlib.h>
 #include <string.h>
 #include <utf8proc.h>
-
-static char *from_utf16(Arena *arena, const char *bytes, size_t *length) {
-  iconv_t converter = iconv_open("UTF-8", "UTF-16");
-  if ((intptr_t)converter == -1) return NULL;
-  size_t room = 2 * *length;
-  char *text = arena_allocate(arena, room + 1), *source = (char *)bytes, *end = text;
-  bool converted = iconv(converter, &source, length, &end, &room) != (size_t)-1;
-  iconv_close(converter);
-  *length = (size_t)(end - text);
-  return converted ? text : NULL;
-}
-
-char *text_from_bytes(Arena *arena, const char *bytes, size_t length) {
-  bool utf16 = length >= 2 && (memcmp(bytes, "\xff\xfe", 2) == 0 || memcmp(bytes, "\xfe\xff", 2) == 0);
-  char *text = utf16 ? from_utf16(arena, bytes, &length) : copy_string(arena, bytes, length);
-  if (text == NULL || strlen(text) != length) return NULL;
-  return starts_with(text, "\xef\xbb\xbf") ? text + 3 : text;
-}
 
 char *next_line(char **rest) {
   char *line = *rest;

@@ -3,10 +3,6 @@
 
 #include "base/text.h"
 
-// A text file's bytes as one string without a byte-order mark: converted if the mark says UTF-16, and taken
-// to be UTF-8 if not. NULL if they are not text.
-char *text_from_bytes(Arena *arena, const char *bytes, size_t length);
-
 // Cuts the next line, which may end in LF, CRLF or CR, from the front of `*rest`. NULL when none is left.
 char *next_line(char **rest);
 
