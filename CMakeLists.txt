@@ -15,6 +15,13 @@ add_compile_options(-Wall -Wextra -Werror)
 add_compile_definitions(_GNU_SOURCE)
 include_directories(${PROJECT_SOURCE_DIR})
 
+set(STAPES_SANITIZE "" CACHE STRING "Sanitizers to build with, as in address,undefined or thread")
+if(STAPES_SANITIZE)
+  add_compile_options(-fsanitize=${STAPES_SANITIZE} -fno-sanitize-recover=all -fno-omit-frame-pointer)
+  # runtime/ passes these flags on to the programs that stapes links.
+  string(APPEND CMAKE_EXE_LINKER_FLAGS " -fsanitize=${STAPES_SANITIZE}")
+endif()
+
 find_package(Threads REQUIRED)
 find_package(PkgConfig REQUIRED)
 
@@ -27,7 +34,5 @@ endfunction()
 
 enable_testing()
 foreach(folder base runtime frontend ir models passes codegen cli tests)
-  if(EXISTS ${PROJECT_SOURCE_DIR}/${folder}/CMakeLists.txt)
-    add_subdirectory(${folder})
-  endif()
+  add_subdirectory(${folder})
 endforeach()
