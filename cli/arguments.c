@@ -46,6 +46,8 @@ static const struct {
      "how many to choose (default: 8), or which, as in 4x30,8x60"},
     {"batch-size", "N", PLANNING | NEEDS_BUCKETS, take_batch_size,
      "utterances in a batch (default: the config's)"},
+    {"working-memory", "SIZE", PLANNING | OPT | NEEDS_BUCKETS, take_working_memory,
+     "a limit, as in 500M, on memory beside the state; activations are recomputed to meet it"},
     {"target", "cpu", PLANNING, take_target, "cuda is not available in this version"},
     {"arch", "NAME", PLANNING | OPT | NEEDS_BUCKETS, take_arch,
      "native (the default), x86-64, x86-64-v3, x86-64-v4 or aarch64"},

@@ -23,6 +23,7 @@ typedef struct {
   const char *output, *arch;
   Words variables, overrides, manifests, passes;
   int bucket_count, batch_size;
+  int64_t working_memory;
   LIST(BucketRequest) buckets;
   LIST(SizeBinding) sizes;
   Emit emit;

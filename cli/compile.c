@@ -55,7 +55,7 @@ static bool prepare_program(const Invocation *invocation, const Spec *spec, cons
   return true;
 }
 
-static bool lower_module(Module *module, const ProgramOptions *options) {
+static bool lower_module(const Arguments *arguments, Module *module, const ProgramOptions *options) {
   BucketSizes *sizes = NEW_ARRAY(module->arena, BucketSizes, options->bucket_count);
   for (int index = 0; index < options->bucket_count; index++) {
     StapesBucket bucket = options->buckets[index];
@@ -63,8 +63,10 @@ static bool lower_module(Module *module, const ProgramOptions *options) {
         {BATCH_SYMBOL, bucket.batch}, {SAMPLES_SYMBOL, bucket.samples}, {TOKENS_SYMBOL, bucket.tokens}};
     sizes[index] = (BucketSizes){arena_copy(module->arena, bindings, sizeof bindings), COUNT_OF(bindings)};
   }
-  PassOptions passes = {
-      .buckets = sizes, .bucket_count = options->bucket_count, .panel_width = options->target->panel_width};
+  PassOptions passes = {.buckets = sizes,
+                        .bucket_count = options->bucket_count,
+                        .panel_width = options->target->panel_width,
+                        .memory_budget = arguments->working_memory};
   return run_passes(module, &passes);
 }
 
@@ -116,13 +118,15 @@ bool run_compile(const Invocation *invocation) {
   if (arguments->emit == EMIT_MODEL) return emit_module(invocation, model->module);
 
   ProgramOptions options;
-  if (!prepare_program(invocation, spec, model, &options) || !lower_module(model->module, &options))
+  if (!prepare_program(invocation, spec, model, &options) ||
+      !lower_module(arguments, model->module, &options))
     return false;
   if (arguments->emit == EMIT_IR) return emit_module(invocation, model->module);
 
   Schedule *schedule = fuse(model->module);
   if (schedule == NULL) return false;
   plan_memory(schedule);
+  if (!check_memory_budget(schedule, arguments->working_memory)) return false;
   if (arguments->emit == EMIT_SCHEDULE) return emit_schedule(invocation, schedule);
 
   Program *program = generate_program(invocation->arena, schedule, &options);

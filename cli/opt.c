@@ -45,8 +45,10 @@ bool run_opt(const Invocation *invocation) {
   if (module == NULL || !check_sizes_are_used(invocation, module, file)) return false;
 
   BucketSizes bucket = {arguments->sizes.items, arguments->sizes.count};
-  PassOptions options = {
-      .buckets = &bucket, .bucket_count = 1, .panel_width = find_target(arguments->arch)->panel_width};
+  PassOptions options = {.buckets = &bucket,
+                         .bucket_count = 1,
+                         .panel_width = find_target(arguments->arch)->panel_width,
+                         .memory_budget = arguments->working_memory};
   for (int index = 0; index < arguments->passes.count; index++) {
     find_pass(arguments->passes.items[index])(module, &options);
     if (!verify_module(module))

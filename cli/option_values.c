@@ -1,6 +1,7 @@
 #include "cli/option_values.h"
 
 #include <ctype.h>
+#include <math.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -109,6 +110,21 @@ bool take_batch_size(OptionReader *reader, const char *value) {
          bad_value(reader, format_string(reader->arena, "a whole number from 1 to %d", MOST_ROWS), value);
 }
 
+bool take_working_memory(OptionReader *reader, const char *value) {
+  static const char units[] = "KMGT";
+  size_t length = strspn(value, "0123456789.");
+  char *end = NULL;
+  double bytes = strtod(copy_string(reader->arena, value, length), &end);
+  const char *rest = value + length,
+             *unit = *rest != '\0' ? strchr(units, toupper((unsigned char)*rest)) : NULL;
+  if (unit != NULL) bytes *= pow(1000, (double)(unit - units + 1));
+  rest += unit != NULL;
+  if (*end != '\0' || (*rest != '\0' && !same_string(rest, "B")) || bytes < 1 || bytes > 1e18)
+    return bad_value(reader, "a number of bytes, as in 500M or 1.5G", value);
+  reader->arguments->working_memory = (int64_t)bytes;
+  return true;
+}
+
 bool take_target(OptionReader *reader, const char *value) {
   static const char *const names[] = {"cpu", "cuda"};
   return choose(reader, value, names, 1, COUNT_OF(names)) >= 0;
@@ -151,7 +167,7 @@ bool take_json(OptionReader *reader, const char *value) {
 
 bool take_passes(OptionReader *reader, const char *value) {
   int count = 0;
-  const char *const *names = pass_names(&count);
+  const char *const *names = pass_names(reader->arena, &count);
   Words passes = reader->arguments->passes = split_at_commas(reader->arena, value);
   for (int index = 0; index < passes.count; index++)
     if (choose(reader, passes.items[index], names, count, count) < 0) return false;

@@ -74,6 +74,7 @@ typedef struct {
   PortList ports;
   StepList steps;
   int64_t working_bytes;
+  LIST(const Buffer *) largest_buffers;  // A few, for messages.
 } ScheduledEntry;
 
 typedef struct {

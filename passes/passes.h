@@ -24,7 +24,7 @@ Pass lift_variables, decompose, hoist_projections, differentiate, lower_convolut
 
 // NULL for an unknown name.
 Pass *find_pass(const char *name);
-const char *const *pass_names(int *count);
+const char *const *pass_names(Arena *arena, int *count);
 
 // Runs every pass in order, with the verifier after each. The result is ready for passes/schedule.h.
 bool run_passes(Module *module, const PassOptions *options);

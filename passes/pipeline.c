@@ -14,37 +14,41 @@ void lower_convolutions(Module *module, const PassOptions *options) {
   decompose_ops(module, false);
 }
 
-#define EACH_PASS(X)                                                                                         \
-  X(lift_variables)                                                                                          \
-  X(decompose) X(hoist_projections) X(differentiate) X(lower_convolutions) X(move_loop_work) X(mask_padding) \
-      X(lower_padding) X(simplify) X(resolve_buckets) X(choose_layouts) X(hoist_loop_invariants)             \
-          X(split_reductions)
-#define AS_NAME(pass) #pass,
-#define AS_FUNCTION(pass) pass,
-
-static const char *const names[] = {EACH_PASS(AS_NAME)};
-static Pass *const functions[] = {EACH_PASS(AS_FUNCTION)};
-
-static Pass *const pipeline[] = {
-    lift_variables, decompose,      hoist_projections,     differentiate,    lower_convolutions,
-    move_loop_work, mask_padding,   lower_padding,         simplify,         resolve_buckets,
-    simplify,       choose_layouts, hoist_loop_invariants, split_reductions, simplify};
+#define PASS(name) \
+  { #name, name }
+static const struct {
+  const char *name;
+  Pass *run;
+} pipeline[] = {
+    PASS(lift_variables),   PASS(decompose),          PASS(hoist_projections),
+    PASS(differentiate),    PASS(lower_convolutions), PASS(move_loop_work),
+    PASS(mask_padding),     PASS(lower_padding),      PASS(simplify),
+    PASS(resolve_buckets),  // From here on, each bucket is worked on by itself.
+    PASS(simplify),         PASS(choose_layouts),     PASS(hoist_loop_invariants),
+    PASS(split_reductions), PASS(simplify),           PASS(recompute),
+};
 
 Pass *find_pass(const char *name) {
-  for (int index = 0; index < COUNT_OF(names); index++)
-    if (same_string(names[index], name)) return functions[index];
+  for (int index = 0; index < COUNT_OF(pipeline); index++)
+    if (same_string(pipeline[index].name, name)) return pipeline[index].run;
   return NULL;
 }
 
-const char *const *pass_names(int *count) {
-  *count = COUNT_OF(names);
-  return names;
+const char *const *pass_names(Arena *arena, int *count) {
+  LIST(const char *) names = {0};
+  for (int index = 0; index < COUNT_OF(pipeline); index++) {
+    int first = 0;
+    while (pipeline[first].run != pipeline[index].run) first++;
+    if (first == index) APPEND(arena, names, pipeline[index].name);
+  }
+  *count = names.count;
+  return names.items;
 }
 
 bool run_passes(Module *module, const PassOptions *options) {
   for (int index = 0; index < COUNT_OF(pipeline); index++) {
     if (module->failed || !verify_module(module)) return false;
-    pipeline[index](module, options);
+    pipeline[index].run(module, options);
   }
   return !module->failed && verify_module(module);
 }

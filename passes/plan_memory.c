@@ -8,7 +8,8 @@
 
 #include "passes/schedule.h"
 
-enum { ALIGNMENT = 64 };
+// Alignment suits a GPU's widest transactions as well as any processor's cache lines.
+enum { ALIGNMENT = 256, BUFFERS_TO_NAME = 5 };
 
 typedef struct {
   Buffer *buffer;
@@ -122,7 +123,31 @@ void plan_memory(Schedule *schedule) {
     }
     find_lifetimes(&planner, &entry->steps);
     entry->working_bytes = place_tenants(&planner, end) - end;
+    for (int rank = 0; rank < smaller(BUFFERS_TO_NAME, planner.tenants.count); rank++)
+      APPEND(schedule->module->arena, entry->largest_buffers, planner.tenants.items[rank].buffer);
     schedule->arena_bytes = larger(schedule->arena_bytes, end + entry->working_bytes);
     arena_destroy(planner.arena);
   }
+}
+
+bool check_memory_budget(const Schedule *schedule, int64_t budget) {
+  const Module *module = schedule->module;
+  const ScheduledEntry *fullest = NULL;
+  for (int index = 0; index < schedule->entries.count; index++)
+    if (fullest == NULL || schedule->entries.items[index].working_bytes > fullest->working_bytes)
+      fullest = &schedule->entries.items[index];
+  if (budget == 0 || fullest == NULL || fullest->working_bytes <= budget) return true;
+  Text text = text_create(module->arena);
+  text_print(&text, "%s", fullest->entry->name);
+  if (fullest->entry->bucket >= 0) text_print(&text, " in bucket %d", fullest->entry->bucket + 1);
+  text_print(&text,
+             " needs %.1f MB of working memory even with recomputation, and the limit is %.1f MB. Its "
+             "largest buffers:",
+             (double)fullest->working_bytes / 1e6, (double)budget / 1e6);
+  for (int rank = 0; rank < fullest->largest_buffers.count; rank++) {
+    const Buffer *buffer = fullest->largest_buffers.items[rank];
+    text_print(&text, "\n%10.1f MB  %s  %s", (double)buffer->bytes / 1e6,
+               describe_type(&module->sizes, &buffer->holder->type), buffer->holder->scope);
+  }
+  return report_error(module->diagnostics, NOWHERE, "%s", text.bytes);
 }

@@ -10,5 +10,9 @@ Schedule *fuse(Module *module);
 // Gives every buffer its offset.
 void plan_memory(Schedule *schedule);
 
+// Reports an entry point that needs more working memory than `budget`, with its largest buffers. 0 is no
+// limit.
+bool check_memory_budget(const Schedule *schedule, int64_t budget);
+
 // The kernels of each entry point, with what they compute, load and store.
 void print_schedule(Text *text, const Schedule *schedule);

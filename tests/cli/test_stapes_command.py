@@ -35,9 +35,7 @@ def scratch_folder(
 
 def stapes(*words: object, status: int = 0, given: str | None = None) -> Result:
     command = [str(word) for word in (STAPES, *words)]
-    done = subprocess.run(
-        command, input=given, capture_output=True, text=True, check=False
-    )
+    done = subprocess.run(command, input=given, capture_output=True, text=True, check=False)
     assert done.returncode == status, done.stderr
     assert status == 0 or done.stdout == ""
     return done
@@ -53,17 +51,13 @@ def buckets_of(report: Any) -> list[tuple[float, int]]:
 
 def write_manifest(name: str, rows: list[tuple[float, str]]) -> str:
     """Its audio files do not exist, so the lengths are the DURATION column's."""
-    lines = [
-        f"{at}.wav\t{seconds}\t{text}\n" for at, (seconds, text) in enumerate(rows)
-    ]
+    lines = [f"{at}.wav\t{seconds}\t{text}\n" for at, (seconds, text) in enumerate(rows)]
     Path(name).write_text("PATH\tDURATION\tTRANSCRIPT\n" + "".join(lines))
     return name
 
 
 def with_data(**paths: str) -> str:
-    sets = {
-        f"{name}_dataset_config": {"data_paths": [path]} for name, path in paths.items()
-    }
+    sets = {f"{name}_dataset_config": {"data_paths": [path]} for name, path in paths.items()}
     text = Path("rnnt.yml").read_text() + f"data_config: {json.dumps(sets)}\n"
     Path("data.yml").write_text(text)
     return "data.yml"
@@ -243,9 +237,7 @@ def test_emitted_ir_parses_back(config: str) -> None:
     assert stapes("opt", "out/static.ir").stdout == static
 
 
-@pytest.mark.parametrize(
-    ("kind", "word"), [("schedule", "evaluate"), ("mlir", "func"), ("llvm", "define")]
-)
+@pytest.mark.parametrize(("kind", "word"), [("schedule", "evaluate"), ("mlir", "func"), ("llvm", "define")])
 def test_later_stages_are_emitted(kind: str, word: str) -> None:
     assert word in stapes("compile", "rnnt.yml", *BUCKET, "--emit", kind).stdout
 
@@ -280,9 +272,7 @@ def test_opt_names_what_is_wrong() -> None:
 
 def random_weights(config: str) -> dict[str, np.ndarray]:
     ir = stapes("compile", config, *BUCKET, "--emit=ir").stdout
-    slots = re.findall(
-        r'^slot "(.*)" (?:weight|statistic) : f32(\[.*\])', ir, re.MULTILINE
-    )
+    slots = re.findall(r'^slot "(.*)" (?:weight|statistic) : f32(\[.*\])', ir, re.MULTILINE)
     random = np.random.default_rng(0)
     return {name: random.random(json.loads(shape), np.float32) for name, shape in slots}
 
@@ -333,6 +323,20 @@ def test_compile_builds_the_program_that_plan_describes() -> None:
     lines = Path("run/metrics.jsonl").read_text().splitlines()
     first, second = (json.loads(line)["loss"] for line in lines)
     assert 0 < second < first
+
+
+def test_a_memory_limit_trades_arithmetic_for_memory() -> None:
+    shape = ("conformer.yml", "--buckets", "4x3", "--set", "model_config.config.encoder_num_blocks=6")
+    free = plan(*shape)
+    working = free["peak_bytes"] - free["state_bytes"]
+    limited = plan(*shape, "--working-memory", working * 3 // 4)
+    assert limited["peak_bytes"] < free["peak_bytes"] - working // 5
+    assert limited["buckets"][0]["flops"] > free["buckets"][0]["flops"]
+    assert plan(*shape, "--working-memory", "1G") == free
+    message = stapes("plan", *shape, "--working-memory", "1K", status=1).stderr
+    assert "largest buffers" in message
+    assert "encoder/conformer_blocks" in message
+    assert "as in 500M" in stapes("plan", *shape, "--working-memory", "5X", status=2).stderr
 
 
 def test_where_kernels_are_cached(monkeypatch: pytest.MonkeyPatch) -> None:

@@ -1,6 +1,7 @@
 // Runs each tests/passes/*/*.test. After a comment that says why it exists, such a file has
 //
 //   --- bucket NAME=SIZE ...   for each bucket, if any
+//   --- budget BYTES           for the recompute pass
 //   --- pass NAME ...          followed by IR text
 //
 // and one of "--- expect" with the text after the passes, "--- unchanged", or "--- error" with the message.
@@ -42,7 +43,12 @@ static PassOptions read_buckets(Arena *arena, const char *file) {
       APPEND(arena, bindings, (SizeBinding){name, strtoll(strtok_r(NULL, " ", &place), NULL, 10)});
     APPEND(arena, buckets, (BucketSizes){bindings.items, bindings.count});
   }
-  return (PassOptions){.buckets = buckets.items, .bucket_count = buckets.count, .panel_width = 16};
+  rest = file;
+  const char *budget = next_section(arena, file, &rest, "budget").header;
+  return (PassOptions){.buckets = buckets.items,
+                       .bucket_count = buckets.count,
+                       .panel_width = 16,
+                       .memory_budget = budget != NULL ? strtoll(budget, NULL, 10) : 0};
 }
 
 static void expect_text(const char *actual, const char *expected) {
@@ -91,7 +97,7 @@ static void every_pass_has_a_folder_of_cases(void **state) {
   (void)state;
   Arena *arena = arena_create();
   int count = 0;
-  const char *const *names = pass_names(&count);
+  const char *const *names = pass_names(arena, &count);
   for (int index = 0; index < count; index++)
     if (!path_exists(join_path(arena, "tests/passes", names[index])))
       fail_msg("the pass %s has no case", names[index]);
