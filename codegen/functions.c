@@ -32,17 +32,17 @@ static Value reduce_argument(Code *code, Value value, Value multiple, double per
   return multiply_add(code, multiple, real(code, -period), value);
 }
 
-// exp(value) = power * (1 + excess), with a power of two.
+// exp(value) = 2^spare * power * (1 + excess), with a power of two.
 typedef struct {
   Value power, excess;
 } Exponential;
 
-static Exponential split_exponential(Code *code, Value value, double lowest, double highest) {
+static Exponential split_exponential(Code *code, Value value, double lowest, double highest, int spare) {
   // A least-squares fit of (exp(r) - 1 - r) / r^2 on |r| <= ln(2) / 2.
   static const double coefficients[] = {0.500000005, 0.166665406, 0.0416663516, 0.00836682783, 0.00139412156};
   value = greatest(code, value, real(code, lowest));
   value = least(code, value, real(code, highest));
-  Value rounder = real(code, ROUNDER + 127);
+  Value rounder = real(code, ROUNDER + 127 - spare);
   Value exponent = multiply_add(code, value, real(code, M_LOG2E), rounder);
   Value rest = reduce_argument(code, value, minus(code, exponent, rounder), M_LN2, 1);
   Value curve = polynomial(code, rest, COUNT_OF(coefficients), coefficients);
@@ -51,20 +51,22 @@ static Exponential split_exponential(Code *code, Value value, double lowest, dou
   return (Exponential){from_bits(code, binary(code, "arith.shli", bits_of(code, exponent), shift)), excess};
 }
 
+// The largest results are a little below 2^128, which is no f32, so one factor of two stays out of the power.
 Value emit_exp(Code *code, Value value) {
-  Exponential parts = split_exponential(code, value, -88, 89);
-  return times(code, parts.power, plus(code, parts.excess, real(code, 1)));
+  Exponential parts = split_exponential(code, value, -87.5, 89, 1);
+  Value two = real(code, 2);
+  return times(code, parts.power, multiply_add(code, parts.excess, two, two));
 }
 
 Value emit_sigmoid(Code *code, Value value) {
-  Exponential parts = split_exponential(code, unary(code, "arith.negf", value), -88, 88);
+  Exponential parts = split_exponential(code, unary(code, "arith.negf", value), -88, 88, 0);
   Value one = real(code, 1);
   return binary(code, "arith.divf", one, multiply_add(code, parts.power, plus(code, parts.excess, one), one));
 }
 
 // With m = exp(2x) - 1, tanh(x) = m / (m + 2), which loses nothing near 0.
 Value emit_tanh(Code *code, Value value) {
-  Exponential parts = split_exponential(code, plus(code, value, value), -20, 20);
+  Exponential parts = split_exponential(code, plus(code, value, value), -20, 20, 0);
   Value less_one = multiply_add(code, parts.power, parts.excess, minus(code, parts.power, real(code, 1)));
   return binary(code, "arith.divf", less_one, plus(code, less_one, real(code, 2)));
 }

@@ -3,8 +3,8 @@
 
 #include "codegen/code.h"
 
-// Each is within a few units in the last place; results below the smallest normal number are 0.
-Value emit_exp(Code *code, Value value);  // Infinite from 88.38 on, a little before f32 overflows.
+// Each is within a few units in the last place; results below twice the smallest normal number may be 0.
+Value emit_exp(Code *code, Value value);
 Value emit_log(Code *code, Value value);
 Value emit_tanh(Code *code, Value value);
 Value emit_sigmoid(Code *code, Value value);
