@@ -30,7 +30,7 @@ static void reductions_see_real_elements_only(void **state) {
   op_output(builder, "squares", op_dot(builder, "bt,bt->t", value, value));
   op_output(builder, "weighted",
             op_dot(builder, "bt,t->b", value, GIVEN(sketch, TENSOR(F32, 4), 1, 10, 100, 1000)));
-  Evaluation run = evaluate(sketch);
+  Evaluation run = evaluate_sketch(sketch);
   EXPECT_OUTPUT(&run, "row_sums", -9, -6, PAD);
   EXPECT_OUTPUT(&run, "column_sums", -5, -7, -3, 0);
   EXPECT_OUTPUT(&run, "row_peaks", -1, -2, PAD);
@@ -62,7 +62,7 @@ static void views_move_elements(void **state) {
             op_broadcast(builder, op_reshape(builder, column, 0, 2, INTEGERS(2)), matrix->type, INTEGERS(0)));
   op_output(builder, "product", op_dot(builder, "ik,jk->ji", matrix, op_slice(builder, matrix, 0, 1, 1)));
   op_output(builder, "filled", op_fill_padding(builder, three_rows(sketch), INTEGERS(1), 9));
-  Evaluation run = evaluate(sketch);
+  Evaluation run = evaluate_sketch(sketch);
   EXPECT_OUTPUT(&run, "transposed", 1, 4, 2, 5, 3, 6);
   EXPECT_OUTPUT(&run, "column", 2, 5);
   EXPECT_OUTPUT(&run, "padded", 0, 0, 2, 0, 0, 0, 5, 0);
@@ -93,7 +93,7 @@ static void indices_follow_each_rows_length(void **state) {
   op_output(builder, "histogram", op_scatter(builder, value, 0, 2, indices, 3));
   Node *table = GIVEN(sketch, TENSOR(F32, 2, 2), 1, 2, 3, 4);
   op_output(builder, "taken", op_take(builder, table, GIVEN(sketch, TENSOR(I32, 4), 1, -1, 2, 0)));
-  Evaluation run = evaluate(sketch);
+  Evaluation run = evaluate_sketch(sketch);
   EXPECT_OUTPUT(&run, "reversed", -3, -5, -1, PAD, -2, -4, PAD, PAD, PAD, PAD, PAD, PAD);
   EXPECT_OUTPUT(&run, "shifted", 0, -1, -5, -3, PAD, 0, -4, -2, PAD, PAD, PAD, PAD, PAD, PAD, PAD);
   EXPECT_OUTPUT(&run, "sliced", -3, 0, 0, -4, PAD, PAD);
@@ -115,7 +115,7 @@ static void ranking_prefers_the_first_of_equals(void **state) {
   op_output(builder, "ranked", op_top_k(builder, scores, 4));
   op_output(builder, "ragged_best", op_argmax(builder, three_rows(sketch), 1));
   op_output(builder, "ragged_ranked", op_top_k(builder, three_rows(sketch), 2));
-  Evaluation run = evaluate(sketch);
+  Evaluation run = evaluate_sketch(sketch);
   EXPECT_OUTPUT(&run, "best", 1, 2);
   EXPECT_OUTPUT(&run, "ranked", 1, 2, 3, 0, 2, 0, 1, 3);
   EXPECT_OUTPUT(&run, "ragged_best", 0, 1, PAD);
@@ -134,7 +134,7 @@ static void integers_wrap_and_never_trap(void **state) {
     op_output(builder, op_name(ops[index]), op_binary(builder, ops[index], left, right));
   op_output(builder, "convert",
             op_convert(builder, GIVEN(sketch, TENSOR(F32, 5), -1.75, 1.75, NAN, INFINITY, -1e20), I32));
-  Evaluation run = evaluate(sketch);
+  Evaluation run = evaluate_sketch(sketch);
   EXPECT_OUTPUT(&run, "add", -5, 7, INT32_MAX, INT32_MIN, 59);
   EXPECT_OUTPUT(&run, "divide", -3, 0, 0, INT32_MAX, 0);
   EXPECT_OUTPUT(&run, "remainder", -1, 0, 0, 0, -1);
@@ -165,7 +165,7 @@ static void scans_run_their_rounds_in_order(void **state) {
   scan_digits(sketch, "back", GIVEN(sketch, SCALAR(I32), 3), true);
   scan_digits(sketch, "none", GIVEN(sketch, SCALAR(I32), -2), false);
   scan_digits(sketch, "too_many", GIVEN(sketch, SCALAR(I32), 6), true);
-  Evaluation run = evaluate(sketch);
+  Evaluation run = evaluate_sketch(sketch);
   EXPECT_OUTPUT(&run, "all_stack", 91, 912, 9123, 91234);
   EXPECT_OUTPUT(&run, "back", 9321);
   EXPECT_OUTPUT(&run, "back_stack", 9321, 932, 93, PAD);
@@ -188,7 +188,7 @@ static void while_stops_at_its_condition_or_bound(void **state) {
     finish_node(builder, loop);
     op_output(builder, bound == 2 ? "bounded" : "free", last);
   }
-  Evaluation run = evaluate(sketch);
+  Evaluation run = evaluate_sketch(sketch);
   EXPECT_OUTPUT(&run, "bounded", 4);
   EXPECT_OUTPUT(&run, "free", 32);
   sketch_destroy(sketch);

@@ -45,7 +45,7 @@ static void ctc_sums_all_alignments(void **state) {
   Node *logits = input_between(sketch, SHAPED(F32, rows, frames, DENSE(CLASSES)), -3, 3);
   Node *labels = input_between(sketch, SHAPED(I32, rows, tokens), 1, CLASSES - 1);
   op_output(&sketch->builder, "losses", op_ctc_loss(&sketch->builder, logits, labels));
-  Evaluation run = evaluate(sketch);
+  Evaluation run = evaluate_sketch(sketch);
   for (int row = 0; row < REAL_ROWS; row++) {
     double probability =
         ctc_probability(&input_values(&run, logits)[row * FRAMES * CLASSES], row_length(&run, frames, row),
@@ -96,7 +96,7 @@ static void transducer_sums_all_alignments(void **state) {
   Node *labels = input_between(sketch, SHAPED(I32, rows, tokens), 1, CLASSES - 1);
   Node *ragged = op_mark_axis(builder, predicted, 1, derive_axis(builder, tokens, 1, 1, 1).lengths);
   op_output(builder, "losses", op_transducer_loss(builder, encoded, ragged, labels, additive_joint, weights));
-  Evaluation run = evaluate(sketch);
+  Evaluation run = evaluate_sketch(sketch);
   for (int row = 0; row < REAL_ROWS; row++) {
     TransducerRow own = {&input_values(&run, encoded)[row * LONG_FRAMES * WIDTH],
                          &input_values(&run, predicted)[row * (TOKENS + 1) * WIDTH],
@@ -167,7 +167,7 @@ static void attention_follows_its_formula(void **state) {
     attention.positions = real_input(sketch, TENSOR(F32, 2 * LONG_FRAMES - 1, HEADS, WIDTH));
   }
   op_output(&sketch->builder, "attended", op_attention(&sketch->builder, &attention));
-  Evaluation run = evaluate(sketch);
+  Evaluation run = evaluate_sketch(sketch);
   for (int row = 0; row < REAL_ROWS; row++)
     for (int head = 0; head < HEADS; head++)
       for (int query = 0; query < LONG_FRAMES; query++) check_attended(&run, &attention, row, head, query);
@@ -182,7 +182,7 @@ static void power_spectrum_is_the_squared_dft(void **state) {
       bins = random_integer(sketch, 1, points / 2 + 1);
   Node *frames = real_input(sketch, TENSOR(F32, 2, samples));
   op_output(&sketch->builder, "power", op_power_spectrum(&sketch->builder, frames, points, bins));
-  Evaluation run = evaluate(sketch);
+  Evaluation run = evaluate_sketch(sketch);
   for (int at = 0; at < 2 * bins; at++) {
     double real = 0, imaginary = 0;
     for (int sample = 0; sample < samples && sample < points; sample++) {
@@ -230,7 +230,7 @@ static void convolution_aligns_on_each_rows_length(void **state) {
   Node *output = op_convolution(&sketch->builder, input, kernel, INTEGERS(stride), INTEGERS(dilation),
                                 (Alignment)(seed % 3));
   op_output(&sketch->builder, "output", output);
-  Evaluation run = evaluate(sketch);
+  Evaluation run = evaluate_sketch(sketch);
   for (int row = 0; row < REAL_ROWS; row++) {
     double expected[LONG_FRAMES];
     int count = convolve_row(&input_values(&run, input)[row * LONG_FRAMES], row_length(&run, frames, row),
@@ -263,7 +263,7 @@ static void random_numbers_have_their_distributions(void **state) {
   op_output(builder, "other", op_random(builder, key, type));
   op_output(builder, "normal", op_random_normal(builder, key, type));
   op_output(builder, "kept", op_dropout(builder, key, op_constant(builder, type, 1), 0.2));
-  Evaluation run = evaluate(sketch);
+  Evaluation run = evaluate_sketch(sketch);
   const double *uniform = values_of(sketch, &run.outputs, "uniform"),
                *normal = values_of(sketch, &run.outputs, "normal");
   const double *kept = values_of(sketch, &run.outputs, "kept");

@@ -72,7 +72,7 @@ static void kinks_and_stops_have_their_stated_slopes(void **state) {
   sum = op_add(builder, sum, op_multiply(builder, inputs[2], op_unary(builder, OP_STOP_GRADIENT, inputs[2])));
   sum = op_reduce_sum(builder, sum, INTEGERS(0));
   output_gradients(sketch, op_add(builder, sum, op_reduce_max(builder, inputs[3], INTEGERS(0))));
-  Evaluation run = evaluate(sketch);
+  Evaluation run = evaluate_sketch(sketch);
   EXPECT_OUTPUT(&run, "d_x0", 0, 0, 1, 1);
   EXPECT_OUTPUT(&run, "d_x1", -1, 0, 1, 1);
   EXPECT_OUTPUT(&run, "d_x2", -1, 0, 2, 2);

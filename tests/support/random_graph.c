@@ -2,9 +2,10 @@
 
 #include <math.h>
 
+#include "ir/rewrite.h"
 #include "tests/support/op_cases.h"
 
-enum { MOST_ELEMENTS = 5000, MOST_AXES = 5, MOST_NESTING = 2 };
+enum { MOST_ELEMENTS = 5000, MOST_LARGE_ELEMENTS = 60000, MOST_AXES = 5, MOST_NESTING = 2 };
 
 typedef struct {
   Node *value;
@@ -19,6 +20,7 @@ typedef struct {
   int growth;        // The most among the current step's operands.
   int nesting;
   bool has_gradients;
+  bool is_large;  // Enough for kernels to be cut into blocks and shared among threads.
 } Generator;
 
 // Returns NULL if it does not suit `value`.
@@ -29,7 +31,11 @@ typedef Node *Move(Generator *generator, Sketch *sketch, Builder *builder, Node 
 
 // ---- Shapes
 
-static int64_t awkward_size(Sketch *sketch) {
+static int64_t awkward_size(const Generator *generator) {
+  Sketch *sketch = generator->sketch;
+  if (generator->is_large && !one_in(sketch, 3))
+    return RANDOM_ITEM(sketch, 32, 47, 63, 64, 65, 97, 130, 257, 330);
+
   return RANDOM_ITEM(sketch, 1, 2, 3, 4, 5, 6, 7, 8, 9, 12, 13, 15, 16, 17, 24, 31, 33);
 }
 
@@ -41,6 +47,11 @@ static int64_t largest_count(const Sketch *sketch, const Type *type) {
   int64_t count = 1;
   for (int axis = 0; axis < type->rank; axis++) count *= largest_size(sketch, type->axes[axis].size);
   return count;
+}
+
+static bool fits(const Generator *generator, const Type *type) {
+  return type->rank <= MOST_AXES && largest_count(generator->sketch, type) <=
+                                        (generator->is_large ? MOST_LARGE_ELEMENTS : MOST_ELEMENTS);
 }
 
 static int any_axis(Sketch *sketch, const Node *value) {
@@ -204,7 +215,7 @@ MOVE(transpose) {
 
 MOVE(broadcast) {
   int axis = random_integer(sketch, has_rows(value), value->type.rank);
-  return op_broadcast_along(builder, value, insert_axis(value->type, axis, DENSE(awkward_size(sketch))),
+  return op_broadcast_along(builder, value, insert_axis(value->type, axis, DENSE(awkward_size(generator))),
                             INTEGERS(axis));
 }
 
@@ -241,7 +252,7 @@ MOVE(concatenate) {
   Node *pieces[3] = {dense_along(builder, value, axis)};
   Type type = pieces[0]->type;
   pieces[2] = partner(generator, type);
-  type.axes[axis].size = awkward_size(sketch);
+  type.axes[axis].size = awkward_size(generator);
   pieces[1] = partner(generator, type);
   return op_concatenate(builder, pieces, random_integer(sketch, 2, 3), axis);
 }
@@ -260,7 +271,7 @@ MOVE(gather) {
 MOVE(scatter) {
   if (value->type.rank == 0) return NULL;
   int axis = any_axis(sketch, value), count = random_integer(sketch, 1, smaller(2, value->type.rank - axis));
-  int64_t size = awkward_size(sketch);
+  int64_t size = awkward_size(generator);
   generator->growth = INT8_MAX;
   return op_scatter(builder, op_scale(builder, value, 0.25), axis, count,
                     indices_into(sketch, value->type, size), size);
@@ -332,7 +343,7 @@ MOVE(softmax) {
 MOVE(matmul) {
   int last = value->type.rank - 1;
   if (last < 0) return NULL;
-  Node *weights = partner(generator, TENSOR(F32, size_of(value, last), awkward_size(sketch)));
+  Node *weights = partner(generator, TENSOR(F32, size_of(value, last), awkward_size(generator)));
   return tamed(generator, op_matmul(builder, value, weights), largest_size(sketch, size_of(value, last)));
 }
 
@@ -358,11 +369,12 @@ MOVE(dot) {
   }
   other = shuffled(sketch, other, one_in(sketch, 2));
   result = shuffled(sketch, result, has_rows(value));
-  Type type = SCALAR(F32), axes = insert_axis(value->type, own.count, DENSE(awkward_size(sketch)));
+  Type type = SCALAR(F32), axes = insert_axis(value->type, own.count, DENSE(awkward_size(generator)));
   for (int axis = 0; axis < other.count; axis++) {
     Axis next = axes.axes[other.items[axis]];
     type = insert_axis(type, axis, is_padded_by_row(next) && other.items[0] != 0 ? DENSE(next.size) : next);
   }
+  if (!fits(generator, &type)) return NULL;
   Node *operands[] = {value, partner(generator, type)};
   const char *letters[] = {spell(sketch->arena, own), spell(sketch->arena, other)};
   int first = one_in(sketch, 3);
@@ -392,7 +404,7 @@ MOVE(convolve) {
   append_integer(&sizes, size_of(value, value->type.rank - 1));
   if (one_in(sketch, 2)) {
     terms *= sizes.items[sizes.count - 1];
-    append_integer(&sizes, awkward_size(sketch));
+    append_integer(&sizes, awkward_size(generator));
   }
   Node *kernel = fresh(generator, dense_tensor(F32, sizes));
   return tamed(generator,
@@ -569,9 +581,7 @@ static void take_steps(Generator *generator, int count) {
     generator->growth = generator->items.items[index].growth;
     Node *result =
         any_move(sketch)(generator, sketch, generator->builder, generator->items.items[index].value);
-    if (result == NULL || result->type.rank > MOST_AXES ||
-        largest_count(sketch, &result->type) > MOST_ELEMENTS)
-      continue;
+    if (result == NULL || !fits(generator, &result->type)) continue;
     generator->items.items[index].is_used = true;
     Item item = {result, generator->growth + 1, false};
     if (item.growth > 3) item = (Item){op_unary(generator->builder, OP_TANH, result), 0, false};
@@ -580,12 +590,14 @@ static void take_steps(Generator *generator, int count) {
   }
 }
 
-static Type first_type(Sketch *sketch) {
-  Size batch = random_integer(sketch, 1, 5), frames = awkward_size(sketch);
+static Type first_type(const Generator *generator) {
+  Sketch *sketch = generator->sketch;
+  Size batch = random_integer(sketch, 1, 5), frames = awkward_size(generator);
   Axis rows = one_in(sketch, 3) ? DENSE(batch) : padded_axis(sketch, batch, 1);
   if (one_in(sketch, 3)) frames = symbolic_size(sketch, frames / 2 + 1, frames + 1);
   Axis time = one_in(sketch, 4) ? DENSE(frames) : ragged_axis(sketch, rows, frames, 1);
-  return SHAPED(F32, rows, time, DENSE(awkward_size(sketch)));
+  Type type = SHAPED(F32, rows, time, DENSE(awkward_size(generator)));
+  return fits(generator, &type) ? type : SHAPED(F32, rows, time, DENSE(9));
 }
 
 static bool is_assigned(const Sketch *sketch, const Node *variable) {
@@ -610,7 +622,9 @@ Sketch *random_sketch(uint64_t seed, bool has_gradients) {
   Sketch *sketch = sketch_create(seed);
   Builder *builder = &sketch->builder;
   Generator generator = {.sketch = sketch, .builder = builder, .has_gradients = has_gradients};
-  APPEND(sketch->arena, generator.items, (Item){.value = real_input(sketch, first_type(sketch))});
+  // Among so many elements, some maximum would choose differently in f32, and so would its gradient.
+  generator.is_large = !has_gradients && one_in(sketch, 3);
+  APPEND(sketch->arena, generator.items, (Item){.value = real_input(sketch, first_type(&generator))});
   take_steps(&generator, random_integer(sketch, 2, has_gradients ? 9 : 16));
 
   Node *loss = op_real(builder, 0);
@@ -621,5 +635,6 @@ Sketch *random_sketch(uint64_t seed, bool has_gradients) {
     if (has_gradients) loss = op_add(builder, loss, weighted_sum(sketch, item->value));
   }
   if (has_gradients) descend(sketch, loss);
+  remove_dead_code(sketch->module);  // What came out too large.
   return sketch;
 }

@@ -136,7 +136,7 @@ static bool counts(const Tensor *tensor, int64_t at) {
   return tensor->is_real == NULL || tensor->is_real[at];
 }
 
-Evaluation evaluate(Sketch *sketch) {
+Evaluation evaluate_sketch(Sketch *sketch) {
   int bucket = bucket_count(sketch) - 1;
   Tensors inputs = draw_inputs(sketch, bucket);
   return (Evaluation){sketch, inputs,

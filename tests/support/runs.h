@@ -34,7 +34,7 @@ typedef struct {
   Sketch *sketch;
   Tensors inputs, outputs;
 } Evaluation;
-Evaluation evaluate(Sketch *sketch);
+Evaluation evaluate_sketch(Sketch *sketch);
 const double *input_values(const Evaluation *evaluation, const Node *input);
 // Element `at` of an output must be `expected` to within `tolerance`, or padding if that is NAN.
 void expect_element(const Evaluation *evaluation, const char *output, int64_t at, double expected,
