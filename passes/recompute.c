@@ -6,6 +6,8 @@
 // held longest, and no more go than the budget demands. Each trial is judged by fusing and planning it.
 //
 // Runs last, because simplify would share the copies with their originals again.
+#include <stdlib.h>
+
 #include "ir/rewrite.h"
 #include "passes/passes.h"
 #include "passes/schedule.h"
@@ -90,7 +92,8 @@ static void find_turn(Recomputer *recomputer) {
   note_uses(recomputer, recomputer->turn, true);
 }
 
-// A segment ends at the narrowest place among those that leave it about its share of what is held.
+// A segment ends at a narrow place that leaves it about its share of what is held. Narrowness weighs more,
+// because what crosses is kept for every segment at once.
 static void cut_segments(Recomputer *recomputer) {
   const int64_t *crossing = crossing_weights(recomputer, true, recomputer->turn);
   int64_t *held_before = NEW_ARRAY(recomputer->arena, int64_t, recomputer->turn + 1);
@@ -104,9 +107,13 @@ static void cut_segments(Recomputer *recomputer) {
   for (int begin = 0, segment = 0; begin < recomputer->turn; segment++) {
     int end = begin + 1;
     while (end < recomputer->turn && 2 * (held_before[end] - held_before[begin]) <= share) end++;
-    int64_t most_held = larger(held_before[end], held_before[begin] + 3 * share / 2);
-    for (int cut = end; cut <= recomputer->turn && held_before[cut] <= most_held; cut++)
-      if (crossing[cut] <= crossing[end]) end = cut;
+    int64_t least_cost = INT64_MAX;
+    for (int cut = end; cut <= recomputer->turn; cut++) {
+      int64_t cost = SEGMENTS / 2 * crossing[cut] + llabs(held_before[cut] - held_before[begin] - share);
+      if (cost > least_cost) continue;
+      least_cost = cost;
+      end = cut;
+    }
     for (; begin < end; begin++) life_of(recomputer, recomputer->nodes.items[begin])->segment = segment;
   }
 }
