@@ -7,31 +7,40 @@ list(TRANSFORM archives REPLACE ".+" "$<TARGET_FILE:\\0>" OUTPUT_VARIABLE archiv
 list(TRANSFORM archives REPLACE ".+" "lib\\0.a" OUTPUT_VARIABLE link_arguments)
 
 # A program carries the libraries that the system has archives of, and asks for the others when it starts.
-set(libraries)
-foreach(module jansson libutf8proc libxxhash sndfile soxr sentencepiece)
-  pkg_check_modules(runtime_${module} REQUIRED ${module})
-  include_directories(SYSTEM ${runtime_${module}_INCLUDE_DIRS})
-  list(GET runtime_${module}_LIBRARIES 0 name)
-  list(GET runtime_${module}_LINK_LIBRARIES 0 shared_library)
-  list(APPEND libraries ${shared_library})
-  find_library(${name}_archive lib${name}.a HINTS ${runtime_${module}_LIBDIR})
-  # An archive of the last three would need those of their own dependencies as well.
-  if(${name}_archive AND name MATCHES "jansson|utf8proc|xxhash")
+macro(carry_library name)
+  find_library(${name}_archive lib${name}.a HINTS ${ARGN})
+  if(${name}_archive)
     list(APPEND archive_files ${${name}_archive})
     list(APPEND link_arguments lib${name}.a)
   else()
     list(APPEND link_arguments -l${name})
   endif()
+endmacro()
+
+set(libraries)
+foreach(module jansson libutf8proc libxxhash)
+  pkg_check_modules(runtime_${module} REQUIRED ${module})
+  include_directories(SYSTEM ${runtime_${module}_INCLUDE_DIRS})
+  list(GET runtime_${module}_LIBRARIES 0 library)
+  list(GET runtime_${module}_LINK_LIBRARIES 0 shared_library)
+  list(APPEND libraries ${shared_library})
+  carry_library(${library} ${runtime_${module}_LIBDIR})
 endforeach()
+carry_library(stdc++ ${CMAKE_CXX_IMPLICIT_LINK_DIRECTORIES})
+
+# Only their headers are used: like SentencePiece, they are opened when they are needed.
+pkg_check_modules(runtime_audio REQUIRED sndfile soxr)
+include_directories(SYSTEM ${runtime_audio_INCLUDE_DIRS})
+
 separate_arguments(linker_flags UNIX_COMMAND "${CMAKE_EXE_LINKER_FLAGS}")
-list(APPEND link_arguments -lstdc++ -lm -pthread -Wl,--strip-debug ${linker_flags})
+list(APPEND link_arguments -static-libgcc -lm -ldl -pthread -Wl,--strip-debug ${linker_flags})
 list(JOIN link_arguments "\n" link_lines)
 file(GENERATE OUTPUT ${package}/link-arguments CONTENT "${link_lines}\n")
 
 file(GLOB sources CONFIGURE_DEPENDS */*.c */*.cc)
 list(FILTER sources EXCLUDE REGEX "/(core/[^/]*|main\\.c)$")
 add_library(stapes_runtime STATIC ${sources})
-target_link_libraries(stapes_runtime PUBLIC stapes_core stapes_base ${libraries})
+target_link_libraries(stapes_runtime PUBLIC stapes_core stapes_base ${libraries} m)
 add_library(stapes_main STATIC main/main.c)
 
 add_custom_target(stapes_runtime_package ALL COMMAND ${CMAKE_COMMAND} -E copy_if_different ${archive_files} ${package}

@@ -9,16 +9,45 @@
 #include <stdio.h>
 #include <string.h>
 #include <sys/stat.h>
+#include <unistd.h>
 
 #include "base/text.h"
+#include "runtime/data/wav.h"
+#include "runtime/libraries/optional_library.h"
 
-enum { BLOCK_VALUES = 8192 };
+enum { BLOCK_VALUES = WAV_MAX_VALUES };
+
+static struct {
+  __typeof__(sf_open_fd) *open;
+  __typeof__(sf_readf_float) *read;
+  __typeof__(sf_error) *error;
+  __typeof__(sf_strerror) *describe_error;
+  __typeof__(sf_close) *close;
+} sndfile;
+static const LibraryFunction sndfile_functions[] = {{"sf_open_fd", &sndfile.open},
+                                                    {"sf_readf_float", &sndfile.read},
+                                                    {"sf_error", &sndfile.error},
+                                                    {"sf_strerror", &sndfile.describe_error},
+                                                    {"sf_close", &sndfile.close}};
+static OptionalLibrary sndfile_library = {"libsndfile.so.1", "libsndfile1", sndfile_functions,
+                                          COUNT_OF(sndfile_functions), false};
+
+static struct {
+  __typeof__(soxr_create) *create;
+  __typeof__(soxr_process) *process;
+  __typeof__(soxr_delete) *destroy;
+} soxr;
+static const LibraryFunction soxr_functions[] = {
+    {"soxr_create", &soxr.create}, {"soxr_process", &soxr.process}, {"soxr_delete", &soxr.destroy}};
+static OptionalLibrary soxr_library = {"libsoxr.so.0", "libsoxr0", soxr_functions, COUNT_OF(soxr_functions),
+                                       false};
 
 // Opening a file or a resampler touches global state in both libraries.
 static pthread_mutex_t library_lock = PTHREAD_MUTEX_INITIALIZER;
 
 typedef struct {
-  SNDFILE *file;
+  SNDFILE *file;  // NULL if `wav` reads it.
+  WavFile wav;
   SF_INFO info;
   int64_t frames_read;
   float block[BLOCK_VALUES];
@@ -29,38 +58,80 @@ static PRINTF_LIKE(2) bool fail(AudioError *error, const char *format, ...) {
   va_start(arguments, format);
   vsnprintf(error->cause, sizeof error->cause, format, arguments);
   va_end(arguments);
+  error->lacks_library = false;
+  return false;
+}
+
+static bool need_library(OptionalLibrary *library, const char *reason, AudioError *error) {
+  LibraryError missing;
+  if (open_optional_library(library, &missing)) return true;
+  fail(error, "%s, so it needs %s", reason, missing.text);
+  error->lacks_library = true;
   return false;
 }
 
 // A pipe will not do, since a file is read once to check it and again to use it.
-static bool open_regular_file(const char *path, int *descriptor, AudioError *error) {
+static bool open_regular_file(const char *path, int *descriptor, int64_t *bytes, AudioError *error) {
   struct stat status;
   if (stat(path, &status) != 0) return fail(error, "cannot be opened: %s", strerror(errno));
   if (!S_ISREG(status.st_mode)) return fail(error, "is not a regular file");
   if (status.st_size == 0) return fail(error, "is empty");
+  *bytes = status.st_size;
   *descriptor = open(path, O_RDONLY | O_CLOEXEC);
   return *descriptor >= 0 || fail(error, "cannot be opened: %s", strerror(errno));
 }
 
 static bool open_decoder(Decoder *decoder, const char *path, AudioError *error) {
   int descriptor = -1;
-  if (!open_regular_file(path, &descriptor, error)) return false;
+  int64_t bytes = 0;
+  if (!open_regular_file(path, &descriptor, &bytes, error)) return false;
   *decoder = (Decoder){0};
+  const WavFile *wav = &decoder->wav;
+  if (wav_open(&decoder->wav, descriptor, bytes)) {
+    decoder->info =
+        (SF_INFO){.frames = wav->frames, .samplerate = wav->sample_rate, .channels = wav->channels};
+    return true;
+  }
+  if (!need_library(&sndfile_library, "is not a plain WAV file", error)) {
+    close(descriptor);
+    return false;
+  }
   pthread_mutex_lock(&library_lock);
-  decoder->file = sf_open_fd(descriptor, SFM_READ, &decoder->info, SF_TRUE);
-  if (decoder->file == NULL) fail(error, "cannot be read as audio: %s", sf_strerror(NULL));
+  decoder->file = sndfile.open(descriptor, SFM_READ, &decoder->info, SF_TRUE);
+  if (decoder->file == NULL) fail(error, "cannot be read as audio: %s", sndfile.describe_error(NULL));
   pthread_mutex_unlock(&library_lock);
   return decoder->file != NULL;
+}
+
+static void close_decoder(const Decoder *decoder) {
+  if (decoder->file != NULL)
+    sndfile.close(decoder->file);
+  else
+    close(decoder->wav.descriptor);
+}
+
+static bool can_resample(const Decoder *decoder, int sample_rate, AudioError *error) {
+  if (decoder->info.samplerate == sample_rate) return true;
+  char reason[64];
+  snprintf(reason, sizeof reason, "is at %d Hz and not %d Hz", decoder->info.samplerate, sample_rate);
+  return need_library(&soxr_library, reason, error);
+}
+
+static bool read_frames(Decoder *decoder, int64_t *count, AudioError *error) {
+  if (decoder->file == NULL) {
+    *count = wav_read(&decoder->wav, decoder->block);
+    return *count >= 0 || fail(error, "cannot be read: %s", strerror(errno));
+  }
+  *count = sndfile.read(decoder->file, decoder->block, BLOCK_VALUES / decoder->info.channels);
+  return sndfile.error(decoder->file) == SF_ERR_NO_ERROR ||
+         fail(error, "is damaged or cut off: %s", sndfile.describe_error(decoder->file));
 }
 
 // Leaves the next frames in the block, mixed to mono, and counts them: 0 at the end, -1 after an error.
 static int64_t decode_block(Decoder *decoder, AudioError *error) {
   int channels = decoder->info.channels;
-  int64_t count = sf_readf_float(decoder->file, decoder->block, BLOCK_VALUES / channels);
-  if (sf_error(decoder->file) != SF_ERR_NO_ERROR) {
-    fail(error, "is damaged or cut off: %s", sf_strerror(decoder->file));
-    return -1;
-  }
+  int64_t count = 0;
+  if (!read_frames(decoder, &count, error)) return -1;
   for (int64_t frame = 0; channels > 1 && frame < count; frame++) {
     float sum = 0;
     for (int channel = 0; channel < channels; channel++) sum += decoder->block[frame * channels + channel];
@@ -88,8 +159,9 @@ static bool is_flac(const Decoder *decoder) {
   return (decoder->info.format & SF_FORMAT_TYPEMASK) == SF_FORMAT_FLAC;
 }
 
-// In these, any bytes are valid samples, and libsndfile takes the length from the file's size.
+// In these, any bytes are valid samples, and the length is checked against the file's size.
 static bool is_plain_pcm(const Decoder *decoder) {
+  if (decoder->file == NULL) return !decoder->wav.is_float;
   int encoding = decoder->info.format & SF_FORMAT_SUBMASK;
   return !is_flac(decoder) && encoding >= SF_FORMAT_PCM_S8 && encoding <= SF_FORMAT_PCM_U8;
 }
@@ -111,8 +183,9 @@ static bool measure(const char *path, int sample_rate, bool trust_header, int64_
   Decoder decoder;
   if (!open_decoder(&decoder, path, error)) return false;
   bool from_header = declares_length(&decoder) && (trust_header || is_plain_pcm(&decoder));
-  bool measured = from_header || decode_to_end(&decoder, error);
-  sf_close(decoder.file);
+  bool measured = (trust_header || can_resample(&decoder, sample_rate, error)) &&
+                  (from_header || decode_to_end(&decoder, error));
+  close_decoder(&decoder);
   *sample_count =
       resampled_length(&decoder, from_header ? decoder.info.frames : decoder.frames_read, sample_rate);
   return measured && (*sample_count > 0 || fail(error, "has no samples"));
@@ -135,7 +208,7 @@ static bool fill(Decoder *decoder, soxr_t resampler, float *samples, size_t room
     if (resampler == NULL) {
       memcpy(samples, decoder->block, written * sizeof(float));
     } else {  // No input tells the resampler to flush.
-      soxr_error_t cause = soxr_process(resampler, count > 0 ? decoder->block : NULL, (size_t)count, NULL,
+      soxr_error_t cause = soxr.process(resampler, count > 0 ? decoder->block : NULL, (size_t)count, NULL,
                                         samples, room, &written);
       if (cause != NULL) return fail(error, "cannot be resampled: %s", cause);
     }
@@ -150,16 +223,17 @@ bool read_audio(const char *path, int sample_rate, float *samples, int64_t sampl
   Decoder decoder;
   if (!open_decoder(&decoder, path, error)) return false;
   soxr_t resampler = NULL;
-  soxr_error_t cause = NULL;
-  if (decoder.info.samplerate != sample_rate) {
+  bool filled = can_resample(&decoder, sample_rate, error);
+  if (filled && decoder.info.samplerate != sample_rate) {
+    soxr_error_t cause = NULL;
     pthread_mutex_lock(&library_lock);
-    resampler = soxr_create(decoder.info.samplerate, sample_rate, 1, &cause, NULL, NULL, NULL);
+    resampler = soxr.create(decoder.info.samplerate, sample_rate, 1, &cause, NULL, NULL, NULL);
     pthread_mutex_unlock(&library_lock);
+    filled = cause == NULL || fail(error, "cannot be resampled: %s", cause);
   }
-  bool filled = cause == NULL ? fill(&decoder, resampler, samples, (size_t)sample_count, error)
-                              : fail(error, "cannot be resampled: %s", cause);
-  soxr_delete(resampler);
-  sf_close(decoder.file);
+  filled = filled && fill(&decoder, resampler, samples, (size_t)sample_count, error);
+  if (resampler != NULL) soxr.destroy(resampler);
+  close_decoder(&decoder);
   return filled && (resampled_length(&decoder, decoder.frames_read, sample_rate) == sample_count ||
                     fail(error, "has changed since it was checked"));
 }

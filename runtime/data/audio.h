@@ -1,11 +1,13 @@
 // Audio files as mono samples at the model's rate. Any thread may call these.
+// Plain WAV at that rate needs no library. Other formats need libsndfile, and other rates libsoxr.
 #pragma once
 
 #include <stdbool.h>
 #include <stdint.h>
 
 typedef struct {
-  char cause[256];
+  char cause[400];
+  bool lacks_library;  // The fault is then the machine's and not the file's.
 } AudioError;
 
 // The length that the header declares.

@@ -77,43 +77,45 @@ static const char *check_frames(Arena *arena, const ProgramSettings *settings, c
 }
 
 // Returns what is wrong, or NULL.
-static const char *check_row(Arena *arena, DatasetOptions options, Utterance *utterance) {
+static const char *check_row(Arena *arena, DatasetOptions options, Utterance *utterance, AudioError *error) {
   const ManifestRow *row = utterance->row;
   if (row->problem != NULL) return row->problem;
-  AudioError error;
   if (utterance->sample_count == 0 &&
-      !check_audio(row->audio_file, options.settings->sample_rate, &utterance->sample_count, &error))
-    return format_string(arena, "'%s' %s", row->audio_file, error.cause);
+      !check_audio(row->audio_file, options.settings->sample_rate, &utterance->sample_count, error))
+    return format_string(arena, "'%s' %s", row->audio_file, error->cause);
   if (row->transcript == NULL) return choose_bucket(arena, options.settings, utterance);
   const char *problem = tokenizer_encode(options.tokenizer, arena, row->transcript, &utterance->labels);
   if (problem == NULL) problem = check_frames(arena, options.settings, utterance);
   return problem != NULL ? problem : choose_bucket(arena, options.settings, utterance);
 }
 
-static void check_rows(Arena *arena, Manifest manifest, DatasetOptions options, Dataset *dataset,
+// A missing library ends the check: it is no fault of the rows, so they are neither listed nor skipped.
+static bool check_rows(Arena *arena, Manifest manifest, DatasetOptions options, Dataset *dataset,
                        Diagnostics *diagnostics) {
   *dataset = (Dataset){options.settings, {NEW_ARRAY(arena, Utterance, manifest.count), 0, manifest.count}, 0};
   const int64_t *sample_counts = count_samples(arena, manifest, options);
   Arena *scratch = NULL;
-  for (int index = 0; index < manifest.count; index++) {
+  AudioError error = {0};
+  for (int index = 0; index < manifest.count && !error.lacks_library; index++) {
     if (index % ROWS_PER_SCRATCH == 0) {
       arena_destroy(scratch);
       scratch = arena_create();
     }
     Utterance utterance = {.row = &manifest.items[index], .sample_count = sample_counts[index]};
-    const char *problem = check_row(scratch, options, &utterance);
+    const char *problem = check_row(scratch, options, &utterance, &error);
     dataset->skipped_count += problem != NULL;
     if (problem == NULL) {
       utterance.labels.items =
           arena_copy(arena, utterance.labels.items, (size_t)utterance.labels.count * sizeof(int32_t));
       APPEND(arena, dataset->utterances, utterance);
-    } else if (options.skip_invalid) {
+    } else if (options.skip_invalid && !error.lacks_library) {
       report_warning(diagnostics, utterance.row->location, "%s", problem);
     } else {
       report_error(diagnostics, utterance.row->location, "%s", problem);
     }
   }
   arena_destroy(scratch);
+  return !error.lacks_library;
 }
 
 bool load_dataset(Arena *arena, const char *const *manifests, int manifest_count, DatasetOptions options,
@@ -122,8 +124,7 @@ bool load_dataset(Arena *arena, const char *const *manifests, int manifest_count
   bool read = true;
   for (int index = 0; index < manifest_count; index++)
     read = read_manifest(arena, manifests[index], &manifest, diagnostics) && read;
-  if (!read) return false;
-  check_rows(arena, manifest, options, dataset, diagnostics);
+  if (!read || !check_rows(arena, manifest, options, dataset, diagnostics)) return false;
   if (dataset->skipped_count == 0) return true;
   Location location = {manifest_count == 1 ? manifests[0] : NULL, 0};
   if (dataset->utterances.count == 0) return report_error(diagnostics, location, "no row can be used");
@@ -141,8 +142,7 @@ bool load_audio_files(Arena *arena, const char *const *paths, int path_count, Da
   Manifest manifest = {0};
   for (int index = 0; index < path_count; index++)
     APPEND(arena, manifest, (ManifestRow){.path = paths[index], .audio_file = paths[index]});
-  check_rows(arena, manifest, options, dataset, diagnostics);
-  return dataset->skipped_count == 0;
+  return check_rows(arena, manifest, options, dataset, diagnostics) && dataset->skipped_count == 0;
 }
 
 uint64_t dataset_fingerprint(const Dataset *dataset) {

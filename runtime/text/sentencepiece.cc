@@ -1,36 +1,95 @@
+// The library has no C interface to open at run time, so its member functions are found by their mangled
+// names, and called as the Itanium ABI has it: as plain functions that take the object first. A name spells
+// out its parameters, so a release that changes them is refused and not misused.
 #include "runtime/text/sentencepiece.h"
 
-#include <sentencepiece_processor.h>
-
+#include <iterator>
 #include <memory>
 #include <string>
+#include <string_view>
 #include <vector>
 
+namespace {
+
+// The library's util::Status. It has a destructor as that does, so it is returned in the same way.
+struct Status {
+  ~Status();
+  bool ok() const { return failure == nullptr; }
+  void *failure;
+};
+
+// Room for a SentencePieceProcessor, which takes 88 bytes in version 0.1.97.
+struct alignas(16) Processor {
+  char bytes[1024];
+};
+
+struct {
+  void (*destroy_status)(Status *);
+  void (*create)(Processor *);
+  void (*destroy)(Processor *);
+  Status (*load)(Processor *, std::string_view);
+  int (*size)(const Processor *);
+  bool (*is_unknown)(const Processor *, int);
+  Status (*encode)(const Processor *, std::string_view, std::vector<int> *);
+  Status (*split)(const Processor *, std::string_view, std::vector<std::string> *);
+  Status (*decode)(const Processor *, const std::vector<int> &, std::string *);
+} api;
+
+Status::~Status() { api.destroy_status(this); }
+
+#define METHOD "_ZN13sentencepiece22SentencePieceProcessor"
+#define CONST_METHOD "_ZNK13sentencepiece22SentencePieceProcessor"
+#define STRING_VIEW "St17basic_string_viewIcSt11char_traitsIcEE"
+
+const LibraryFunction functions[] = {
+    {"_ZN13sentencepiece4util6StatusD1Ev", &api.destroy_status},
+    {METHOD "C1Ev", &api.create},
+    {METHOD "D1Ev", &api.destroy},
+    {METHOD "23LoadFromSerializedProtoE" STRING_VIEW, &api.load},
+    {CONST_METHOD "12GetPieceSizeEv", &api.size},
+    {CONST_METHOD "9IsUnknownEi", &api.is_unknown},
+    {CONST_METHOD "6EncodeE" STRING_VIEW "PSt6vectorIiSaIiEE", &api.encode},
+    {CONST_METHOD "6EncodeE" STRING_VIEW "PSt6vectorINSt7__cxx1112basic_stringIcS3_SaIcEEESaIS9_EE",
+     &api.split},
+    {CONST_METHOD "6DecodeERKSt6vectorIiSaIiEEPNSt7__cxx1112basic_stringIcSt11char_traitsIcESaIcEEE",
+     &api.decode},
+};
+
+OptionalLibrary library = {"libsentencepiece.so.0", "libsentencepiece0", functions, std::size(functions),
+                           false};
+
+}  // namespace
+
 struct SentencePiece {
-  sentencepiece::SentencePieceProcessor processor;
+  SentencePiece() { api.create(&processor); }
+  ~SentencePiece() { api.destroy(&processor); }
+
+  Processor processor{};
   std::vector<int> ids;
   std::vector<std::string> pieces;
   std::string text;
 };
 
+bool sentencepiece_open_library(LibraryError *error) { return open_optional_library(&library, error); }
+
 SentencePiece *sentencepiece_load(const char *bytes, size_t length) {
   auto model = std::make_unique<SentencePiece>();
-  return model->processor.LoadFromSerializedProto({bytes, length}).ok() ? model.release() : nullptr;
+  return api.load(&model->processor, {bytes, length}).ok() ? model.release() : nullptr;
 }
 
 void sentencepiece_destroy(SentencePiece *model) { delete model; }
 
-int sentencepiece_size(const SentencePiece *model) { return model->processor.GetPieceSize(); }
+int sentencepiece_size(const SentencePiece *model) { return api.size(&model->processor); }
 
 bool sentencepiece_encode(SentencePiece *model, const char *text, const int32_t **ids, int *count,
                           const char **unknown) {
-  if (!model->processor.Encode(text, &model->ids).ok()) return false;
+  if (!api.encode(&model->processor, text, &model->ids).ok()) return false;
   *ids = model->ids.data();
   *count = static_cast<int>(model->ids.size());
   *unknown = nullptr;
   for (size_t index = 0; index < model->ids.size() && *unknown == nullptr; index++) {
-    if (!model->processor.IsUnknown(model->ids[index])) continue;
-    if (!model->processor.Encode(text, &model->pieces).ok()) return false;
+    if (!api.is_unknown(&model->processor, model->ids[index])) continue;
+    if (!api.split(&model->processor, text, &model->pieces).ok()) return false;
     *unknown = model->pieces[index].c_str();
   }
   return true;
@@ -38,5 +97,5 @@ bool sentencepiece_encode(SentencePiece *model, const char *text, const int32_t 
 
 const char *sentencepiece_decode(SentencePiece *model, const int32_t *ids, int count) {
   model->ids.assign(ids, ids + count);
-  return model->processor.Decode(model->ids, &model->text).ok() ? model->text.c_str() : "";
+  return api.decode(&model->processor, model->ids, &model->text).ok() ? model->text.c_str() : "";
 }

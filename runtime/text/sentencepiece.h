@@ -1,15 +1,18 @@
 // A C face for the SentencePiece library.
 #pragma once
 
-#include <stdbool.h>
-#include <stddef.h>
 #include <stdint.h>
+
+#include "runtime/libraries/optional_library.h"
 
 #ifdef __cplusplus
 extern "C" {
 #endif
 
 typedef struct SentencePiece SentencePiece;
+
+// Must succeed before a model is loaded.
+bool sentencepiece_open_library(LibraryError *error);
 
 // NULL if the bytes are not a model.
 SentencePiece *sentencepiece_load(const char *bytes, size_t length);

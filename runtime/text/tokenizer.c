@@ -38,6 +38,9 @@ static bool read_characters(Tokenizer *tokenizer, Arena *arena, const TokenizerS
 
 static bool read_pieces(Tokenizer *tokenizer, const TokenizerSettings *settings, Location location,
                         Diagnostics *diagnostics) {
+  LibraryError missing;
+  if (!sentencepiece_open_library(&missing))
+    return report_error(diagnostics, location, "a SentencePiece vocabulary needs %s", missing.text);
   tokenizer->pieces = sentencepiece_load(settings->vocabulary, settings->vocabulary_bytes);
   if (tokenizer->pieces == NULL)
     return report_error(diagnostics, location, "the vocabulary is not a SentencePiece .model file");

@@ -1,0 +1,117 @@
+#include "runtime/data/wav.h"
+
+#include <string.h>
+#include <unistd.h>
+
+enum { INTEGERS = 1, FLOATS = 3, EXTENSIBLE = 0xfffe };
+
+// The body of a "fmt " chunk. Like the file, every machine that stapes runs on is little-endian.
+typedef struct {
+  uint16_t encoding, channels;
+  uint32_t sample_rate, bytes_per_second;
+  uint16_t frame_bytes, sample_bits;
+  uint16_t extension_bytes, valid_bits;  // From here on, only if it is extensible.
+  uint32_t speakers, true_encoding;
+  char guid_tail[12];
+} Format;
+
+typedef struct {
+  char name[4];
+  uint32_t bytes;
+} Chunk;
+
+static bool read_at(int descriptor, int64_t position, void *bytes, size_t length) {
+  return pread(descriptor, bytes, length, position) == (ssize_t)length;
+}
+
+static bool read_format(WavFile *wav, int64_t position, size_t bytes) {
+  static const char usual_tail[] = "\x00\x00\x10\x00\x80\x00\x00\xaa\x00\x38\x9b\x71";
+  Format format = {0};
+  if (!read_at(wav->descriptor, position, &format, bytes < sizeof format ? bytes : sizeof format))
+    return false;
+  bool is_extended =
+      format.encoding == EXTENSIBLE && memcmp(format.guid_tail, usual_tail, sizeof format.guid_tail) == 0;
+  uint32_t encoding = is_extended ? format.true_encoding : format.encoding;
+  int bits = format.sample_bits;
+  wav->sample_rate = (int)format.sample_rate;
+  wav->channels = format.channels;
+  wav->sample_bytes = bits / 8;
+  wav->is_float = encoding == FLOATS;
+  bool is_known = wav->is_float
+                      ? bits == 32 || bits == 64
+                      : encoding == INTEGERS && (bits == 8 || bits == 16 || bits == 24 || bits == 32);
+  return is_known && wav->sample_rate > 0 && wav->channels > 0 && wav->channels <= WAV_MAX_CHANNELS &&
+         format.frame_bytes == wav->channels * wav->sample_bytes;
+}
+
+// A file that was cut off, or written to a pipe, has less than it says. One whose writer never came back to
+// the header says that it has nothing, and is left to libsndfile's guesses.
+static bool find_samples(WavFile *wav, int64_t position, int64_t declared_bytes, int64_t file_bytes) {
+  int64_t present_bytes = file_bytes - position, frame_bytes = (int64_t)wav->channels * wav->sample_bytes;
+  wav->frames = (declared_bytes < present_bytes ? declared_bytes : present_bytes) / frame_bytes;
+  wav->position = position;
+  wav->end = position + wav->frames * frame_bytes;
+  return declared_bytes > 0 || present_bytes == 0;
+}
+
+bool wav_open(WavFile *wav, int descriptor, int64_t file_bytes) {
+  *wav = (WavFile){.descriptor = descriptor};
+  char start[12];
+  if (!read_at(descriptor, 0, start, sizeof start) || memcmp(start, "RIFF", 4) != 0 ||
+      memcmp(start + 8, "WAVE", 4) != 0)
+    return false;
+  Chunk chunk;
+  for (int64_t position = sizeof start; read_at(descriptor, position, &chunk, sizeof chunk);) {
+    position += sizeof chunk;
+    if (memcmp(chunk.name, "data", 4) == 0)
+      return wav->channels > 0 && find_samples(wav, position, chunk.bytes, file_bytes);
+    if (chunk.name[0] == '\0') return false;
+    if (memcmp(chunk.name, "fmt ", 4) == 0 && (wav->channels > 0 || !read_format(wav, position, chunk.bytes)))
+      return false;
+    position += (int64_t)chunk.bytes + chunk.bytes % 2;
+  }
+  return false;
+}
+
+static void convert(const WavFile *wav, const void *stored, int64_t count, float *values) {
+  const uint8_t *bytes = stored;
+  if (wav->is_float && wav->sample_bytes == sizeof(float)) {
+    memcpy(values, stored, (size_t)count * sizeof(float));
+    return;
+  }
+  switch (wav->sample_bytes) {
+    case 1:
+      for (int64_t index = 0; index < count; index++) values[index] = (float)(bytes[index] - 128) * 0x1p-7f;
+      break;
+    case 2:
+      for (int64_t index = 0; index < count; index++)
+        values[index] = (float)((const int16_t *)stored)[index] * 0x1p-15f;
+      break;
+    case 3:
+      for (int64_t index = 0; index < count; index++, bytes += 3)
+        values[index] = (float)((int8_t)bytes[2] * 65536 + bytes[1] * 256 + bytes[0]) * 0x1p-23f;
+      break;
+    case 4:
+      for (int64_t index = 0; index < count; index++)
+        values[index] = (float)((const int32_t *)stored)[index] * 0x1p-31f;
+      break;
+    default:
+      for (int64_t index = 0; index < count; index++) values[index] = (float)((const double *)stored)[index];
+  }
+}
+
+int64_t wav_read(WavFile *wav, float *values) {
+  union {
+    double doubles[WAV_MAX_VALUES];
+    int32_t words[WAV_MAX_VALUES];
+    int16_t halves[WAV_MAX_VALUES];
+  } stored;
+  int64_t frame_bytes = (int64_t)wav->channels * wav->sample_bytes;
+  int64_t room = WAV_MAX_VALUES / wav->channels * frame_bytes, left = wav->end - wav->position;
+  ssize_t bytes = pread(wav->descriptor, &stored, (size_t)(left < room ? left : room), wav->position);
+  if (bytes < 0) return -1;
+  int64_t frames = bytes / frame_bytes;
+  wav->position += frames * frame_bytes;
+  convert(wav, &stored, frames * wav->channels, values);
+  return frames;
+}

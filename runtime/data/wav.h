@@ -1,0 +1,22 @@
+// Plain WAV files, integer or floating-point, read without libsndfile and to the same bits.
+#pragma once
+
+#include <stdbool.h>
+#include <stdint.h>
+
+enum { WAV_MAX_CHANNELS = 1024, WAV_MAX_VALUES = 8192 };
+
+typedef struct {
+  int descriptor, sample_rate, channels, sample_bytes;
+  bool is_float;
+  int64_t frames;  // Those that are there, if the header promises more.
+  int64_t position, end;
+} WavFile;
+
+// False for any other kind of file, and for a header with anything odd in it. Leaves the descriptor as it
+// was.
+bool wav_open(WavFile *wav, int descriptor, int64_t file_bytes);
+
+// Reads up to WAV_MAX_VALUES interleaved values, scaled to [-1, 1) if they are integers. Returns the count of
+// frames: 0 at the end, and -1 with the cause in errno.
+int64_t wav_read(WavFile *wav, float *values);
