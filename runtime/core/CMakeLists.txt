@@ -1,1 +1,1 @@
-add_folder_library(stapes_core Threads::Threads)
+add_folder_library(stapes_core Threads::Threads ${CMAKE_DL_LIBS})

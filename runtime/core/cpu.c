@@ -111,19 +111,18 @@ static void cpu_close(StapesDevice *device) {
 // Pages are claimed when first touched, so an arena that cannot fit would get the process killed in the
 // middle of a step. Hence the check beforehand.
 static StapesStatus map_arena(Cpu *cpu, StapesError *error) {
-  static const char advice[] = "compile it with a smaller --batch-size or shorter --buckets";
   int64_t bytes = cpu->image->arena_bytes, limit = stapes_memory_limit();
   if (bytes > limit)
     return stapes_fail(error, STAPES_OUT_OF_MEMORY,
                        "the program needs %.0f MB of memory and this machine allows %.0f MB; %s",
-                       (double)bytes / 1e6, (double)limit / 1e6, advice);
+                       (double)bytes / 1e6, (double)limit / 1e6, STAPES_MEMORY_ADVICE);
   size_t page_count = (size_t)bytes / HUGE_PAGE_BYTES + 1;
   cpu->mapping_bytes = (page_count + 1) * HUGE_PAGE_BYTES;
   void *mapping = mmap(NULL, cpu->mapping_bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
   if (mapping == MAP_FAILED)
     return stapes_fail(error, STAPES_OUT_OF_MEMORY,
                        "cannot get the %.0f MB of memory that the program needs (%s); %s",
-                       (double)bytes / 1e6, strerror(errno), advice);
+                       (double)bytes / 1e6, strerror(errno), STAPES_MEMORY_ADVICE);
   cpu->mapping = mapping;
   cpu->arena = cpu->mapping + -(uintptr_t)mapping % HUGE_PAGE_BYTES;
   madvise(cpu->arena, page_count * HUGE_PAGE_BYTES, MADV_HUGEPAGE);  // Small pages serve if this fails.
@@ -132,11 +131,12 @@ static StapesStatus map_arena(Cpu *cpu, StapesError *error) {
 
 StapesStatus stapes_open_cpu(const StapesHeader *image, const StapesKernel *kernels, int threads,
                              StapesDevice **device, StapesError *error) {
-  static const StapesDeviceMethods methods = {cpu_write, cpu_read, cpu_run, cpu_close};
+  static const StapesDeviceMethods methods = {
+      .write = cpu_write, .read = cpu_read, .run = cpu_run, .close = cpu_close};
   RETURN_IF_FAILED(stapes_check_architecture(stapes_name(image, image->architecture), error));
   Cpu *cpu = malloc(sizeof *cpu);
   if (cpu == NULL) return stapes_fail(error, STAPES_OUT_OF_MEMORY, "out of memory");
-  *cpu = (Cpu){.device = {&methods}, .image = image, .kernels = kernels};
+  *cpu = (Cpu){.device = {&methods, "CPU"}, .image = image, .kernels = kernels};
   StapesStatus status = map_arena(cpu, error);
   if (status == STAPES_OK)
     status = stapes_pool_create(threads, (size_t)image->scratch_bytes, &cpu->pool, error);

@@ -14,12 +14,22 @@ typedef struct {
   StapesStatus (*run)(StapesDevice *device, const StapesEntry *entry, StapesTiming *timings,
                       StapesError *error);
   void (*close)(StapesDevice *device);
+
+  // NULL where there is nothing to do ahead of time.
+  StapesStatus (*prepare)(StapesDevice *device, const StapesEntry *entry, StapesError *error);
+  StapesStatus (*prefetch)(StapesDevice *device, int64_t offset, const void *source, size_t bytes,
+                           StapesError *error);
 } StapesDeviceMethods;
 
 // The first member of each target's own struct.
 struct StapesDevice {
   const StapesDeviceMethods *methods;
+  const char *name;
 };
+
+#define STAPES_MEMORY_ADVICE "compile it with a smaller --batch-size or shorter --buckets"
 
 StapesStatus stapes_open_cpu(const StapesHeader *image, const StapesKernel *kernels, int threads,
                              StapesDevice **device, StapesError *error);
+StapesStatus stapes_open_cuda(const StapesHeader *image, StapesOptions options, StapesDevice **device,
+                              StapesError *error);

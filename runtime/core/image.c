@@ -46,6 +46,8 @@ const char *stapes_find_attachment(const StapesHeader *image, const char *name, 
   return NULL;
 }
 
+bool stapes_is_for_cuda(const StapesHeader *image) { return is_called(image, image->architecture, "cuda"); }
+
 static bool within(int64_t first, int64_t count, int64_t limit) {
   return first >= 0 && count >= 0 && first <= limit && count <= limit - first;
 }

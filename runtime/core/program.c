@@ -17,13 +17,18 @@ StapesStatus stapes_load(const StapesHeader *image, const StapesKernel *kernels,
   if (options.threads < 0 || options.threads > STAPES_MAX_THREADS)
     return stapes_fail(error, STAPES_INVALID_ARGUMENT, "cannot use %d threads; the limit is %d",
                        options.threads, STAPES_MAX_THREADS);
+  if (options.device != 0 && !stapes_is_for_cuda(image))
+    return stapes_fail(error, STAPES_INVALID_ARGUMENT,
+                       "cannot use GPU %d: the program was compiled for a CPU", options.device);
   size_t timing_count = options.profile ? (size_t)image->commands.count : 0;
   StapesProgram *loaded = calloc(1, sizeof *loaded + timing_count * sizeof(StapesTiming));
   if (loaded == NULL) return stapes_fail(error, STAPES_OUT_OF_MEMORY, "out of memory");
   loaded->image = image;
   loaded->profile = options.profile;
   int threads = options.threads > 0 ? options.threads : stapes_default_threads();
-  StapesStatus status = stapes_open_cpu(image, kernels, threads, &loaded->device, error);
+  StapesStatus status = stapes_is_for_cuda(image)
+                            ? stapes_open_cuda(image, options, &loaded->device, error)
+                            : stapes_open_cpu(image, kernels, threads, &loaded->device, error);
   if (status == STAPES_OK)
     status = loaded->device->methods->write(loaded->device, image->constants_offset,
                                             STAPES_TABLE(image, char, constants),
@@ -40,6 +45,8 @@ void stapes_unload(StapesProgram *program) {
   if (program->device != NULL) program->device->methods->close(program->device);
   free(program);
 }
+
+const char *stapes_device_name(const StapesProgram *program) { return program->device->name; }
 
 static StapesStatus check_copy(const StapesProgram *program, const StapesTensor *tensor, size_t bytes,
                                StapesError *error) {
@@ -62,9 +69,29 @@ StapesStatus stapes_read(StapesProgram *program, const StapesTensor *tensor, voi
   return program->device->methods->read(program->device, tensor->offset, destination, bytes, error);
 }
 
+StapesStatus stapes_prefetch(StapesProgram *program, const StapesTensor *tensor, const void *source,
+                             size_t bytes, StapesError *error) {
+  RETURN_IF_FAILED(check_copy(program, tensor, bytes, error));
+  if (tensor->role != STAPES_INPUT)
+    return stapes_fail(error, STAPES_INVALID_ARGUMENT, "the tensor '%s' is not an input",
+                       stapes_name(program->image, tensor->name));
+  if (program->device->methods->prefetch == NULL) return STAPES_OK;
+  return program->device->methods->prefetch(program->device, tensor->offset, source, bytes, error);
+}
+
+static StapesStatus check_entry(const StapesEntry *entry, StapesError *error) {
+  if (entry != NULL) return STAPES_OK;
+  return stapes_fail(error, STAPES_INVALID_ARGUMENT, "the program has no such entry point");
+}
+
+StapesStatus stapes_prepare(StapesProgram *program, const StapesEntry *entry, StapesError *error) {
+  RETURN_IF_FAILED(check_entry(entry, error));
+  if (program->device->methods->prepare == NULL) return STAPES_OK;
+  return program->device->methods->prepare(program->device, entry, error);
+}
+
 StapesStatus stapes_run(StapesProgram *program, const StapesEntry *entry, StapesError *error) {
-  if (entry == NULL)
-    return stapes_fail(error, STAPES_INVALID_ARGUMENT, "the program has no such entry point");
+  RETURN_IF_FAILED(check_entry(entry, error));
   return program->device->methods->run(program->device, entry, program->profile ? program->timings : NULL,
                                        error);
 }

@@ -1,5 +1,5 @@
-// Loads a program and runs its entry points. Needs libc and pthreads alone, and never exits, aborts or
-// prints: a call that fails returns a status and writes the reason into the caller's StapesError.
+// Loads a program and runs its entry points. Needs libc alone, and for a GPU its driver. Never exits, aborts
+// or prints: a call that fails returns a status and writes the reason into the caller's StapesError.
 #pragma once
 
 #include <stdbool.h>
@@ -15,6 +15,7 @@ typedef enum {
   STAPES_INVALID_PROGRAM,
   STAPES_UNAVAILABLE,  // This machine lacks the instructions, the device or the threads.
   STAPES_OUT_OF_MEMORY,
+  STAPES_DEVICE_FAILED,  // A call to the GPU's driver did. All that is left to do is to unload the program.
 } StapesStatus;
 
 typedef struct {
@@ -41,6 +42,11 @@ const StapesTensor *stapes_find_tensor(const StapesHeader *image, const StapesEn
 // `bytes` may be NULL.
 const char *stapes_find_attachment(const StapesHeader *image, const char *name, size_t *bytes);
 
+bool stapes_is_for_cuda(const StapesHeader *image);
+
+// What loading the program allocates on a GPU; 0 if it is for a CPU. The driver takes some more for itself.
+int64_t stapes_gpu_bytes(const StapesHeader *image);
+
 // ---- A loaded program. It serves one caller at a time.
 
 typedef struct StapesProgram StapesProgram;
@@ -50,16 +56,25 @@ enum { STAPES_MAX_THREADS = 1024 };
 typedef struct {
   int threads;   // The caller's included. 0 is stapes_default_threads().
   bool profile;  // Whether to time every launch.
+  int device;    // Which of the visible GPUs a CUDA program runs on.
 } StapesOptions;
 
 // The processors that this process may use, by its affinity and its control group's quota.
 int stapes_default_threads(void);
 
 // Takes all the memory and threads that the program will need. The image and kernels must outlive it. The
-// state starts as zeros.
+// state starts as zeros. A CUDA program needs no `kernels`, starts no threads, and makes its GPU's primary
+// context the current one of each thread that calls it.
 STAPES_MUST_USE StapesStatus stapes_load(const StapesHeader *image, const StapesKernel *kernels,
                                          StapesOptions options, StapesProgram **program, StapesError *error);
 void stapes_unload(StapesProgram *program);
+
+// "CPU", or the GPU's name.
+const char *stapes_device_name(const StapesProgram *program);
+
+// Does now what the entry's first run would otherwise do: on a GPU, capture its graph.
+STAPES_MUST_USE StapesStatus stapes_prepare(StapesProgram *program, const StapesEntry *entry,
+                                            StapesError *error);
 
 // These copy a whole tensor: `bytes` is 4 for each of its elements.
 STAPES_MUST_USE StapesStatus stapes_write(StapesProgram *program, const StapesTensor *tensor,
@@ -67,7 +82,13 @@ STAPES_MUST_USE StapesStatus stapes_write(StapesProgram *program, const StapesTe
 STAPES_MUST_USE StapesStatus stapes_read(StapesProgram *program, const StapesTensor *tensor,
                                          void *destination, size_t bytes, StapesError *error);
 
-// Allocates nothing. Denormals are flushed during the run, and the caller's mode is restored after it.
+// Says that an input will be written from `source`, which must not change until it has been. A GPU starts the
+// copy now, beside the run in hand, and leaves that run's outputs alone. Each call replaces the one before.
+STAPES_MUST_USE StapesStatus stapes_prefetch(StapesProgram *program, const StapesTensor *tensor,
+                                             const void *source, size_t bytes, StapesError *error);
+
+// Allocates nothing once the entry is prepared. A CPU flushes denormals during the run, and restores the
+// caller's mode after it. A GPU only starts the run: a read waits for it, and reports it if it failed.
 STAPES_MUST_USE StapesStatus stapes_run(StapesProgram *program, const StapesEntry *entry, StapesError *error);
 
 typedef struct {

@@ -4,6 +4,8 @@
 #include <pthread.h>
 #include <string.h>
 
+#include "runtime/core/host.h"
+#include "runtime/core/thread_pool.h"
 #include "runtime/data/audio.h"
 
 enum { SLOT_COUNT = 3 };  // One in use, one ready and one being filled.
@@ -14,12 +16,19 @@ typedef struct {
   AudioError error;
 } Slot;
 
+typedef struct {
+  bool filled;
+  AudioError error;
+} RowOutcome;
+
 struct Loader {
   Arena *arena;
   const Dataset *dataset;
   Sampler *sampler;
   Slot slots[SLOT_COUNT];  // Batch n is in slot n % SLOT_COUNT.
   pthread_t thread;
+  StapesPool *pool;
+  RowOutcome *outcomes;  // Of the batch being filled.
 
   pthread_mutex_t lock;  // Guards all that follows.
   pthread_cond_t changed;
@@ -50,36 +59,53 @@ int64_t loader_bytes(const ProgramSettings *settings) {
   return (3 * size.rows + size.samples + size.labels) * 4 * SLOT_COUNT;
 }
 
-static void fill_slot(const Dataset *dataset, BatchRows rows, Slot *slot) {
-  StapesBucket bucket = dataset->settings->buckets[rows.bucket];
-  int sample_rate = dataset->settings->sample_rate;
+// Returns false, with the cause in `error`, if the row's audio cannot be read.
+static bool fill_row(const Dataset *dataset, const LoadedBatch *batch, int64_t row, AudioError *error) {
+  StapesBucket bucket = dataset->settings->buckets[batch->bucket];
+  Utterance utterance = row < batch->row_count ? dataset->utterances.items[batch->rows[row]] : (Utterance){0};
+  float *audio = batch->audio + row * bucket.samples;
+  memset(audio + utterance.sample_count, 0,
+         (size_t)(bucket.samples - utterance.sample_count) * sizeof(float));
+  for (int index = 0; index < bucket.tokens; index++)
+    batch->labels[row * bucket.tokens + index] =
+        index < utterance.labels.count ? utterance.labels.items[index] : 0;
+  batch->sample_counts[row] = (int32_t)utterance.sample_count;
+  batch->label_counts[row] = utterance.labels.count;
+  return row >= batch->row_count || read_audio(utterance.row->audio_file, dataset->settings->sample_rate,
+                                               audio, utterance.sample_count, error);
+}
+
+static void fill_rows(void *const *arguments, int64_t begin, int64_t end, void *scratch) {
+  (void)scratch;
+  const Loader *loader = arguments[0];
+  for (int64_t row = begin; row < end; row++) {
+    RowOutcome *outcome = &loader->outcomes[row];
+    outcome->filled = fill_row(loader->dataset, arguments[1], row, &outcome->error);
+  }
+}
+
+static void fill_slot(Loader *loader, BatchRows rows, Slot *slot) {
+  const Dataset *dataset = loader->dataset;
   LoadedBatch *batch = &slot->batch;
   batch->bucket = rows.bucket;
   batch->row_count = rows.count;
   batch->audio_seconds = 0;
   slot->failed_row = NULL;
   memcpy(batch->rows, rows.rows, (size_t)rows.count * sizeof(int));
-  for (int row = 0; row < bucket.batch; row++) {
-    Utterance utterance = row < rows.count ? dataset->utterances.items[rows.rows[row]] : (Utterance){0};
-    float *audio = batch->audio + row * bucket.samples;
-    if (row < rows.count &&
-        !read_audio(utterance.row->audio_file, sample_rate, audio, utterance.sample_count, &slot->error)) {
-      slot->failed_row = utterance.row;
-      return;
-    }
-    memset(audio + utterance.sample_count, 0,
-           (size_t)(bucket.samples - utterance.sample_count) * sizeof(float));
-    for (int index = 0; index < bucket.tokens; index++)
-      batch->labels[row * bucket.tokens + index] =
-          index < utterance.labels.count ? utterance.labels.items[index] : 0;
-    batch->sample_counts[row] = (int32_t)utterance.sample_count;
-    batch->label_counts[row] = utterance.labels.count;
-    batch->audio_seconds += (double)utterance.sample_count / sample_rate;
+  stapes_pool_launch(loader->pool, fill_rows, (void *[]){loader, batch},
+                     dataset->settings->buckets[rows.bucket].batch);
+  for (int row = 0; row < rows.count && slot->failed_row == NULL; row++) {
+    const Utterance *utterance = &dataset->utterances.items[rows.rows[row]];
+    batch->audio_seconds += (double)utterance->sample_count / dataset->settings->sample_rate;
+    if (loader->outcomes[row].filled) continue;
+    slot->failed_row = utterance->row;
+    slot->error = loader->outcomes[row].error;
   }
 }
 
 static void *load_batches(void *argument) {
   Loader *loader = argument;
+  stapes_enter_kernel_mode();  // As the pool's threads are, so that it changes no bit which one has a row.
   pthread_mutex_lock(&loader->lock);
   while (loader->filled < loader->end) {
     int64_t index = loader->filled;
@@ -88,7 +114,7 @@ static void *load_batches(void *argument) {
       continue;
     }
     pthread_mutex_unlock(&loader->lock);
-    fill_slot(loader->dataset, sampler_batch(loader->sampler, index), &loader->slots[index % SLOT_COUNT]);
+    fill_slot(loader, sampler_batch(loader->sampler, index), &loader->slots[index % SLOT_COUNT]);
     pthread_mutex_lock(&loader->lock);
     loader->filled++;
     pthread_cond_signal(&loader->changed);
@@ -98,7 +124,7 @@ static void *load_batches(void *argument) {
 }
 
 Loader *loader_start(const Dataset *dataset, bool shuffle, int32_t seed, int64_t first, int64_t end,
-                     Diagnostics *diagnostics) {
+                     int threads, Diagnostics *diagnostics) {
   Arena *arena = arena_create();
   Loader *loader = NEW(arena, Loader);
   *loader = (Loader){.arena = arena,
@@ -116,9 +142,17 @@ Loader *loader_start(const Dataset *dataset, bool shuffle, int32_t seed, int64_t
                                                .sample_counts = NEW_ARRAY(arena, int32_t, size.rows),
                                                .labels = NEW_ARRAY(arena, int32_t, size.labels),
                                                .label_counts = NEW_ARRAY(arena, int32_t, size.rows)};
-  int cause = pthread_create(&loader->thread, NULL, load_batches, loader);
-  if (cause == 0) return loader;
-  report_error(diagnostics, NOWHERE, "cannot start the thread that decodes audio: %s", strerror(cause));
+  loader->outcomes = NEW_ARRAY(arena, RowOutcome, size.rows);
+  StapesError error;
+  if (stapes_pool_create(threads < size.rows ? threads : (int)size.rows, 0, &loader->pool, &error) ==
+      STAPES_OK) {
+    int cause = pthread_create(&loader->thread, NULL, load_batches, loader);
+    if (cause == 0) return loader;
+    stapes_fail(&error, STAPES_UNAVAILABLE, "cannot start the thread that decodes audio: %s",
+                strerror(cause));
+  }
+  report_error(diagnostics, NOWHERE, "%s", error.message);
+  stapes_pool_destroy(loader->pool);
   arena_destroy(arena);
   return NULL;
 }
@@ -130,7 +164,17 @@ void loader_stop(Loader *loader) {
   pthread_cond_signal(&loader->changed);
   pthread_mutex_unlock(&loader->lock);
   pthread_join(loader->thread, NULL);
+  stapes_pool_destroy(loader->pool);
   arena_destroy(loader->arena);
+}
+
+const LoadedBatch *loader_peek(Loader *loader) {
+  pthread_mutex_lock(&loader->lock);
+  bool has_more = loader->delivered < loader->end;
+  while (has_more && loader->filled == loader->delivered) pthread_cond_wait(&loader->changed, &loader->lock);
+  const Slot *slot = &loader->slots[loader->delivered % SLOT_COUNT];
+  pthread_mutex_unlock(&loader->lock);
+  return has_more && slot->failed_row == NULL ? &slot->batch : NULL;
 }
 
 const LoadedBatch *loader_next(Loader *loader, Diagnostics *diagnostics) {

@@ -18,10 +18,13 @@ typedef struct Loader Loader;
 // The memory for batches that a loader holds.
 int64_t loader_bytes(const ProgramSettings *settings);
 
-// Loads the batches [first, end) of the stream. NULL after an error.
+// Loads the batches [first, end) of the stream, sharing each one's rows among `threads`. NULL after an error.
 Loader *loader_start(const Dataset *dataset, bool shuffle, int32_t seed, int64_t first, int64_t end,
-                     Diagnostics *diagnostics);
+                     int threads, Diagnostics *diagnostics);
 void loader_stop(Loader *loader);
 
 // The next batch, valid until the next call. NULL after an error.
 const LoadedBatch *loader_next(Loader *loader, Diagnostics *diagnostics);
+
+// Waits for the batch that loader_next will give. NULL if there is none, or if that call will fail.
+const LoadedBatch *loader_peek(Loader *loader);

@@ -11,11 +11,13 @@ static Labels without_blanks(Arena *arena, int32_t *tokens, int64_t width) {
   return (Labels){arena_copy(arena, tokens, (size_t)count * sizeof(int32_t)), count};
 }
 
-static bool decode_batch(Recognizer *recognizer, Arena *arena, const LoadedBatch *batch, bool with_losses,
+static bool decode_batch(Recognizer *recognizer, Arena *arena, Loader *loader, bool with_losses,
                          Hypothesis *hypotheses) {
+  const char *name = with_losses ? "evaluate" : "decode";
+  const LoadedBatch *batch = loader_next(loader, recognizer->diagnostics);
   const StapesEntry *entry =
-      recognizer_run(recognizer, with_losses ? "evaluate" : "decode", (EntryInputs){.batch = batch});
-  if (entry == NULL) return false;
+      batch == NULL ? NULL : recognizer_run(recognizer, name, (EntryInputs){.batch = batch});
+  if (entry == NULL || !recognizer_prefetch(recognizer, name, loader)) return false;
   const StapesTensor *output = stapes_find_tensor(recognizer->image, entry, "tokens");
   int64_t rows = recognizer->settings.buckets[batch->bucket].batch, width = output ? output->sizes[1] : 0;
   Arena *scratch = arena_create();
@@ -36,13 +38,11 @@ static Hypothesis *decode_dataset(Recognizer *recognizer, Arena *arena, const Da
                                   bool with_losses, const atomic_int *stop) {
   Hypothesis *hypotheses = NEW_ARRAY(arena, Hypothesis, dataset->utterances.count);
   int batch_count = batches_per_epoch(dataset);
-  Loader *loader = loader_start(dataset, false, 0, 0, batch_count, recognizer->diagnostics);
+  Loader *loader = loader_start(dataset, false, 0, 0, batch_count, recognizer_loader_threads(recognizer),
+                                recognizer->diagnostics);
   bool going = loader != NULL;
-  for (int index = 0; going && index < batch_count; index++) {
-    const LoadedBatch *batch =
-        stop != NULL && *stop != 0 ? NULL : loader_next(loader, recognizer->diagnostics);
-    going = batch != NULL && decode_batch(recognizer, arena, batch, with_losses, hypotheses);
-  }
+  for (int index = 0; going && index < batch_count; index++)
+    going = (stop == NULL || *stop == 0) && decode_batch(recognizer, arena, loader, with_losses, hypotheses);
   loader_stop(loader);
   return going ? hypotheses : NULL;
 }

@@ -53,6 +53,8 @@ static const Option options[] = {
      "the search's width; only 1, greedy"},
     {"--threads", "N", NUMBER, FIELD(threads), TRAIN | EVAL | TRANSCRIBE, 0, 1, STAPES_MAX_THREADS,
      "changes no result (default: every processor allowed)"},
+    {"--device", "N", NUMBER, FIELD(device), TRAIN | EVAL | TRANSCRIBE, 0, 0, INT32_MAX,
+     "the GPU of a CUDA program, among those visible (default: 0)"},
     {"--skip-invalid", "", FLAG, FIELD(skip_invalid), TRAIN | EVAL,
      .help = "go on without rows that cannot be used"},
     {"--profile", "", FLAG, FIELD(profile), TRAIN, .help = "print each kernel's time at the end"},
@@ -191,7 +193,7 @@ static bool check_combination(const Parser *parser) {
 
 ParseOutcome parse_program_arguments(Arena *arena, int count, char *const *words, ProgramArguments *arguments,
                                      FILE *output, Diagnostics *diagnostics) {
-  *arguments = (ProgramArguments){0};
+  *arguments = (ProgramArguments){.device = -1};
   Parser parser = {arena, diagnostics, count > 0 ? words[0] : "PROGRAM", .arguments = arguments};
   if (count < 2 || asks_for_help(words[1])) {
     print_overview(count < 2 ? diagnostics->stream : output, parser.program);

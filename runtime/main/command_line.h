@@ -9,12 +9,12 @@ typedef enum { COMMAND_TRAIN, COMMAND_EVAL, COMMAND_TRANSCRIBE, COMMAND_INFO } P
 
 typedef LIST(const char *) PathList;
 
-// What was not given is 0 or NULL.
+// What was not given is 0 or NULL, except that `device` is -1.
 typedef struct {
   ProgramCommand command;
   PathList data, eval, audio;
   const char *out, *weights;
-  int32_t steps, epochs, seed, threads, beam, checkpoint_seconds;
+  int32_t steps, epochs, seed, threads, device, beam, checkpoint_seconds;
   bool skip_invalid, profile, json;
 } ProgramArguments;
 

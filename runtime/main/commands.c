@@ -81,8 +81,13 @@ static bool run_command(const StapesHeader *image, const StapesKernel *kernels,
       [COMMAND_TRAIN] = train, [COMMAND_EVAL] = evaluate, [COMMAND_TRANSCRIBE] = transcribe};
   if (arguments->command == COMMAND_INFO)
     return print_program_report(output, image, arguments->json, diagnostics);
-  Recognizer *recognizer =
-      recognizer_open(image, kernels, (StapesOptions){arguments->threads, arguments->profile}, diagnostics);
+  if (arguments->device >= 0 && !stapes_is_for_cuda(image))
+    return report_error(
+        diagnostics, NOWHERE,
+        "--device chooses a GPU, and this program is for a CPU; compile it with --target cuda");
+  StapesOptions options = {arguments->threads, arguments->profile,
+                           arguments->device < 0 ? 0 : arguments->device};
+  Recognizer *recognizer = recognizer_open(image, kernels, options, diagnostics);
   bool succeeded = recognizer != NULL && commands[arguments->command](recognizer, arguments, output);
   recognizer_close(recognizer);
   return succeeded;

@@ -41,6 +41,48 @@ DatasetOptions dataset_options_for(const Recognizer *recognizer, bool skip_inval
   return (DatasetOptions){&recognizer->settings, recognizer->tokenizer, recognizer->threads, skip_invalid};
 }
 
+int recognizer_loader_threads(const Recognizer *recognizer) {
+  return stapes_is_for_cuda(recognizer->image) ? recognizer->threads : 1;
+}
+
+static const StapesEntry *find_entry(Recognizer *recognizer, const char *name, int bucket) {
+  const StapesEntry *entry = stapes_find_entry(recognizer->image, name, bucket);
+  if (entry == NULL)
+    report_error(recognizer->diagnostics, NOWHERE, "the program was compiled without the entry '%s'", name);
+  return entry;
+}
+
+static bool uses_bucket(const Dataset *dataset, int bucket) {
+  for (int index = 0; index < dataset->utterances.count; index++)
+    if (dataset->utterances.items[index].bucket == bucket) return true;
+  return false;
+}
+
+bool recognizer_prepare(Recognizer *recognizer, const char *name, const Dataset *dataset) {
+  for (int bucket = 0; bucket < recognizer->settings.bucket_count; bucket++) {
+    if (!uses_bucket(dataset, bucket)) continue;
+    const StapesEntry *entry = find_entry(recognizer, name, bucket);
+    StapesError error;
+    if (entry == NULL || !succeeded(recognizer, stapes_prepare(recognizer->program, entry, &error), &error))
+      return false;
+  }
+  return true;
+}
+
+bool recognizer_prefetch(Recognizer *recognizer, const char *name, Loader *loader) {
+  const LoadedBatch *batch = stapes_is_for_cuda(recognizer->image) ? loader_peek(loader) : NULL;
+  if (batch == NULL) return true;
+  const StapesEntry *entry = find_entry(recognizer, name, batch->bucket);
+  if (entry == NULL) return false;
+  const StapesTensor *audio = stapes_find_tensor(recognizer->image, entry, "audio");
+  StapesBucket bucket = recognizer->settings.buckets[batch->bucket];
+  size_t bytes = (size_t)(bucket.batch * bucket.samples) * sizeof(float);
+  StapesError error;
+  return audio == NULL ||
+         succeeded(recognizer, stapes_prefetch(recognizer->program, audio, batch->audio, bytes, &error),
+                   &error);
+}
+
 bool recognizer_read(Recognizer *recognizer, const StapesTensor *tensor, void *values, int64_t count) {
   StapesError error;
   return succeeded(recognizer, stapes_read(recognizer->program, tensor, values, 4 * (size_t)count, &error),
@@ -85,12 +127,8 @@ static bool write_input(Recognizer *recognizer, const StapesTensor *tensor, cons
 }
 
 const StapesEntry *recognizer_run(Recognizer *recognizer, const char *name, EntryInputs inputs) {
-  const StapesEntry *entry =
-      stapes_find_entry(recognizer->image, name, inputs.batch ? inputs.batch->bucket : -1);
-  if (entry == NULL) {
-    report_error(recognizer->diagnostics, NOWHERE, "the program was compiled without the entry '%s'", name);
-    return NULL;
-  }
+  const StapesEntry *entry = find_entry(recognizer, name, inputs.batch ? inputs.batch->bucket : -1);
+  if (entry == NULL) return NULL;
   const StapesTensor *tensors = STAPES_TABLE(recognizer->image, StapesTensor, tensors) + entry->first_tensor;
   for (int64_t index = 0; index < entry->tensor_count; index++)
     if (tensors[index].role == STAPES_INPUT && !write_input(recognizer, &tensors[index], &inputs))

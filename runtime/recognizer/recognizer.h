@@ -20,6 +20,16 @@ void recognizer_close(Recognizer *recognizer);
 
 DatasetOptions dataset_options_for(const Recognizer *recognizer, bool skip_invalid);
 
+// How many threads a loader should have: on a CPU the kernels need all but one.
+int recognizer_loader_threads(const Recognizer *recognizer);
+
+// Readies the entry `name` of each bucket that the data set uses, so that its runs allocate nothing.
+bool recognizer_prepare(Recognizer *recognizer, const char *name, const Dataset *dataset);
+
+// Between a run and the reading of its outputs: sends a GPU the audio of the loader's next batch, which the
+// entry `name` is to have.
+bool recognizer_prefetch(Recognizer *recognizer, const char *name, Loader *loader);
+
 // All that an entry point may ask for. It gets those that it has inputs for.
 typedef struct {
   const LoadedBatch *batch;  // NULL for an entry that serves every bucket.

@@ -57,6 +57,7 @@ static void print_as_json(FILE *stream, const StapesHeader *image, const Program
                              settings->accumulation_steps, "epochs", settings->epochs);
   json_object_set_new(report, "parameters", json_integer(totals.parameters));
   json_object_set_new(report, "peak_bytes", json_integer(totals.peak_bytes));
+  json_object_set_new(report, "gpu_bytes", json_integer(stapes_gpu_bytes(image)));
   json_object_set_new(report, "state_bytes", json_integer(totals.state_bytes));
   json_object_set_new(report, "scratch_bytes_per_thread", json_integer(image->scratch_bytes));
   json_object_set_new(report, "padding", json_number_or_null(settings->padding));
@@ -73,6 +74,8 @@ static void print_as_text(FILE *stream, const StapesHeader *image, const Program
   fprintf(stream, "parameters  %" PRId64 "\n", totals.parameters);
   fprintf(stream, "memory      %.1f MB at the peak, %.1f MB of it state\n", (double)totals.peak_bytes / 1e6,
           (double)totals.state_bytes / 1e6);
+  if (stapes_is_for_cuda(image))
+    fprintf(stream, "on the GPU  %.1f MB\n", (double)stapes_gpu_bytes(image) / 1e6);
   if (settings->accumulation_steps > 1)
     fprintf(stream, "a step      %d batches\n", settings->accumulation_steps);
   if (!isnan(settings->padding)) fprintf(stream, "padding     %.1f%% of frames\n", 100 * settings->padding);

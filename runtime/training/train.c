@@ -110,9 +110,19 @@ static void announce(Trainer *trainer) {
   double samples = 0;
   for (int index = 0; index < data->utterances.count; index++)
     samples += (double)data->utterances.items[index].sample_count;
-  say(trainer, "training on %d utterances (%.4g hours) up to step %" PRId64 " (epoch %.4g); threads: %d",
+  say(trainer,
+      "training on %d utterances (%.4g hours) up to step %" PRId64 " (epoch %.4g); device: %s; threads: %d",
       data->utterances.count, samples / data->settings->sample_rate / 3600, trainer->last_step,
-      epochs_at(trainer, trainer->last_step), trainer->recognizer->threads);
+      epochs_at(trainer, trainer->last_step), stapes_device_name(trainer->recognizer->program),
+      trainer->recognizer->threads);
+}
+
+static bool prepare_entries(Trainer *trainer) {
+  Recognizer *recognizer = trainer->recognizer;
+  const TrainingRun *run = trainer->run;
+  return recognizer_prepare(recognizer, "train", run->data) &&
+         (trainer->batches_per_step == 1 || recognizer_prepare(recognizer, "update", run->data)) &&
+         (run->eval_data == NULL || recognizer_prepare(recognizer, "evaluate", run->eval_data));
 }
 
 static void reserve_step_rows(Trainer *trainer) {
@@ -134,12 +144,15 @@ static bool compute_step(Trainer *trainer, StepResult *result) {
   for (; inputs.micro_batch < trainer->batches_per_step; inputs.micro_batch++) {
     const LoadedBatch *batch = inputs.batch = loader_next(trainer->loader, trainer->diagnostics);
     entry = batch == NULL ? NULL : recognizer_run(recognizer, "train", inputs);
-    float loss = 0;
-    if (entry == NULL || !recognizer_read_output(recognizer, entry, "loss", &loss, 1)) return false;
-    result->loss += (double)loss * batch->row_count;
-    result->audio_seconds += batch->audio_seconds;
+    if (entry == NULL) return false;
     for (int row = 0; row < batch->row_count; row++)
       APPEND(recognizer->arena, trainer->step_rows, batch->rows[row]);
+    float loss = 0;
+    if (!recognizer_prefetch(recognizer, "train", trainer->loader) ||
+        !recognizer_read_output(recognizer, entry, "loss", &loss, 1))
+      return false;
+    result->loss += (double)loss * batch->row_count;
+    result->audio_seconds += batch->audio_seconds;
   }
   result->loss /= trainer->step_rows.count;
   if (trainer->batches_per_step > 1)
@@ -265,11 +278,13 @@ static bool train(Trainer *trainer) {
         trainer->last_step);
     return evaluate(trainer);
   }
+  if (!prepare_entries(trainer)) return false;
   announce(trainer);
   reserve_step_rows(trainer);
-  trainer->loader = loader_start(trainer->run->data, trainer->recognizer->settings.shuffle,
-                                 trainer->run->seed, first_step * trainer->batches_per_step,
-                                 trainer->last_step * trainer->batches_per_step, trainer->diagnostics);
+  trainer->loader =
+      loader_start(trainer->run->data, trainer->recognizer->settings.shuffle, trainer->run->seed,
+                   first_step * trainer->batches_per_step, trainer->last_step * trainer->batches_per_step,
+                   recognizer_loader_threads(trainer->recognizer), trainer->diagnostics);
   if (trainer->loader == NULL) return false;
   trainer->progress = progress_start(trainer->diagnostics->stream, first_step, trainer->last_step);
   schedule_save(trainer, 0);
