@@ -90,6 +90,7 @@ typedef struct {
   bool failed;           // An error has been reported, and the graph means nothing.
 } Module;
 
+// NOLINTNEXTLINE(bugprone-macro-parentheses): `node` is declared here.
 #define FOR_EACH_NODE(node, region) for (Node *node = (region)->first; (node) != NULL; (node) = (node)->next)
 
 Module *module_create(Arena *arena, Diagnostics *diagnostics);

@@ -177,7 +177,7 @@ static void run_for(Renderer *renderer, const Statement *statement) {
   Datum *keys = NEW_ARRAY(evaluator->arena, Datum, COUNT_OF(loop_fields));
   for (int index = 0; index < COUNT_OF(loop_fields); index++)
     keys[index] = datum_string(evaluator->arena, loop_fields[index]);
-  evaluator_spend(evaluator, COUNT_OF(loop_fields) * 8 * sizeof(Span));
+  evaluator_spend(evaluator, sizeof(Span) * 8 * COUNT_OF(loop_fields));
   for (int index = 0; index < chosen.count && !evaluator->failed; index++) {
     Renderer turn = *renderer;
     bind_targets(&turn, statement, chosen.items[index]);

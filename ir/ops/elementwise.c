@@ -184,9 +184,11 @@ static Node *one_minus(Builder *builder, Node *value) {
 }
 
 // The rules share one signature, and most have no use for some of it.
+// NOLINTBEGIN(bugprone-macro-parentheses): this is a declaration.
 #define GRADIENT(name)                                                                                   \
   Node *gradient_of_##name(Builder *builder __attribute__((unused)), Node *node __attribute__((unused)), \
                            Node *cotangent __attribute__((unused)), int index __attribute__((unused)))
+// NOLINTEND(bugprone-macro-parentheses)
 
 GRADIENT(identity) { return cotangent; }
 GRADIENT(flat) { return NULL; }
