@@ -1,0 +1,3 @@
+{% set class_name = "ctc.conformer>Conformer" %}
+{% include "common.yml" %}
+{% include "conformer_encoder.yml" %}

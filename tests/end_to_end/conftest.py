@@ -1,0 +1,50 @@
+import functools
+import os
+from collections.abc import Callable, Iterator
+from pathlib import Path
+
+import pytest
+from harness import CONFIGS, ROOT, STAPES, run, write_manifest
+
+TRANSCRIPTS = ["a", "cb", "bb", "abc", "ca b", "b aac", "ab ca c", "cc ba ab", "bca a cbb"]
+
+
+@pytest.fixture(scope="module", autouse=True)
+def kernel_cache(tmp_path_factory: pytest.TempPathFactory) -> Iterator[None]:
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("STAPES_CACHE", str(tmp_path_factory.getbasetemp() / "kernels"))
+        yield
+
+
+@pytest.fixture(scope="session")
+def shared() -> Path:
+    """The folder beside the repository that holds TensorFlowASR's configs and results, and real speech."""
+    folder = ROOT.parent / "shared"
+    if not folder.is_dir():
+        stop = pytest.fail if os.environ.get("CI") == "true" else pytest.skip
+        stop("there is no ../shared")
+    return folder
+
+
+@pytest.fixture(scope="session")
+def corpus(tmp_path_factory: pytest.TempPathFactory) -> Path:
+    """A manifest of nine rows, from 0.1 to 0.9 s."""
+    return write_manifest(tmp_path_factory.mktemp("corpus"), zip(TRANSCRIPTS, TRANSCRIPTS, strict=True))
+
+
+@pytest.fixture(scope="session")
+def compiled(tmp_path_factory: pytest.TempPathFactory) -> Callable[..., Path]:
+    """Gives the program for a model in configs/ and some options, and compiles each just once."""
+
+    @functools.cache
+    def compile_model(model: str, *options: str) -> Path:
+        program = tmp_path_factory.mktemp(model) / "program"
+        run(STAPES, "compile", CONFIGS / f"{model}.yml", "-o", program, *options)
+        return program
+
+    return compile_model
+
+
+@pytest.fixture(params=["conformer_ctc", "conformer_transducer", "deepspeech2", "rnnt"])
+def model(request: pytest.FixtureRequest) -> str:
+    return request.param

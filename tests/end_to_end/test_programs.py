@@ -1,0 +1,88 @@
+"""A compiled program learns, refuses bad rows before it starts, and stands alone."""
+
+import os
+import re
+import shutil
+import subprocess
+from collections.abc import Callable
+from pathlib import Path
+
+import pytest
+from harness import evaluate, read_metrics, run, write_manifest
+
+Compiled = Callable[..., Path]
+BUCKET = "--buckets=1x9"
+
+
+def refusals(program: Path, manifest: Path) -> dict[int, str]:
+    """Training must fail before its first step. Gives the error on each line of the manifest."""
+    out = manifest.parent / "run"
+    messages = run(program, "train", "--data", manifest, "--out", out, status=1).stderr
+    assert not out.exists()
+    errors = re.findall(rf"^{re.escape(str(manifest))}:(\d+): error: (.*)", messages, re.MULTILINE)
+    return {int(line): cause for line, cause in errors}
+
+
+def test_a_model_memorises_a_few_utterances(
+    compiled: Compiled, model: str, corpus: Path, tmp_path: Path
+) -> None:
+    program, weights = compiled(model, BUCKET), tmp_path / "last.safetensors"
+    run(program, "train", "--data", corpus, "--out", tmp_path, "--steps=600", "--threads=1")
+    report = evaluate(program, corpus, weights)
+    rows = [line.split("\t") for line in corpus.read_text().splitlines()[1:]]
+    assert [[row["path"], row["text"]] for row in report["utterances"]] == rows
+    assert report["wer"] == report["cer"] == 0
+    assert report["loss"] < read_metrics(tmp_path)[0]["loss"] / 100
+
+    paths, texts = zip(*reversed(rows), strict=True)
+    done = run(program, "transcribe", "--weights", weights, *paths, cwd=corpus.parent)
+    assert done.stdout == "".join(f"{text}\n" for text in texts)
+
+
+def test_transcribe_prints_nothing_if_a_file_is_bad(compiled: Compiled, corpus: Path, tmp_path: Path) -> None:
+    program = compiled("conformer_ctc", BUCKET)
+    run(program, "train", "--data", corpus, "--out", tmp_path, "--steps=1")
+    files = (corpus.parent / "0.wav", corpus)
+    done = run(program, "transcribe", "--weights", tmp_path / "last.safetensors", *files, status=1)
+    assert done.stdout == ""
+    assert f"'{corpus}'" in done.stderr
+
+
+@pytest.mark.parametrize("model", ["conformer_ctc", "rnnt"])
+def test_a_character_outside_the_vocabulary_is_named(compiled: Compiled, model: str, tmp_path: Path) -> None:
+    manifest = write_manifest(tmp_path, [("ab", "ab"), ("abc", "aéc"), ("c", "C"), ("ba", "b7")])
+    errors = refusals(compiled(model, BUCKET), manifest)
+    assert errors.keys() == {3, 5}
+    assert "'é' (U+00E9)" in errors[3]
+    assert "'7' (U+0037)" in errors[5]
+
+
+def test_a_row_with_too_few_frames_is_named_for_ctc_only(compiled: Compiled, tmp_path: Path) -> None:
+    """The audio of "a" has five frames: enough for five labels, unless a blank must part two of them."""
+    manifest = write_manifest(tmp_path, [("a", "abcab"), ("a", "abcabc"), ("a", "abbca")])
+    program = compiled("conformer_ctc", BUCKET)
+    errors = refusals(program, manifest)
+    assert errors.keys() == {3, 4}
+    assert all("gives 5 frames, and CTC needs 6" in cause for cause in errors.values())
+
+    train = ("train", "--data", manifest, "--steps=1", "--out")
+    run(program, *train, tmp_path / "ctc", "--skip-invalid")
+    run(compiled("rnnt", BUCKET), *train, tmp_path / "transducer")
+    (ctc,), (transducer,) = read_metrics(tmp_path / "ctc"), read_metrics(tmp_path / "transducer")
+    assert ctc["loss"] > 0
+    assert transducer["audio_seconds"] == pytest.approx(3 * ctc["audio_seconds"], rel=0.01)
+
+
+def test_a_program_stands_alone(compiled: Compiled, corpus: Path, tmp_path: Path) -> None:
+    """It needs no library of the compiler's, no file of its config, and no other program."""
+    program = shutil.copy(compiled("conformer_transducer", BUCKET), tmp_path)
+    libraries = [line.split()[0] for line in run("ldd", program).stdout.splitlines()]
+    assert any(name.startswith("libsndfile") for name in libraries)
+    assert [
+        name for name in libraries if re.search("llvm|mlir|python|hdf5|yaml|stapes", name, re.IGNORECASE)
+    ] == []
+    assert not re.search(r" (LLVM|mlir|Py_)", run("nm", program).stdout)
+
+    train = [program, "train", "--data", corpus, "--out=run", "--steps=1"]
+    subprocess.run(train, cwd=tmp_path, env={"PATH": os.devnull}, check=True)
+    assert len(read_metrics(tmp_path / "run")) == 1
