@@ -1,0 +1,96 @@
+"""Runs commands, installs what they need, and describes the hardware."""
+
+import ctypes.util
+import os
+import platform
+import re
+import shlex
+import subprocess
+import tempfile
+import time
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parents[1]
+SHARED = ROOT.parent / "shared"
+BUILD = Path(os.environ.get("STAPES_BUILD", ROOT / "build"))
+
+
+class BenchmarkError(Exception):
+    pass
+
+
+@dataclass(frozen=True)
+class Outcome:
+    output: str
+    seconds: float
+    peak_resident_bytes: int
+
+
+def run(*words: object, environment: Mapping[str, str] | None = None) -> Outcome:
+    """Shows the command's messages only if it fails."""
+    command = [str(word) for word in words]
+    with tempfile.TemporaryFile("w+") as output, tempfile.TemporaryFile("w+") as messages:
+        start = time.perf_counter()
+        process = subprocess.Popen(
+            command, stdout=output, stderr=messages, env={**os.environ, **(environment or {})}
+        )
+        _, status, usage = os.wait4(process.pid, 0)
+        seconds = time.perf_counter() - start
+        process.returncode = os.waitstatus_to_exitcode(status)
+        output.seek(0)
+        messages.seek(0)
+        if process.returncode != 0:
+            raise BenchmarkError(
+                f"`{shlex.join(command)}` ended with {process.returncode}:\n{messages.read()}"
+            )
+        return Outcome(output.read(), seconds, usage.ru_maxrss * 1024)
+
+
+def call_script_function(*words: object) -> None:
+    """Calls a function of scripts/common.sh, in the open, as it may ask for a password."""
+    command = ["bash", "-c", 'source "$0" && "$@"', ROOT / "scripts/common.sh", *words]
+    subprocess.run([str(word) for word in command], check=True)
+
+
+def build_stapes() -> Path:
+    subprocess.run([ROOT / "scripts/build"], check=True)
+    return BUILD / "bin/stapes"
+
+
+def install_frameworks(frameworks: set[str]) -> Path:
+    """Gives a Python that has them."""
+    venv = BUILD / "bench-venv"
+    for framework in sorted(frameworks):
+        call_script_function("install_python_packages", venv, ROOT / f"bench/requirements-{framework}.txt")
+    return venv / "bin/python"
+
+
+def install_tcmalloc() -> str:
+    """Gives the name to preload."""
+    if ctypes.util.find_library("tcmalloc_minimal") is None:
+        call_script_function("install_packages", "libtcmalloc-minimal4")
+    library = ctypes.util.find_library("tcmalloc_minimal")
+    if library is None:
+        raise BenchmarkError("there is no libtcmalloc_minimal to preload")
+    return library
+
+
+def confine(threads: int) -> None:
+    """Keeps this process and its children to that many CPUs, the same for all."""
+    cpus = sorted(os.sched_getaffinity(0))
+    if threads > len(cpus):
+        raise BenchmarkError(f"--threads is {threads}, but there are {len(cpus)} CPUs")
+    os.sched_setaffinity(0, cpus[:threads])
+
+
+def measure_peak_gflops(folder: Path) -> float:
+    flags = ("-O2", "-march=native", "-ffp-contract=fast", "-fopenmp")
+    run("cc", *flags, SHARED / "tools/peak.c", "-o", folder / "peak")
+    return float(run(folder / "peak").output)
+
+
+def processor_name() -> str:
+    match = re.search(r"^model name\s*: (.*)", Path("/proc/cpuinfo").read_text(), re.MULTILINE)
+    return match[1] if match else platform.machine()
