@@ -7,7 +7,7 @@
 void *allocate_elements(int64_t count, size_t element_bytes) {
   void *memory = calloc((size_t)larger(count, 1), element_bytes);
   if (memory == NULL) {
-    fprintf(stderr, "error: out of memory in the interpreter\n");
+    (void)fprintf(stderr, "error: out of memory in the interpreter\n");
     _Exit(1);
   }
   return memory;

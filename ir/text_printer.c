@@ -77,7 +77,7 @@ static void print_string(Text *text, const char *string) {
 static void print_number(Text *text, double number, bool is_single) {
   char digits[32] = "nan";
   for (int precision = is_single ? 6 : 15; !isnan(number); precision++) {
-    snprintf(digits, sizeof digits, "%.*g", precision, number);
+    (void)snprintf(digits, sizeof digits, "%.*g", precision, number);
     double parsed = strtod(digits, NULL);
     if ((is_single ? (float)parsed : parsed) == number) break;
   }

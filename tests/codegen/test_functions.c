@@ -40,7 +40,8 @@ static double draw_argument(Sketch *sketch, const Function *function, int at) {
     return isfinite(special_values[at]) && fabs(special_values[at]) > function->largest ? 0
                                                                                         : special_values[at];
   if (at % 4 < 2) return random_real(sketch, -1, 1) * (at % 4 == 0 ? 4 : 100);
-  return (at % 4 == 2 ? 1 : -1) * exp(random_real(sketch, log(2 * FLT_MIN), log(function->largest / 1.001)));
+  return (at % 4 == 2 ? 1 : -1) *
+         exp(random_real(sketch, log(2.0 * FLT_MIN), log(function->largest / 1.001)));
 }
 
 static bool is_close(const Function *function, double got, double wanted) {

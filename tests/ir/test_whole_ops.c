@@ -6,7 +6,7 @@
 
 enum { REAL_ROWS = 3 };
 
-static int row_length(const Evaluation *run, Axis axis, int row) {
+static int row_length(const Evaluation *run, Axis axis, int64_t row) {
   return (int)input_values(run, axis.lengths)[row];
 }
 
@@ -26,7 +26,7 @@ static double ctc_probability(const double *logits, int frames, const double *la
   for (int path = 0; path < 1 << (2 * frames); path++) {
     double probability = 1;
     int matched = 0, previous = 0;
-    for (int frame = 0; frame < frames && matched >= 0; frame++) {
+    for (int64_t frame = 0; frame < frames && matched >= 0; frame++) {
       int class = path >> (2 * frame) & 3;
       probability *= softmax_at(&logits[frame * CLASSES], CLASSES, class);
       if (class != 0 && class != previous)
@@ -46,7 +46,7 @@ static void ctc_sums_all_alignments(void **state) {
   Node *labels = input_between(sketch, SHAPED(I32, rows, tokens), 1, CLASSES - 1);
   op_output(&sketch->builder, "losses", op_ctc_loss(&sketch->builder, logits, labels));
   Evaluation run = evaluate_sketch(sketch);
-  for (int row = 0; row < REAL_ROWS; row++) {
+  for (int64_t row = 0; row < REAL_ROWS; row++) {
     double probability =
         ctc_probability(&input_values(&run, logits)[row * FRAMES * CLASSES], row_length(&run, frames, row),
                         &input_values(&run, labels)[row * TOKENS], row_length(&run, tokens, row));
@@ -97,7 +97,7 @@ static void transducer_sums_all_alignments(void **state) {
   Node *ragged = op_mark_axis(builder, predicted, 1, derive_axis(builder, tokens, 1, 1, 1).lengths);
   op_output(builder, "losses", op_transducer_loss(builder, encoded, ragged, labels, additive_joint, weights));
   Evaluation run = evaluate_sketch(sketch);
-  for (int row = 0; row < REAL_ROWS; row++) {
+  for (int64_t row = 0; row < REAL_ROWS; row++) {
     TransducerRow own = {&input_values(&run, encoded)[row * LONG_FRAMES * WIDTH],
                          &input_values(&run, predicted)[row * (TOKENS + 1) * WIDTH],
                          input_values(&run, weights),
@@ -113,7 +113,7 @@ static void transducer_sums_all_alignments(void **state) {
 
 enum { HEADS = 2 };
 
-static const double *head_of(const Evaluation *run, const Node *input, int row, int frame, int head) {
+static const double *head_of(const Evaluation *run, const Node *input, int64_t row, int frame, int head) {
   return &input_values(run, input)[((row * LONG_FRAMES + frame) * HEADS + head) * WIDTH];
 }
 
@@ -123,7 +123,7 @@ static double inner_product(const double *left, const double *right) {
   return sum;
 }
 
-static double attention_weight(const Evaluation *run, const Attention *attention, int row, int head,
+static double attention_weight(const Evaluation *run, const Attention *attention, int64_t row, int head,
                                int query, int key) {
   int64_t start = attention->chunk > 0 ? query / attention->chunk * attention->chunk : 0;
   if (attention->causal && key > query) return 0;
@@ -138,7 +138,8 @@ static double attention_weight(const Evaluation *run, const Attention *attention
   return exp(score / sqrt(WIDTH));
 }
 
-static void check_attended(const Evaluation *run, const Attention *attention, int row, int head, int query) {
+static void check_attended(const Evaluation *run, const Attention *attention, int64_t row, int head,
+                           int query) {
   int length = row_length(run, attention->query->type.axes[1], row);
   for (int unit = 0; unit < WIDTH; unit++) {
     double sum = 0, total = 0;
@@ -168,7 +169,7 @@ static void attention_follows_its_formula(void **state) {
   }
   op_output(&sketch->builder, "attended", op_attention(&sketch->builder, &attention));
   Evaluation run = evaluate_sketch(sketch);
-  for (int row = 0; row < REAL_ROWS; row++)
+  for (int64_t row = 0; row < REAL_ROWS; row++)
     for (int head = 0; head < HEADS; head++)
       for (int query = 0; query < LONG_FRAMES; query++) check_attended(&run, &attention, row, head, query);
   sketch_destroy(sketch);
@@ -231,7 +232,7 @@ static void convolution_aligns_on_each_rows_length(void **state) {
                                 (Alignment)(seed % 3));
   op_output(&sketch->builder, "output", output);
   Evaluation run = evaluate_sketch(sketch);
-  for (int row = 0; row < REAL_ROWS; row++) {
+  for (int64_t row = 0; row < REAL_ROWS; row++) {
     double expected[LONG_FRAMES];
     int count = convolve_row(&input_values(&run, input)[row * LONG_FRAMES], row_length(&run, frames, row),
                              input_values(&run, kernel), output, expected);

@@ -56,9 +56,9 @@ static void expect_text(const char *actual, const char *expected) {
   size_t same = 0;
   for (size_t at = 0; actual[at] == expected[at]; at++)
     if (actual[at] == '\n') same = at + 1;
-  fprintf(stderr, "--- got\n%s--- first difference\n-%.*s\n+%.*s\n", actual,
-          (int)strcspn(expected + same, "\n"), expected + same, (int)strcspn(actual + same, "\n"),
-          actual + same);
+  (void)fprintf(stderr, "--- got\n%s--- first difference\n-%.*s\n+%.*s\n", actual,
+                (int)strcspn(expected + same, "\n"), expected + same, (int)strcspn(actual + same, "\n"),
+                actual + same);
   fail();
 }
 
@@ -68,7 +68,7 @@ static void run_file(void **state) {
   const char *file = read_file(arena, *state, NULL), *rest = file;
   assert_true(starts_with(file, "// ") && ends_with(file, "\n"));
   Section input = next_section(arena, file, &rest, "pass");
-  assert_non_null(input.header);
+  if (input.header == NULL) fail_sketch(sketch, "the file names no pass");
   Module *module = parse_module(arena, &sketch->diagnostics, (Location){"test", input.line}, input.body,
                                 strlen(input.body));
   const char *before = module != NULL ? module_text(arena, module) : NULL;

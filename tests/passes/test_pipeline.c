@@ -5,14 +5,14 @@
 
 static void check_case(void **state) {
   Sketch *sketch = sketch_of_case(*state);
-  check_passes(sketch, 0);
+  check_passes(sketch);
   sketch_destroy(sketch);
 }
 
 static void check_random_graph(void **state) {
   uint64_t seed = *(uint64_t *)*state;
   Sketch *sketch = random_sketch(seed, seed % 2 == 1);
-  check_passes(sketch, seed % 4 == 3);  // A budget of one byte recomputes all that it can.
+  check_passes(sketch);
   sketch_destroy(sketch);
 }
 

@@ -635,6 +635,7 @@ Sketch *random_sketch(uint64_t seed, bool has_gradients) {
     if (has_gradients) loss = op_add(builder, loss, weighted_sum(sketch, item->value));
   }
   if (has_gradients) descend(sketch, loss);
-  remove_dead_code(sketch->module);  // What came out too large.
+  remove_dead_code(sketch->module);                            // What came out too large.
+  sketch->memory_budget = has_gradients && one_in(sketch, 2);  // One byte recomputes all that can be.
   return sketch;
 }

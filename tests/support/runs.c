@@ -75,7 +75,10 @@ PassOptions pass_options(Sketch *sketch, int64_t panel_width) {
   BucketSizes *buckets = NEW_ARRAY(sketch->arena, BucketSizes, SKETCH_BUCKETS);
   for (int bucket = 0; bucket < SKETCH_BUCKETS; bucket++)
     buckets[bucket] = (BucketSizes){sketch->bindings[bucket].items, sketch->bindings[bucket].count};
-  return (PassOptions){.buckets = buckets, .bucket_count = bucket_count(sketch), .panel_width = panel_width};
+  return (PassOptions){.buckets = buckets,
+                       .bucket_count = bucket_count(sketch),
+                       .panel_width = panel_width,
+                       .memory_budget = sketch->memory_budget};
 }
 
 Module *reference_module(Sketch *sketch) {
@@ -224,9 +227,8 @@ void check_gradients(Sketch *sketch) {
   }
 }
 
-void check_passes(Sketch *sketch, int64_t memory_budget) {
+void check_passes(Sketch *sketch) {
   PassOptions options = pass_options(sketch, 16);
-  options.memory_budget = memory_budget;
   Module *before = reference_module(sketch), *after = copy_module(sketch, lowered_module(sketch, &options));
   for (int bucket = 0; bucket < bucket_count(sketch); bucket++) {
     Tensors inputs = draw_inputs(sketch, bucket);

@@ -52,4 +52,4 @@ void expect_close(Sketch *sketch, const char *what, const Tensors *expected, con
 // For a sketch with output_gradients: each gradient against central differences of the loss.
 void check_gradients(Sketch *sketch);
 // The interpreter after all passes against the interpreter before them, in each bucket.
-void check_passes(Sketch *sketch, int64_t memory_budget);
+void check_passes(Sketch *sketch);

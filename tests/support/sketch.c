@@ -12,7 +12,7 @@ Sketch *sketch_create(uint64_t seed) {
   Sketch *sketch = NEW(arena, Sketch);
   sketch->arena = arena;
   sketch->diagnostics.stream = open_memstream(&sketch->messages, &sketch->message_bytes);
-  fflush(sketch->diagnostics.stream);
+  (void)fflush(sketch->diagnostics.stream);
   sketch->module = module_create(arena, &sketch->diagnostics);
   sketch->builder = builder_at_end(sketch->module, add_entry(sketch->module, SKETCH_ENTRY, -1));
   sketch->random_state = seed;
@@ -20,7 +20,7 @@ Sketch *sketch_create(uint64_t seed) {
 }
 
 void sketch_destroy(Sketch *sketch) {
-  fclose(sketch->diagnostics.stream);
+  (void)fclose(sketch->diagnostics.stream);
   free(sketch->messages);
   arena_destroy(sketch->arena);
 }
@@ -154,8 +154,8 @@ void fail_sketch(Sketch *sketch, const char *format, ...) {
   va_start(arguments, format);
   text_print_list(&report, format, arguments);
   va_end(arguments);
-  fflush(stdout);
-  fprintf(stderr, "%s\n", report.bytes);
+  (void)fflush(stdout);
+  (void)fprintf(stderr, "%s\n", report.bytes);
   fail();
   abort();
 }

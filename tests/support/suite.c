@@ -19,7 +19,7 @@ void add_seeded_tests(Suite *suite, const char *name, CMUnitTestFunction test, i
     first = strtoull(range, &end, 10);
     last = *end == '-' ? strtoull(end + 1, &end, 10) : first;
     if (end == range || *end != '\0' || last < first) {
-      fprintf(stderr, "error: STAPES_SEEDS must be like 7 or 100-999, not \"%s\"\n", range);
+      (void)fprintf(stderr, "error: STAPES_SEEDS must be like 7 or 100-999, not \"%s\"\n", range);
       exit(2);
     }
   }
