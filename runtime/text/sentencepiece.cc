@@ -4,7 +4,6 @@
 #include "runtime/text/sentencepiece.h"
 
 #include <iterator>
-#include <memory>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -12,9 +11,12 @@
 namespace {
 
 // The library's util::Status. It has a destructor as that does, so it is returned in the same way.
-struct Status {
+class Status {
+ public:
   ~Status();
   bool ok() const { return failure == nullptr; }
+
+ private:
   void *failure;
 };
 
@@ -61,10 +63,7 @@ OptionalLibrary library = {"libsentencepiece.so.0", "libsentencepiece0", functio
 }  // namespace
 
 struct SentencePiece {
-  SentencePiece() { api.create(&processor); }
-  ~SentencePiece() { api.destroy(&processor); }
-
-  Processor processor{};
+  Processor processor;
   std::vector<int> ids;
   std::vector<std::string> pieces;
   std::string text;
@@ -73,11 +72,17 @@ struct SentencePiece {
 bool sentencepiece_open_library(LibraryError *error) { return open_optional_library(&library, error); }
 
 SentencePiece *sentencepiece_load(const char *bytes, size_t length) {
-  auto model = std::make_unique<SentencePiece>();
-  return api.load(&model->processor, {bytes, length}).ok() ? model.release() : nullptr;
+  auto *model = new SentencePiece();
+  api.create(&model->processor);
+  if (api.load(&model->processor, {bytes, length}).ok()) return model;
+  sentencepiece_destroy(model);
+  return nullptr;
 }
 
-void sentencepiece_destroy(SentencePiece *model) { delete model; }
+void sentencepiece_destroy(SentencePiece *model) {
+  if (model != nullptr) api.destroy(&model->processor);
+  delete model;
+}
 
 int sentencepiece_size(const SentencePiece *model) { return api.size(&model->processor); }
 
