@@ -76,13 +76,13 @@ def test_a_row_with_too_few_frames_is_named_for_ctc_only(compiled: Compiled, tmp
 def test_a_program_stands_alone(compiled: Compiled, corpus: Path, tmp_path: Path) -> None:
     """It needs no library of the compiler's, no file of its config, and no other program."""
     program = shutil.copy(compiled("conformer_transducer", BUCKET), tmp_path)
-    libraries = [line.split()[0] for line in run("ldd", program).stdout.splitlines()]
-    assert any(name.startswith("libsndfile") for name in libraries)
-    assert [
-        name for name in libraries if re.search("llvm|mlir|python|hdf5|yaml|stapes", name, re.IGNORECASE)
-    ] == []
     assert not re.search(r" (LLVM|mlir|Py_)", run("nm", program).stdout)
 
+    # Unlike ldd, the loader's own log also has the libraries that are opened later.
+    environment = {"PATH": os.devnull, "LD_DEBUG": "files"}
     train = [program, "train", "--data", corpus, "--out=run", "--steps=1"]
-    subprocess.run(train, cwd=tmp_path, env={"PATH": os.devnull}, check=True)
+    done = subprocess.run(train, cwd=tmp_path, env=environment, capture_output=True, text=True, check=True)
     assert len(read_metrics(tmp_path / "run")) == 1
+    libraries = re.findall(r"file=(?:\S*/)?(lib\S+)", done.stderr)
+    assert "libc.so.6" in libraries
+    assert [name for name in libraries if re.search("(?i)llvm|mlir|python|hdf5|yaml|stapes", name)] == []
