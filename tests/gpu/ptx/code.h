@@ -6,8 +6,10 @@
 enum { LANES = 32 };
 typedef uint32_t LaneMask;
 #define ALL_LANES 0xFFFFFFFFU
+// NOLINTBEGIN(bugprone-macro-parentheses): `lane` is declared here.
 #define FOR_LANES(lane, mask) \
   for (LaneMask rest = (mask), lane; rest != 0 && (lane = __builtin_ctz(rest), true); rest &= rest - 1)
+// NOLINTEND(bugprone-macro-parentheses)
 
 // A register of every lane. 64-bit registers take two rows. Narrow ones leave their upper bits unspecified.
 // A predicate is 0 or ~0.
@@ -119,10 +121,16 @@ struct Instruction {
   const char *opcode;
 };
 
-#define COUNTERS(X)                                                                         \
-  X(executions)                                                                             \
-  X(global_load_sectors) X(global_load_bytes) X(global_store_sectors) X(global_store_bytes) \
-      X(shared_wavefronts) X(shared_conflicts) X(mma_flops) X(fma_flops)
+#define COUNTERS(X)       \
+  X(executions)           \
+  X(global_load_sectors)  \
+  X(global_load_bytes)    \
+  X(global_store_sectors) \
+  X(global_store_bytes)   \
+  X(shared_wavefronts)    \
+  X(shared_conflicts)     \
+  X(mma_flops)            \
+  X(fma_flops)
 
 typedef struct {
 #define DECLARE_COUNTER(name) uint64_t name;
