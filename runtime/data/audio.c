@@ -88,8 +88,8 @@ static bool open_decoder(Decoder *decoder, const char *path, AudioError *error) 
   *decoder = (Decoder){0};
   const WavFile *wav = &decoder->wav;
   if (wav_open(&decoder->wav, descriptor, bytes)) {
-    decoder->info =
-        (SF_INFO){.frames = wav->frames, .samplerate = wav->sample_rate, .channels = wav->channels};
+    decoder->info = (SF_INFO){
+        .frames = wav->frames + wav->lost_frames, .samplerate = wav->sample_rate, .channels = wav->channels};
     return true;
   }
   if (!need_library(&sndfile_library, "is not a plain WAV file", error)) {
@@ -161,7 +161,7 @@ static bool is_flac(const Decoder *decoder) {
 
 // In these, any bytes are valid samples, and the length is checked against the file's size.
 static bool is_plain_pcm(const Decoder *decoder) {
-  if (decoder->file == NULL) return !decoder->wav.is_float;
+  if (decoder->file == NULL) return !decoder->wav.is_float && decoder->wav.lost_frames == 0;
   int encoding = decoder->info.format & SF_FORMAT_SUBMASK;
   return !is_flac(decoder) && encoding >= SF_FORMAT_PCM_S8 && encoding <= SF_FORMAT_PCM_U8;
 }
@@ -171,8 +171,8 @@ static bool decode_to_end(Decoder *decoder, AudioError *error) {
   while (count > 0) count = decode_block(decoder, error);
   if (count < 0) return false;
   // The length in a lossy format's header may be an estimate.
-  if (!is_flac(decoder) || !declares_length(decoder) || decoder->frames_read >= decoder->info.frames)
-    return true;
+  bool is_exact = decoder->file == NULL || is_flac(decoder);
+  if (!is_exact || !declares_length(decoder) || decoder->frames_read >= decoder->info.frames) return true;
   return fail(error, "is cut off after %.2f s of %.2f s",
               (double)decoder->frames_read / decoder->info.samplerate,
               (double)decoder->info.frames / decoder->info.samplerate);

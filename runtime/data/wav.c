@@ -4,6 +4,8 @@
 #include <unistd.h>
 
 enum { INTEGERS = 1, FLOATS = 3, EXTENSIBLE = 0xfffe };
+// Writers to a pipe declare about 2 or 4 GiB, and some others count their header among the samples.
+enum { LEAST_PLACEHOLDER = 0x7f000000, MOST_MISCOUNTED_BYTES = 256 };
 
 // The body of a "fmt " chunk. Like the file, every machine that stapes runs on is little-endian.
 typedef struct {
@@ -49,6 +51,8 @@ static bool read_format(WavFile *wav, int64_t position, size_t bytes) {
 static bool find_samples(WavFile *wav, int64_t position, int64_t declared_bytes, int64_t file_bytes) {
   int64_t present_bytes = file_bytes - position, frame_bytes = (int64_t)wav->channels * wav->sample_bytes;
   wav->frames = (declared_bytes < present_bytes ? declared_bytes : present_bytes) / frame_bytes;
+  if (declared_bytes < LEAST_PLACEHOLDER && declared_bytes - present_bytes > MOST_MISCOUNTED_BYTES)
+    wav->lost_frames = declared_bytes / frame_bytes - wav->frames;
   wav->position = position;
   wav->end = position + wav->frames * frame_bytes;
   return declared_bytes > 0 || present_bytes == 0;

@@ -9,7 +9,8 @@ enum { WAV_MAX_CHANNELS = 1024, WAV_MAX_VALUES = 8192 };
 typedef struct {
   int descriptor, sample_rate, channels, sample_bytes;
   bool is_float;
-  int64_t frames;  // Those that are there, if the header promises more.
+  int64_t frames;       // Those that are there, if the header promises more.
+  int64_t lost_frames;  // Of a file that was cut off.
   int64_t position, end;
 } WavFile;
 

@@ -137,6 +137,11 @@ static void bad_audio_says_why(void **state) {
   put_audio("cut.flac", FLAC, 8000, 1, samples, 40000);
   assert_int_equal(truncate("cut.flac", 5000), 0);
   assert_contains(problem_with("cut.flac"), "cut off");
+  put_audio("cut.wav", WAV, 8000, 1, samples, 40000);
+  assert_int_equal(truncate("cut.wav", 44 + 2 * 39978), 0);
+  load_audio("cut.wav", 8000, 39978);
+  assert_int_equal(truncate("cut.wav", 44 + 2 * 16000), 0);
+  assert_contains(problem_with("cut.wav"), "is cut off after 2.00 s of 5.00 s");
   samples[20000] = NAN;
   put_audio("nan.wav", SF_FORMAT_WAV | SF_FORMAT_FLOAT, 8000, 1, samples, 40000);
   assert_contains(problem_with("nan.wav"), "not finite, at 2.500 s");
