@@ -6,6 +6,7 @@
 #include <unistd.h>
 
 #include "base/files.h"
+#include "codegen/codegen.h"
 #include "frontend/config.h"
 
 Spec *load_spec(const Invocation *invocation) {
@@ -41,6 +42,18 @@ bool check_output(const Invocation *invocation) {
   const char *folder = folder_of(invocation->arena, arguments->output);
   return (make_folders(invocation->arena, folder) && access(folder, W_OK) == 0) ||
          cannot_write(invocation, strerror(errno));
+}
+
+bool check_processor_family(const Invocation *invocation) {
+  const Arguments *arguments = &invocation->arguments;
+  if (arguments->command != RUN_COMPILE || arguments->emit != EMIT_PROGRAM) return true;
+  const Target *target = find_target(arguments->arch), *native = find_target(NULL);
+  return target == NULL || same_string(target->triple, native->triple) ||
+         report_error(
+             invocation->diagnostics, NOWHERE,
+             "a program for %s cannot be linked here: this stapes has its runtime for %s. Compile on a "
+             "machine of that family; 'plan' and --emit work anywhere",
+             target->name, native->triple);
 }
 
 bool write_text(const Invocation *invocation, const Text *text) {

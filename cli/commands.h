@@ -19,6 +19,8 @@ Spec *load_spec(const Invocation *invocation);
 
 // Fails if -o cannot be written, so that no work is done in vain.
 bool check_output(const Invocation *invocation);
+// Whether the runtime, which is built for this machine, can be linked with code for --arch.
+bool check_processor_family(const Invocation *invocation);
 // Fails if -o names the file `input`.
 bool check_not_overwritten(const Invocation *invocation, const char *input);
 // To -o, or else to standard output.

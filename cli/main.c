@@ -6,7 +6,7 @@
 #include "cli/commands.h"
 
 static bool run(const Invocation *invocation) {
-  if (!check_output(invocation)) return false;
+  if (!check_processor_family(invocation) || !check_output(invocation)) return false;
   switch (invocation->arguments.command) {
     case RUN_IMPORT: return run_import(invocation);
     case RUN_OPT: return run_opt(invocation);

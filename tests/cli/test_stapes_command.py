@@ -128,6 +128,17 @@ def test_what_is_not_available_says_so(words: str) -> None:
     assert "not available in this version" in stapes(*words.split(), status=1).stderr
 
 
+def test_another_processor_family_is_planned_but_not_linked() -> None:
+    is_arm = plan("rnnt.yml", *BUCKET)["architecture"] == "aarch64"
+    other = "x86-64-v3" if is_arm else "aarch64"
+    options = ("rnnt.yml", *BUCKET, "--arch", other)
+    assert plan(*options)["architecture"] == other
+    assert f'triple = "{other[:3]}' in stapes("compile", *options, "--emit=llvm").stdout
+    message = stapes("compile", *options, "-o", "new/out", status=1).stderr
+    assert f"a program for {other} cannot be linked here" in message
+    assert not Path("new").exists()
+
+
 def test_plan_reports_named_buckets_in_order() -> None:
     report = plan("rnnt.yml", "--buckets=0.4x6,0.2x5,0.2x3", "--batch-size", 3)
     assert buckets_of(report) == [(0.2, 3), (0.2, 5), (0.4, 6)]
