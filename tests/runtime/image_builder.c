@@ -1,10 +1,13 @@
 #include "tests/runtime/image_builder.h"
 
+#include <stdlib.h>
 #include <string.h>
+
+#include "runtime/main/commands.h"
 
 enum { CONSTANTS_OFFSET = 64, CONSTANTS_ROOM = 1024 };
 
-static int64_t add_name(ImageBuilder *builder, const char *name) {
+int64_t image_name(ImageBuilder *builder, const char *name) {
   int64_t offset = (int64_t)builder->strings.length;
   text_append(&builder->strings, name, strlen(name) + 1);
   return offset;
@@ -18,22 +21,22 @@ ImageBuilder image_begin(void) {
                           .constants = text_create(test_arena)};
   memcpy(builder.header.magic, STAPES_PROGRAM_MAGIC, sizeof builder.header.magic);
 #ifdef __x86_64__
-  builder.header.architecture = add_name(&builder, "x86-64");
+  builder.header.architecture = image_name(&builder, "x86-64");
 #else
-  builder.header.architecture = add_name(&builder, "aarch64");
+  builder.header.architecture = image_name(&builder, "aarch64");
 #endif
   return builder;
 }
 
 void image_entry(ImageBuilder *builder, const char *name, int bucket) {
   APPEND(test_arena, builder->entries,
-         (StapesEntry){add_name(builder, name), bucket, .first_tensor = builder->tensors.count,
+         (StapesEntry){image_name(builder, name), bucket, .first_tensor = builder->tensors.count,
                        .first_command = builder->commands.count});
 }
 
 StapesArgument image_tensor(ImageBuilder *builder, const char *name, StapesRole role, StapesElement element,
                             int64_t rows, int64_t columns) {
-  StapesTensor tensor = {add_name(builder, name),
+  StapesTensor tensor = {image_name(builder, name),
                          role,
                          element,
                          (rows > 0) + (columns > 0),
@@ -61,7 +64,7 @@ void image_command(ImageBuilder *builder, const char *name, StapesKernel kernel,
   while (command.kernel < builder->kernels.count && builder->kernels.items[command.kernel] != kernel)
     command.kernel++;
   if (command.kernel == builder->kernels.count) APPEND(test_arena, builder->kernels, kernel);
-  command.name = add_name(builder, name);
+  command.name = image_name(builder, name);
   command.first_argument = builder->arguments.count;
   command.argument_count = argument_count;
   for (int index = 0; index < argument_count; index++)
@@ -71,6 +74,10 @@ void image_command(ImageBuilder *builder, const char *name, StapesKernel kernel,
   entry->command_count++;
   entry->launches += kernel != NULL;
   entry->flops += command.flops;
+}
+
+void image_attach(ImageBuilder *builder, const char *name, const void *bytes, size_t length) {
+  APPEND(test_arena, builder->attachments, (ImageAttachment){image_name(builder, name), bytes, length});
 }
 
 static StapesSpan add_span(Text *image, const void *items, size_t count, size_t item_bytes) {
@@ -87,11 +94,10 @@ StapesHeader *image_finish(ImageBuilder *builder) {
   Text image = text_create(test_arena);
   text_append(&image, header, sizeof *header);
   LIST(StapesAttachment) attachments = {0};
-  for (int index = 0; index < builder->attachments.count; index += 2) {
-    const char *text = builder->attachments.items[index + 1];
+  for (int index = 0; index < builder->attachments.count; index++) {
+    ImageAttachment attachment = builder->attachments.items[index];
     APPEND(test_arena, attachments,
-           (StapesAttachment){add_name(builder, builder->attachments.items[index]),
-                              add_span(&image, text, strlen(text), 1)});
+           (StapesAttachment){attachment.name, add_span(&image, attachment.bytes, attachment.length, 1)});
   }
   header->attachments = ADD_LIST(&image, attachments);
   header->strings = add_span(&image, builder->strings.bytes, builder->strings.length, 1);
@@ -104,4 +110,18 @@ StapesHeader *image_finish(ImageBuilder *builder) {
   header->kernel_count = builder->kernels.count;
   header->image_bytes = (int64_t)image.length;
   return memcpy(image.bytes, header, sizeof *header);
+}
+
+CommandResult run_command_line(const StapesHeader *image, const StapesKernel *kernels, const char *words) {
+  LIST(char *) list = {0};
+  for (char *rest = format_string(test_arena, "toy %s", words); rest != NULL;)
+    APPEND(test_arena, list, strsep(&rest, " "));
+  char *printed = NULL;
+  size_t length = 0;
+  FILE *stream = open_memstream(&printed, &length);
+  int status = run_program_command(image, kernels, list.count, list.items, stream, test_diagnostics.stream);
+  fclose(stream);
+  const char *output = copy_string(test_arena, printed, length);
+  free(printed);
+  return (CommandResult){status, output, take_messages()};
 }

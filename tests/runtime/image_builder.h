@@ -5,6 +5,12 @@
 #include "tests/runtime/support.h"
 
 typedef struct {
+  int64_t name;
+  const void *bytes;
+  size_t length;
+} ImageAttachment;
+
+typedef struct {
   StapesHeader header;
   Text strings, constants;
   LIST(StapesTensor) tensors;
@@ -12,11 +18,13 @@ typedef struct {
   LIST(StapesCommand) commands;
   LIST(StapesEntry) entries;
   LIST(StapesBucket) buckets;
-  LIST(const char *) attachments;  // Names and texts in turn.
+  LIST(ImageAttachment) attachments;
   LIST(StapesKernel) kernels;
 } ImageBuilder;
 
 ImageBuilder image_begin(void);
+int64_t image_name(ImageBuilder *builder, const char *name);
+void image_attach(ImageBuilder *builder, const char *name, const void *bytes, size_t length);
 
 // Tensors and commands from here on belong to the entry. Tensors before the first entry are state.
 void image_entry(ImageBuilder *builder, const char *name, int bucket);
@@ -32,3 +40,17 @@ void image_command(ImageBuilder *builder, const char *name, StapesKernel kernel,
 #define ARGUMENTS(...) (StapesArgument[]){__VA_ARGS__}, COUNT_OF(((StapesArgument[]){__VA_ARGS__}))
 
 StapesHeader *image_finish(ImageBuilder *builder);
+
+// For a call that is given `&error`.
+#define assert_ok(call)                                     \
+  do {                                                      \
+    if ((call) != STAPES_OK) fail_msg("%s", error.message); \
+  } while (0)
+
+typedef struct {
+  int status;
+  const char *output, *messages;
+} CommandResult;
+
+// `words` are what follows the program's name, between single spaces.
+CommandResult run_command_line(const StapesHeader *image, const StapesKernel *kernels, const char *words);

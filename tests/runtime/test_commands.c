@@ -17,19 +17,10 @@ static ToyProgram toy;
 static const char *output, *messages;  // Of the last command.
 
 static int run(const char *command) {
-  LIST(char *) words = {0};
-  for (char *rest = format_string(test_arena, "toy %s", command); rest != NULL;)
-    APPEND(test_arena, words, strsep(&rest, " "));
-  char *printed = NULL;
-  size_t length = 0;
-  FILE *stream = open_memstream(&printed, &length);
-  int status =
-      run_program_command(toy.image, toy.kernels, words.count, words.items, stream, test_diagnostics.stream);
-  fclose(stream);
-  output = copy_string(test_arena, printed, length);
-  free(printed);
-  messages = take_messages();
-  return status;
+  CommandResult result = run_command_line(toy.image, toy.kernels, command);
+  output = result.output;
+  messages = result.messages;
+  return result.status;
 }
 
 #define assert_fails(command, status, message) \

@@ -143,18 +143,16 @@ ToyProgram toy_program(ToyOptions options) {
     add_decoding(&builder, index, state, true);
     add_decoding(&builder, index, state, false);
   }
-  const char *attachments[] = {
-      "vocabulary", options.vocabulary ? options.vocabulary : ENGLISH, "settings",
-      format_string(
-          test_arena,
-          "{\"model\": \"toy\", \"decoder\": \"ctc\", \"sample_rate\": %d, \"tokenizer\": \"characters\", "
-          "\"normalization_form\": \"NFKC\", \"vocabulary_size\": 29, \"accumulation_steps\": %d, "
-          "\"epochs\": 2, \"shuffle\": true, \"frame_rule\": [[-50, 50], [1, 2]], \"padding\": 0.25, "
-          "\"fingerprint\": \"%s\"}",
-          TOY_RATE, accumulates ? options.accumulation_steps : 1,
-          options.fingerprint ? options.fingerprint : "")};
-  for (int index = 0; index < COUNT_OF(attachments); index++)
-    APPEND(test_arena, builder.attachments, attachments[index]);
+  const char *vocabulary = options.vocabulary ? options.vocabulary : ENGLISH;
+  const char *settings = format_string(
+      test_arena,
+      "{\"model\": \"toy\", \"decoder\": \"ctc\", \"sample_rate\": %d, \"tokenizer\": \"characters\", "
+      "\"normalization_form\": \"NFKC\", \"vocabulary_size\": 29, \"accumulation_steps\": %d, "
+      "\"epochs\": 2, \"shuffle\": true, \"frame_rule\": [[-50, 50], [1, 2]], \"padding\": 0.25, "
+      "\"fingerprint\": \"%s\"}",
+      TOY_RATE, accumulates ? options.accumulation_steps : 1, options.fingerprint ? options.fingerprint : "");
+  image_attach(&builder, "vocabulary", vocabulary, strlen(vocabulary));
+  image_attach(&builder, "settings", settings, strlen(settings));
   return (ToyProgram){image_finish(&builder), builder.kernels.items};
 }
 
