@@ -5,6 +5,7 @@
 
 #include "ir/op_table.h"
 #include "tests/support/compiled.h"
+#include "tests/support/emulator.h"
 #include "tests/support/suite.h"
 
 enum { SAMPLES = 20001 };
@@ -74,7 +75,7 @@ static void check_on_targets(void **state) {
   const Target *targets = all_targets(&count);
   assert_true(can_run(find_target(NULL)));
   for (int index = 0; index < count; index++)
-    if (can_run(&targets[index])) check_function(*state, &targets[index]);
+    if (can_run(&targets[index]) || can_emulate(&targets[index])) check_function(*state, &targets[index]);
 }
 
 // Every pair of troublesome values, through the ops whose meaning ir/ops.h gives for them.

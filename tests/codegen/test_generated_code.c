@@ -1,29 +1,35 @@
 // Generated code against the interpreter: each op's cases, random graphs, and shapes that cross the edges of
-// the kernels' blocks. The native target runs them all, and each other one that this machine can run a share.
+// the kernels' blocks. The native target runs them all, and the others a share: in their own instructions
+// where this machine runs or emulates those, and in any case with their vector widths and tile shapes.
 #include <stdlib.h>
 
 #include "tests/support/compiled.h"
+#include "tests/support/emulator.h"
 #include "tests/support/op_cases.h"
 #include "tests/support/random_graph.h"
 
 // $STAPES_ALL_TARGETS gives every target every test.
 enum { SHARE_OF_OTHER_TARGETS = 4 };
 
-static void check_on_targets(Sketch *sketch) {
+static void check_on_targets(Sketch *sketch, bool crosses_blocks) {
   int count = 0;
   const Target *targets = all_targets(&count), *native = find_target(NULL);
   bool tries_all = one_in(sketch, SHARE_OF_OTHER_TARGETS) || getenv("STAPES_ALL_TARGETS") != NULL;
   check_generated_code(sketch, native);
-  for (int index = 0; tries_all && index < count; index++)
-    if (&targets[index] != native && can_run(&targets[index])) check_generated_code(sketch, &targets[index]);
+  for (const Target *target = targets; target < targets + count; target++) {
+    if (target == native) continue;
+    if (tries_all || crosses_blocks) check_generated_code(sketch, runnable_form(sketch->arena, target));
+    if (tries_all && can_emulate(target)) check_generated_code(sketch, target);
+  }
   sketch_destroy(sketch);
 }
 
-static void check_case(void **state) { check_on_targets(sketch_of_case(*state)); }
+static void check_case(void **state) { check_on_targets(sketch_of_case(*state), false); }
+static void check_large_case(void **state) { check_on_targets(sketch_of_case(*state), true); }
 
 static void check_random_graph(void **state) {
   uint64_t seed = *(uint64_t *)*state;
-  check_on_targets(random_sketch(seed, seed % 2 == 1));
+  check_on_targets(random_sketch(seed, seed % 2 == 1), false);
 }
 
 // Rows, depth and columns. The two gradients turn each of these around.
@@ -110,7 +116,7 @@ static const OpCase large_cases[] = {
 int main(int argument_count, char **arguments) {
   Suite suite = suite_create();
   add_op_case_tests(&suite, "case", check_case);
-  add_case_tests(&suite, "large", check_case, (OpCases){large_cases, COUNT_OF(large_cases)});
+  add_case_tests(&suite, "large", check_large_case, (OpCases){large_cases, COUNT_OF(large_cases)});
   add_seeded_tests(&suite, "random", check_random_graph, 60);
   return run_suite(&suite, argument_count, arguments);
 }

@@ -2,32 +2,56 @@
 
 #include <inttypes.h>
 #include <string.h>
+#include <unistd.h>
 
 #include "passes/schedule.h"
 #include "runtime/core/host.h"
-#include "runtime/core/stapes.h"
+#include "tests/support/emulator.h"
+#include "tests/support/memory_run.h"
 
 bool can_run(const Target *target) {
   StapesError error;
   return stapes_check_architecture(target->name, &error) == STAPES_OK;
 }
 
-Compiled compile_sketch(Sketch *sketch, const Target *target) {
+const Target *runnable_form(Arena *arena, const Target *target) {
+  if (can_run(target)) return target;
+  const Target *native = find_target(NULL);
+  Target *imitation = arena_copy(arena, target, sizeof *target);
+  imitation->name = native->name;
+  imitation->triple = native->triple;
+  imitation->processor = native->processor;
+  return imitation;
+}
+
+Program *program_of_sketch(Sketch *sketch, const Target *target) {
   PassOptions pass = pass_options(sketch, target->panel_width);
   Schedule *schedule = fuse(lowered_module(sketch, &pass));
   if (schedule == NULL) fail_sketch(sketch, "fusion failed");
   plan_memory(schedule);
   static const StapesBucket buckets[SKETCH_BUCKETS] = {{1, 1, 1}, {2, 1, 1}};
   ProgramOptions options = {.target = target, .buckets = buckets, .bucket_count = bucket_count(sketch)};
-  Compiled compiled = {sketch, generate_program(sketch->arena, schedule, &options), NULL};
-  if (compile_kernels(sketch->arena, &sketch->diagnostics, compiled.program, KERNEL_CACHE))
-    compiled.kernels = load_kernels(sketch->arena, &sketch->diagnostics, compiled.program);
-  if (compiled.kernels == NULL)
-    fail_sketch(sketch, "the kernels for %s did not compile and load", target->name);
+  Program *program = generate_program(sketch->arena, schedule, &options);
+  if (!compile_kernels(sketch->arena, &sketch->diagnostics, program, KERNEL_CACHE))
+    fail_sketch(sketch, "the kernels for %s did not compile", target->name);
+  return program;
+}
+
+Compiled compile_sketch(Sketch *sketch, const Target *target) {
+  Compiled compiled = {.sketch = sketch, .program = program_of_sketch(sketch, target)};
+  if (can_emulate(target)) {
+    compiled.executable = link_for_emulator(sketch, compiled.program);
+    return compiled;
+  }
+  compiled.kernels = load_kernels(sketch->arena, &sketch->diagnostics, compiled.program);
+  if (compiled.kernels == NULL) fail_sketch(sketch, "the kernels for %s did not load", target->name);
   return compiled;
 }
 
-void unload_sketch(Compiled *compiled) { unload_kernels(compiled->kernels); }
+void unload_sketch(Compiled *compiled) {
+  unload_kernels(compiled->kernels);
+  if (compiled->executable != NULL) unlink(compiled->executable);
+}
 
 typedef union {
   float real;
@@ -37,29 +61,21 @@ typedef union {
 typedef struct {
   Sketch *sketch;
   const StapesHeader *image;
-  StapesProgram *program;
-  StapesError error;
+  Word *memory;  // A copy of the arena.
 } Run;
 
-static void expect_ok(const Run *run, StapesStatus status) {
-  if (status != STAPES_OK) fail_sketch(run->sketch, "the runtime says: %s", run->error.message);
-}
-
 static void spoil_working_memory(Run *run, int32_t garbage) {
-  int64_t start = run->image->constants_offset + run->image->constants.count,
-          count = (run->image->arena_bytes - start) / 4;
-  int32_t *words = NEW_ARRAY(run->sketch->arena, int32_t, count);
-  for (int64_t at = 0; at < count; at++) words[at] = garbage;
-  StapesTensor everything = {.rank = 1, .sizes = {count}, .offset = start, .bytes = 4 * count};
-  expect_ok(run, stapes_write(run->program, &everything, words, 4 * (size_t)count, &run->error));
+  for (int64_t at = run->image->constants_offset / 4; at < run->image->arena_bytes / 4; at++)
+    run->memory[at].integer = garbage;
 }
 
 static void write_tensor(Run *run, const StapesTensor *place, const Tensor *tensor) {
-  Word *words = NEW_ARRAY(run->sketch->arena, Word, tensor->count);
+  if (tensor->count != stapes_element_count(place))
+    fail_sketch(run->sketch, "%s has another size in the program", tensor->name);
+  Word *words = &run->memory[place->offset / 4];
   for (int64_t at = 0; at < tensor->count; at++)
     words[at] = place->element == STAPES_F32 ? (Word){.real = (float)tensor->values[at]}
                                              : (Word){.integer = (int32_t)tensor->values[at]};
-  expect_ok(run, stapes_write(run->program, place, words, 4 * (size_t)tensor->count, &run->error));
 }
 
 static void read_tensors(Run *run, int64_t first, int64_t count, Tensors *tensors) {
@@ -69,8 +85,7 @@ static void read_tensors(Run *run, int64_t first, int64_t count, Tensors *tensor
     Tensor tensor = {.name = stapes_name(run->image, place->name),
                      .count = stapes_element_count(place),
                      .is_integral = place->element != STAPES_F32};
-    Word *words = NEW_ARRAY(run->sketch->arena, Word, tensor.count);
-    expect_ok(run, stapes_read(run->program, place, words, 4 * (size_t)tensor.count, &run->error));
+    const Word *words = &run->memory[place->offset / 4];
     tensor.values = NEW_ARRAY(run->sketch->arena, double, tensor.count);
     for (int64_t at = 0; at < tensor.count; at++)
       tensor.values[at] = tensor.is_integral ? (double)words[at].integer : words[at].real;
@@ -81,8 +96,7 @@ static void read_tensors(Run *run, int64_t first, int64_t count, Tensors *tensor
 static Tensors run_on_threads(const Compiled *compiled, const char *entry_name, int bucket,
                               const Tensors *inputs, int threads) {
   Run run = {.sketch = compiled->sketch, .image = compiled->program->image};
-  expect_ok(&run, stapes_load(run.image, loaded_kernel_table(compiled->kernels),
-                              (StapesOptions){.threads = threads}, &run.program, &run.error));
+  run.memory = NEW_ARRAY(run.sketch->arena, Word, run.image->arena_bytes / 4);
   const StapesEntry *entry = stapes_find_entry(run.image, entry_name, bucket);
   if (entry == NULL) fail_sketch(run.sketch, "the program has no entry point %s", entry_name);
   // Two NaNs, and a number that would win any maximum.
@@ -93,11 +107,15 @@ static Tensors run_on_threads(const Compiled *compiled, const char *entry_name, 
       place = stapes_find_tensor(run.image, NULL, inputs->items[index].name);
     if (place != NULL) write_tensor(&run, place, &inputs->items[index]);
   }
-  expect_ok(&run, stapes_run(run.program, entry, &run.error));
+  StapesError error;
+  if (compiled->executable != NULL)
+    run_in_emulator(run.sketch, compiled->executable, run.image, entry, threads, (char *)run.memory);
+  else if (run_over_memory(run.image, loaded_kernel_table(compiled->kernels), entry, threads,
+                           (char *)run.memory, &error) != STAPES_OK)
+    fail_sketch(run.sketch, "the runtime says: %s", error.message);
   Tensors results = {0};
   read_tensors(&run, entry->first_tensor, entry->tensor_count, &results);
   read_tensors(&run, 0, run.image->state_count, &results);
-  stapes_unload(run.program);
   return results;
 }
 
@@ -135,8 +153,10 @@ void check_generated_code(Sketch *sketch, const Target *target) {
     Tensors inputs = draw_inputs(sketch, bucket);
     Tensors expected = run_interpreter(sketch, reference, SKETCH_ENTRY, bucket, &inputs);
     Tensors actual = run_compiled(&compiled, SKETCH_ENTRY, bucket, &inputs, &expected);
-    expect_close(sketch, format_string(sketch->arena, "code for %s, bucket %d", target->name, bucket),
-                 &expected, &actual, 1e-4);
+    const char *what =
+        format_string(sketch->arena, "code for %s with %d lanes and tiles of %dx%d, bucket %d", target->name,
+                      target->lanes, target->tile_rows, target->panel_width, bucket);
+    expect_close(sketch, what, &expected, &actual, 1e-4);
   }
   unload_sketch(&compiled);
 }

@@ -8,9 +8,16 @@ typedef struct {
   Sketch *sketch;
   Program *program;
   LoadedKernels *kernels;
+  const char *executable;  // In place of `kernels`, for the emulator.
 } Compiled;
 
 bool can_run(const Target *target);
+// The target if this machine runs it, or else its vector width and tile shape in this machine's instructions.
+const Target *runnable_form(Arena *arena, const Target *target);
+
+// With its kernels' machine code, for any target.
+Program *program_of_sketch(Sketch *sketch, const Target *target);
+// For a target that this machine can run or emulate.
 Compiled compile_sketch(Sketch *sketch, const Target *target);
 void unload_sketch(Compiled *compiled);
 

@@ -1,0 +1,24 @@
+#include "tests/support/memory_run.h"
+
+enum { PART_COUNT = 2 };
+
+static StapesTensor bytes_between(int64_t begin, int64_t end) {
+  return (StapesTensor){.rank = 1, .sizes = {(end - begin) / 4}, .offset = begin, .bytes = end - begin};
+}
+
+StapesStatus run_over_memory(const StapesHeader *image, const StapesKernel *kernels, const StapesEntry *entry,
+                             int threads, char *memory, StapesError *error) {
+  StapesTensor parts[PART_COUNT] = {
+      bytes_between(0, image->constants_offset),
+      bytes_between(image->constants_offset + image->constants.count, image->arena_bytes)};
+  StapesProgram *program = NULL;
+  StapesStatus status = stapes_load(image, kernels, (StapesOptions){.threads = threads}, &program, error);
+  if (status != STAPES_OK) return status;
+  for (const StapesTensor *part = parts; status == STAPES_OK && part < parts + PART_COUNT; part++)
+    status = stapes_write(program, part, memory + part->offset, (size_t)part->bytes, error);
+  if (status == STAPES_OK) status = stapes_run(program, entry, error);
+  for (const StapesTensor *part = parts; status == STAPES_OK && part < parts + PART_COUNT; part++)
+    status = stapes_read(program, part, memory + part->offset, (size_t)part->bytes, error);
+  stapes_unload(program);
+  return status;
+}
