@@ -11,6 +11,7 @@ typedef struct {
   bool failed;
   size_t work;  // Roughly the bytes used so far.
   int depth;
+  LIST(const char *) undefined_names;  // That the template has asked for.
 } Evaluator;
 
 typedef enum {

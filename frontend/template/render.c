@@ -14,7 +14,8 @@ typedef struct Binding Binding;
 struct Binding {
   const char *name;
   Datum datum;
-  const Binding *older;
+  Binding *older;
+  bool was_read;
 };
 
 // One file, as it is being rendered.
@@ -22,20 +23,24 @@ typedef struct {
   Evaluator *evaluator;
   const char *repodir, *path;
   int nesting;
-  const Binding *bindings;
+  Binding *bindings;
   Passage *output;
 } Renderer;
 
 static void bind_name(Renderer *renderer, const char *name, Datum datum) {
-  Binding binding = {name, datum, renderer->bindings};
+  Binding binding = {name, datum, renderer->bindings, false};
   renderer->bindings = arena_copy(renderer->evaluator->arena, &binding, sizeof binding);
 }
 
 static Datum look_up(const Renderer *renderer, const char *name) {
-  for (const Binding *binding = renderer->bindings; binding != NULL; binding = binding->older) {
+  for (Binding *binding = renderer->bindings; binding != NULL; binding = binding->older) {
     renderer->evaluator->work++;
-    if (same_string(binding->name, name)) return binding->datum;
+    if (!same_string(binding->name, name)) continue;
+    binding->was_read = true;
+    return binding->datum;
   }
+  if (evaluator_spend(renderer->evaluator, sizeof name))
+    APPEND(renderer->evaluator->arena, renderer->evaluator->undefined_names, name);
   return (Datum){.variable = name};
 }
 
@@ -208,14 +213,14 @@ static const Template *load_named(Renderer *renderer, const Statement *statement
 // Renders the file, and keeps the variables that it set.
 static Datum run_module(const Renderer *importer, const Template *source, bool with_context) {
   Arena *arena = importer->evaluator->arena;
-  const Binding *context = with_context ? importer->bindings : NULL;
+  Binding *context = with_context ? importer->bindings : NULL;
   Renderer renderer = {importer->evaluator,   importer->repodir, source->path,
                        importer->nesting + 1, context,           passage_create(arena)};
   run(&renderer, source->body);
   int count = 0;
-  for (const Binding *binding = renderer.bindings; binding != context; binding = binding->older) count++;
+  for (Binding *binding = renderer.bindings; binding != context; binding = binding->older) count++;
   Datum *keys = NEW_ARRAY(arena, Datum, count), *values = NEW_ARRAY(arena, Datum, count);
-  const Binding *binding = renderer.bindings;
+  Binding *binding = renderer.bindings;
   for (int index = count - 1; index >= 0; index--, binding = binding->older) {
     keys[index] = datum_string(arena, binding->name);
     values[index] = binding->datum;
@@ -272,6 +277,19 @@ static void bind_variable(Renderer *renderer, const char *name, const char *valu
   bind_name(renderer, name, datum_passage(passage));
 }
 
+// `repodir` also serves to find imports.
+static void warn_of_unread(Evaluator *evaluator, const Binding *given) {
+  for (; given != NULL; given = given->older) {
+    if (given->was_read || same_string(given->name, "repodir")) continue;
+    const char *meant =
+        closest_word(given->name, evaluator->undefined_names.items, evaluator->undefined_names.count);
+    bool is_misspelt = meant != NULL && !same_string(meant, given->name);
+    report_warning(evaluator->diagnostics, NOWHERE, "--var %s has no effect: %s", given->name,
+                   is_misspelt ? format_string(evaluator->arena, "did you mean '%s'?", meant)
+                               : "the config does not read it, or sets it first; --set overrides any key");
+  }
+}
+
 const Passage *template_render(Arena *arena, const char *path, const char *const *variables,
                                int variable_count, Diagnostics *diagnostics) {
   Evaluator evaluator = {.arena = arena, .diagnostics = diagnostics};
@@ -292,6 +310,9 @@ const Passage *template_render(Arena *arena, const char *path, const char *const
     const char *absolute = realpath(renderer.repodir, arena_allocate(arena, PATH_MAX));
     bind_variable(&renderer, "repodir", absolute != NULL ? absolute : renderer.repodir);
   }
+  const Binding *given = renderer.bindings;
   run(&renderer, config->body);
-  return evaluator.failed ? NULL : renderer.output;
+  if (evaluator.failed) return NULL;
+  warn_of_unread(&evaluator, given);
+  return renderer.output;
 }

@@ -63,7 +63,8 @@ static const char *const jinja_cases[][2] = {
 static void renders_as_jinja_does(void **state) {
   (void)state;
   for (int index = 0; index < COUNT_OF(jinja_cases); index++) {
-    save("t", jinja_cases[index][0]);
+    save("t",
+         format_string(fixture.arena, "{%% if width and mode %%}{%% endif %%}%s", jinja_cases[index][0]));
     assert_renders("t", STRINGS("width=144", "mode=fast"), jinja_cases[index][1]);
   }
 }
@@ -108,6 +109,16 @@ static void reports_errors_at_their_line(void **state) {
   assert_contains(take_messages(), "--var width: expected NAME=VALUE");
   assert_null(render_file("absent", NULL));
   assert_contains(take_messages(), "absent: error: cannot read the config: No such file");
+}
+
+static void unread_variables_draw_a_warning(void **state) {
+  (void)state;
+  save("t", "{% set size = 1 %}{{ size }} {{ dropout | default(0) }}");
+  assert_renders("t", STRINGS("dropout=2", "repodir=."), "1 2");
+  assert_string_equal(render_file("t", STRINGS("dropuot=2"))->text.bytes, "1 0");
+  assert_contains(take_messages(), "warning: --var dropuot has no effect: did you mean 'dropout'?");
+  assert_string_equal(render_file("t", STRINGS("size=2"))->text.bytes, "1 0");
+  assert_contains(take_messages(), "warning: --var size has no effect: the config does not read it, or sets");
 }
 
 static void bounds_nesting(void **state) {
@@ -165,6 +176,7 @@ int main(void) {
   const struct CMUnitTest tests[] = {
       TEST(renders_as_jinja_does),
       TEST(reports_errors_at_their_line),
+      TEST(unread_variables_draw_a_warning),
       TEST(bounds_nesting),
       TEST(imports_and_includes),
       TEST(repodir_is_where_the_imports_are),
