@@ -121,6 +121,10 @@ static void settle_frames(Section *section, SpeechSpec *speech) {
     setting_error(section_get(section, "nfft"),
                   "%d is less than the frame's %d samples, which use_librosa_like_stft needs", speech->nfft,
                   speech->frame_length);
+  else if (speech->nfft < speech->frame_length)
+    setting_warning(section_get(section, "nfft"),
+                    "%d is less than the frame's %d samples, so the rest of each frame is lost", speech->nfft,
+                    speech->frame_length);
 }
 
 static void check_bins(Section *section, const SpeechSpec *speech) {

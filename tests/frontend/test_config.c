@@ -227,6 +227,7 @@ static void options_without_effect_warn_and_are_off(void **state) {
                     "warning: decoder_config.beam_width: has no effect");
   load_with_warning(RNNT, STRINGS("decoder_config.vocab_size=30"), "differs from the model's");
   load_with_warning(RNNT, STRINGS(SPEECH "sample_rate=8000"), "above half the sample rate");
+  load_with_warning(RNNT, STRINGS(SPEECH "sample_rate=48000"), "512 is less than the frame's 1200 samples");
   load_with_warning(
       RNNT, STRINGS("data_config.test_dataset_configs=[{drop_remainder: true}, {drop_remainder: true}]"),
       "no row is dropped");
