@@ -64,8 +64,8 @@ CUresult finish_stream(CUstream stream) {
   if (stream->capture != NULL)
     return break_capture(stream->capture, CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED,
                          "the host waits for the stream");
-  TRY(check_no_capture_forbids());
   if (stream == current->streams.items[0]) TRY(add_implicit_waits(stream));
+  TRY(check_no_capture_forbids());
   return finish(stream->last);
 }
 

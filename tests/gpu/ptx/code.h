@@ -17,6 +17,15 @@ typedef struct {
   uint32_t lanes[LANES];
 } Row;
 
+static inline void fill_rows(Row *rows, uint64_t value, bool wide) {
+  for (int lane = 0; lane < LANES; lane++) {
+    if (wide)
+      ((uint64_t *)rows)[lane] = value;
+    else
+      rows->lanes[lane] = (uint32_t)value;
+  }
+}
+
 // A zeroed operand is the constant 0.
 typedef struct {
   uint32_t row : 30;
@@ -76,6 +85,8 @@ enum {
   TRANSPOSES = 128,
   IS_FMA = 256,
   NEEDS_FLOAT_MODES = 512,  // An f32 or f64 operation whose .ftz, .sat or rounding the executor applies.
+  TAKES_ROUNDING = 1024,
+  NEEDS_WHOLE_WARP = 2048,  // Even in a block that is not a whole number of warps.
 };
 
 // How a result's definedness follows from its sources'.
@@ -104,8 +115,8 @@ struct Instruction {
   uint8_t action, dependence, rounding, space;
   uint8_t count;  // Of vector elements, matrices or bytes.
   bool is_guarded, guard_is_negated;
-  bool is_plain;  // A computation without flags whose result is none of its sources.
-  bool is_label;
+  bool is_plain;  // A computation whose result is none of its sources.
+  bool is_label, is_in_loop;
   uint16_t flags;
   Type type, source_type;
   uint32_t mode;  // The opcode's own.
@@ -118,7 +129,7 @@ struct Instruction {
   int target_count, *targets;
   int rank;  // Lanes at the lowest rank run first: see rank_instructions.
   int line;
-  const char *opcode;
+  const char *opcode;  // NULL in the extra steps that a few instructions need.
 };
 
 #define COUNTERS(X)       \

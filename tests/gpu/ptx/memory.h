@@ -25,6 +25,7 @@ typedef struct {
   LIST(Allocation *) allocations;  // Freed ones stay, with a size of 0.
   uint64_t device_bytes;
   Stamp clock;
+  struct Machine *machine;  // The executor's working space, kept from launch to launch.
 } Memory;
 
 // The address bits from this one up say which allocation or window is meant.

@@ -185,6 +185,7 @@ static void finish_kernel(Parser *parser) {
   code->dynamic_shared_start = SHARED_START + align_up(body->kernel->shared_bytes, body->dynamic_alignment);
   fill_rows(&body->constants.items[DYNAMIC_START_WIDE_ROW], code->dynamic_shared_start, true);
   fill_rows(&body->constants.items[DYNAMIC_START_ROW], code->dynamic_shared_start, false);
+  fill_rows(&body->constants.items[ALL_LANES_ROW], ALL_LANES, false);
   code->constants = arena_copy(parser->arena, body->constants.items, sizeof(Row) * body->constants.count);
   code->instruction_count = body->instructions.count;
   code->instructions =
@@ -203,6 +204,7 @@ static void declare_outside(Parser *parser, Symbol symbol) {
 
 static void parse_kernel(Parser *parser) {
   Token name = take_token(parser);
+  if (*name.start == '"') reject(parser, "expected the kernel's name");
   declare_outside(parser, (Symbol){.name = name, .alignment = 1});
   Kernel *kernel = NEW(parser->arena, Kernel);
   *kernel = (Kernel){.name = copy_string(parser->arena, name.start, name.length), .max_threads = 1024};
@@ -315,7 +317,7 @@ Module *ptx_load(Arena *arena, Memory *memory, const char *text, Platform platfo
   *parser =
       (Parser){.arena = arena, .scratch = scratch, .memory = memory, .next = text, .line = 1, .fault = fault};
   parser->module = NEW(arena, Module);
-  parser->variables = parser->opcodes = parser->operations = (Map){.arena = scratch};
+  parser->variables = parser->forms = (Map){.arena = scratch};
   if (setjmp(parser->on_fault) == 0) parse_module(parser, platform);
   Module *module = fault->kind == FAULT_NONE ? parser->module : NULL;
   arena_destroy(parser->body.arena);

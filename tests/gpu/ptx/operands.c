@@ -1,15 +1,6 @@
 // Turns the registers, literals, variables and addresses that instructions name into rows.
 #include "tests/gpu/ptx/parser.h"
 
-void fill_rows(Row *rows, uint64_t value, bool wide) {
-  for (int lane = 0; lane < LANES; lane++) {
-    if (wide)
-      ((uint64_t *)rows)[lane] = value;
-    else
-      rows->lanes[lane] = (uint32_t)value;
-  }
-}
-
 Operand constant_operand(Parser *parser, uint64_t value, bool wide) {
   KernelParser *body = &parser->body;
   uint64_t key[2] = {value, wide};
@@ -35,7 +26,10 @@ static Symbol *find_symbol(Parser *parser, Token name) {
   return symbol != NULL ? symbol : map_find(&parser->variables, name.start, name.length);
 }
 
-const Symbol *peek_symbol(Parser *parser) { return find_symbol(parser, parser->token); }
+bool at_predicate(Parser *parser) {
+  const Symbol *symbol = find_symbol(parser, parser->token);
+  return token_is(parser->token, "!") || (symbol != NULL && symbol->type.kind == PREDICATE);
+}
 
 static Symbol *take_symbol(Parser *parser) {
   Token name = take_token(parser);

@@ -53,7 +53,7 @@ typedef struct {
   const char *next;
   Token token;
   int line, statement_line;
-  Map variables, opcodes, operations;
+  Map variables, forms;  // `forms` holds each distinct opcode, decoded.
   KernelParser body;
   Fault *fault;
   jmp_buf on_fault;
@@ -72,18 +72,17 @@ bool type_named(Token name, Type *type);
 #define TOKEN_ARGUMENTS(token) (token).length, (token).start
 
 // operands.c
-// Constants from row 0 on: a wide 0, then the start of dynamic shared memory, wide and narrow.
-enum { DYNAMIC_START_WIDE_ROW = 2, DYNAMIC_START_ROW = 4, RESERVED_CONSTANT_ROWS };
-void fill_rows(Row *rows, uint64_t value, bool wide);
+// Constants from row 0 on: a wide 0, then the start of dynamic shared memory, wide and narrow, then ~0.
+enum { DYNAMIC_START_WIDE_ROW = 2, DYNAMIC_START_ROW = 4, ALL_LANES_ROW, RESERVED_CONSTANT_ROWS };
 Operand constant_operand(Parser *parser, uint64_t value, bool wide);
 Operand new_register(Parser *parser, bool wide);
+bool at_predicate(Parser *parser);
 Operand take_result(Parser *parser, Type type);
 Operand take_source(Parser *parser, Type type);
 // ld, st and cvt also take registers that are wider than their type.
 Operand take_loose_result(Parser *parser, Type type);
 Operand take_loose_source(Parser *parser, Type type);
 void take_address(Parser *parser, Space space, Operand *base, int64_t *offset);
-const Symbol *peek_symbol(Parser *parser);
 
 // decode.c
 void decode_instruction(Parser *parser);

@@ -53,7 +53,7 @@ typedef struct {
   const uint8_t *parameters;
 } Launch;
 
-// Not reentrant. Counting costs time, so it is optional.
+// Counting costs time, so it is optional.
 bool ptx_run(const Launch *launch, Memory *memory, bool counting, Fault *fault);
 
 // Appends a JSON object.
