@@ -48,13 +48,16 @@ static const struct {
      "utterances in a batch (default: the config's)"},
     {"working-memory", "SIZE", PLANNING | OPT | NEEDS_BUCKETS, take_working_memory,
      "a limit, as in 500M, on memory beside the state; activations are recomputed to meet it"},
-    {"target", "cpu", PLANNING, take_target, "cuda is not available in this version"},
-    {"arch", "NAME", PLANNING | OPT | NEEDS_BUCKETS, take_arch,
-     "native (the default), x86-64, x86-64-v3, x86-64-v4 or aarch64"},
-    {"precision", "f32", PLANNING, take_precision, "tf32 and bf16 are not available in this version"},
+    {"target", "cpu|cuda", PLANNING | OPT | NEEDS_BUCKETS, take_target,
+     "default: cpu, or cuda with --arch sm_N"},
+    {"arch", "NAME[,NAME]", PLANNING | OPT | NEEDS_BUCKETS, take_arch,
+     "native (the default), x86-64, x86-64-v3, x86-64-v4 or aarch64; for cuda, as in sm_80,sm_90 (the "
+     "default)"},
+    {"precision", "f32|tf32|bf16", PLANNING | OPT | NEEDS_BUCKETS, take_precision,
+     "default: tf32 on a GPU that has it, else f32"},
     {"collectives", "NAME", PLANNING, take_collectives, "not available in this version"},
     {"emit", "KIND", COMPILE, take_emit,
-     "program (the default); or as text, model, ir, schedule, mlir or llvm"},
+     "program (the default); or as text, model, ir, schedule, mlir, llvm or ptx"},
     {"json", NULL, PLANNING | IMPORT, take_json, "print one JSON document"},
     {"passes", "A,B", OPT, take_passes, "the passes, in order (default: none)"},
     {"size", "NAME=N", OPT | REPEATS, take_size, "a symbolic size's value, for resolve_buckets; repeatable"},
@@ -182,7 +185,9 @@ static bool check_arguments(const Parser *parser) {
       return report_error(diagnostics, NOWHERE,
                           "--%s has no bearing on --emit model, whose sizes are symbolic",
                           options[index].name);
-  return true;
+  if (!settle_device(parser->reader.arena, diagnostics, &parser->reader.arguments->device)) return false;
+  return arguments->emit != EMIT_PTX || arguments->device.target->capability > 0 ||
+         report_error(diagnostics, NOWHERE, "--emit ptx needs --target cuda");
 }
 
 bool parse_arguments(Arena *arena, Diagnostics *diagnostics, int count, char **words, Arguments *arguments,

@@ -2,12 +2,12 @@
 #pragma once
 
 #include "base/diagnostics.h"
-#include "ir/size.h"
+#include "cli/device_choice.h"
 
 enum { EXIT_USAGE = 2 };
 
 typedef enum { RUN_COMPILE, RUN_PLAN, RUN_IMPORT, RUN_OPT } CommandKind;
-typedef enum { EMIT_PROGRAM, EMIT_MODEL, EMIT_IR, EMIT_SCHEDULE, EMIT_MLIR, EMIT_LLVM } Emit;
+typedef enum { EMIT_PROGRAM, EMIT_MODEL, EMIT_IR, EMIT_SCHEDULE, EMIT_MLIR, EMIT_LLVM, EMIT_PTX } Emit;
 
 typedef LIST(const char *) Words;
 
@@ -20,7 +20,8 @@ typedef struct {
 typedef struct {
   CommandKind command;
   Words operands;  // As many as the command takes.
-  const char *output, *arch;
+  const char *output;
+  DeviceChoice device;
   Words variables, overrides, manifests, passes;
   int bucket_count, batch_size;
   int64_t working_memory;

@@ -47,7 +47,8 @@ bool check_output(const Invocation *invocation) {
 bool check_processor_family(const Invocation *invocation) {
   const Arguments *arguments = &invocation->arguments;
   if (arguments->command != RUN_COMPILE || arguments->emit != EMIT_PROGRAM) return true;
-  const Target *target = find_target(arguments->arch), *native = find_target(NULL);
+  const Target *target = arguments->device.target, *native = find_target(NULL);
+  if (target->capability > 0) return true;
   return target == NULL || same_string(target->triple, native->triple) ||
          report_error(
              invocation->diagnostics, NOWHERE,

@@ -50,12 +50,13 @@ static bool prepare_program(const Invocation *invocation, const Spec *spec, cons
   bool planned = plan_buckets(invocation, spec, model, tokenizer, &plan);
   tokenizer_destroy(tokenizer);
   if (!planned || !describe_settings(invocation, spec, model, plan.padding, &attachments[1])) return false;
-  *options = (ProgramOptions){find_target(invocation->arguments.arch), plan.buckets.items, plan.buckets.count,
+  *options = (ProgramOptions){invocation->arguments.device.target, plan.buckets.items, plan.buckets.count,
                               attachments, 2};
   return true;
 }
 
-static bool lower_module(const Arguments *arguments, Module *module, const ProgramOptions *options) {
+static PassOptions lowering_options(const Arguments *arguments, const Module *module,
+                                    const ProgramOptions *options) {
   BucketSizes *sizes = NEW_ARRAY(module->arena, BucketSizes, options->bucket_count);
   for (int index = 0; index < options->bucket_count; index++) {
     StapesBucket bucket = options->buckets[index];
@@ -63,11 +64,10 @@ static bool lower_module(const Arguments *arguments, Module *module, const Progr
         {BATCH_SYMBOL, bucket.batch}, {SAMPLES_SYMBOL, bucket.samples}, {TOKENS_SYMBOL, bucket.tokens}};
     sizes[index] = (BucketSizes){arena_copy(module->arena, bindings, sizeof bindings), COUNT_OF(bindings)};
   }
-  PassOptions passes = {.buckets = sizes,
-                        .bucket_count = options->bucket_count,
-                        .panel_width = options->target->panel_width,
-                        .memory_budget = arguments->working_memory};
-  return run_passes(module, &passes);
+  PassOptions passes = pass_options_for(&arguments->device, arguments->working_memory);
+  passes.buckets = sizes;
+  passes.bucket_count = options->bucket_count;
+  return passes;
 }
 
 static bool emit_module(const Invocation *invocation, const Module *module) {
@@ -98,14 +98,23 @@ static bool emit_kernels(const Invocation *invocation, const Program *program) {
   return write_text(invocation, &text);
 }
 
+static bool emit_ptx(const Invocation *invocation, Program *program) {
+  if (!compile_kernels(invocation->arena, invocation->diagnostics, program, cache_folder(invocation)))
+    return false;
+  Text text = text_create(invocation->arena);
+  text_print(&text, "%s", program_ptx(invocation->arena, program));
+  return write_text(invocation, &text);
+}
+
 static bool emit_program(const Invocation *invocation, Program *program) {
   const Arguments *arguments = &invocation->arguments;
   Diagnostics *diagnostics = invocation->diagnostics;
-  const char *runtime = runtime_folder(invocation);
-  if (runtime == NULL ||
-      !compile_kernels(invocation->arena, diagnostics, program, cache_folder(invocation)) ||
-      !link_executable(invocation->arena, diagnostics, program, runtime, arguments->output))
-    return false;
+  const char *runtime = runtime_folder(invocation), *cache = cache_folder(invocation);
+  if (runtime == NULL || !compile_kernels(invocation->arena, diagnostics, program, cache)) return false;
+  if (program->target->capability > 0)
+    attach_cuda_module(invocation->arena, diagnostics, program, arguments->device.architectures.items,
+                       arguments->device.architectures.count, cache);
+  if (!link_executable(invocation->arena, diagnostics, program, runtime, arguments->output)) return false;
   return print_program_report(arguments->json ? stdout : stderr, program->image, arguments->json,
                               diagnostics);
 }
@@ -118,12 +127,12 @@ bool run_compile(const Invocation *invocation) {
   if (arguments->emit == EMIT_MODEL) return emit_module(invocation, model->module);
 
   ProgramOptions options;
-  if (!prepare_program(invocation, spec, model, &options) ||
-      !lower_module(arguments, model->module, &options))
-    return false;
+  if (!prepare_program(invocation, spec, model, &options)) return false;
+  PassOptions passes = lowering_options(arguments, model->module, &options);
+  if (!run_passes(model->module, &passes)) return false;
   if (arguments->emit == EMIT_IR) return emit_module(invocation, model->module);
 
-  Schedule *schedule = fuse(model->module);
+  Schedule *schedule = fuse(model->module, &passes);
   if (schedule == NULL) return false;
   plan_memory(schedule);
   if (!check_memory_budget(schedule, arguments->working_memory)) return false;
@@ -133,6 +142,7 @@ bool run_compile(const Invocation *invocation) {
   if (program == NULL) return false;
   if (arguments->command == RUN_PLAN)
     return print_program_report(stdout, program->image, arguments->json, invocation->diagnostics);
+  if (arguments->emit == EMIT_PTX) return emit_ptx(invocation, program);
   return arguments->emit == EMIT_PROGRAM ? emit_program(invocation, program)
                                          : emit_kernels(invocation, program);
 }

@@ -45,10 +45,9 @@ bool run_opt(const Invocation *invocation) {
   if (module == NULL || !check_sizes_are_used(invocation, module, file)) return false;
 
   BucketSizes bucket = {arguments->sizes.items, arguments->sizes.count};
-  PassOptions options = {.buckets = &bucket,
-                         .bucket_count = 1,
-                         .panel_width = find_target(arguments->arch)->panel_width,
-                         .memory_budget = arguments->working_memory};
+  PassOptions options = pass_options_for(&arguments->device, arguments->working_memory);
+  options.buckets = &bucket;
+  options.bucket_count = 1;
   for (int index = 0; index < arguments->passes.count; index++) {
     find_pass(arguments->passes.items[index])(module, &options);
     if (!verify_module(module))

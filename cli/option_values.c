@@ -127,23 +127,29 @@ bool take_working_memory(OptionReader *reader, const char *value) {
 
 bool take_target(OptionReader *reader, const char *value) {
   static const char *const names[] = {"cpu", "cuda"};
-  return choose(reader, value, names, 1, COUNT_OF(names)) >= 0;
+  reader->arguments->device.target_name = value;
+  return choose(reader, value, names, COUNT_OF(names), COUNT_OF(names)) >= 0;
 }
 
 bool take_arch(OptionReader *reader, const char *value) {
-  if (starts_with(value, "sm_")) return unavailable(reader, value);
-  int count = 0;
-  const Target *targets = all_targets(&count);
-  const char **names = NEW_ARRAY(reader->arena, const char *, count + 1);
-  names[0] = "native";
-  for (int index = 0; index < count; index++) names[index + 1] = targets[index].name;
-  reader->arguments->arch = value;
-  return choose(reader, value, names, count + 1, count + 1) >= 0;
+  Words names = {0}, chosen = split_at_commas(reader->arena, value);
+  APPEND(reader->arena, names, "native");
+  for (int family = 0; family < 2; family++) {
+    int count = 0;
+    const Target *targets = family == 0 ? all_targets(&count) : all_gpu_targets(&count);
+    for (int index = 0; index < count; index++) APPEND(reader->arena, names, targets[index].name);
+  }
+  for (int index = 0; index < chosen.count; index++) {
+    if (choose(reader, chosen.items[index], names.items, names.count, names.count) < 0) return false;
+    APPEND(reader->arena, reader->arguments->device.architectures, chosen.items[index]);
+  }
+  return true;
 }
 
 bool take_precision(OptionReader *reader, const char *value) {
   static const char *const names[] = {"f32", "tf32", "bf16"};
-  return choose(reader, value, names, 1, COUNT_OF(names)) >= 0;
+  reader->arguments->device.precision_name = value;
+  return choose(reader, value, names, COUNT_OF(names), COUNT_OF(names)) >= 0;
 }
 
 bool take_collectives(OptionReader *reader, const char *value) {
@@ -152,9 +158,9 @@ bool take_collectives(OptionReader *reader, const char *value) {
 }
 
 bool take_emit(OptionReader *reader, const char *value) {
-  static const char *const names[] = {"program", "model",   "ir",  "schedule", "mlir",
-                                      "llvm",    "library", "ptx", "stablehlo"};
-  int index = choose(reader, value, names, EMIT_LLVM + 1, COUNT_OF(names));
+  static const char *const names[] = {"program", "model", "ir",      "schedule", "mlir",
+                                      "llvm",    "ptx",   "library", "stablehlo"};
+  int index = choose(reader, value, names, EMIT_PTX + 1, COUNT_OF(names));
   if (index >= 0) reader->arguments->emit = (Emit)index;
   return index >= 0;
 }

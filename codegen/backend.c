@@ -17,6 +17,13 @@ static const char MLIR_PASSES[] =
     "builtin.module(convert-scf-to-cf,convert-vector-to-llvm,convert-to-llvm,reconcile-unrealized-casts)";
 static const char LLVM_PASSES[] = "function(mem2reg,instsimplify,simplifycfg,loop(loop-rotate),simplifycfg)";
 
+// A GPU needs the full set, to merge accesses into vectors and to simplify shared memory's addresses.
+static const char GPU_PASSES[] = "default<O2>";
+
+static const char *llvm_passes(const Target *target) {
+  return target->capability > 0 ? GPU_PASSES : LLVM_PASSES;
+}
+
 struct Backend {
   Arena *arena;
   const Target *target;
@@ -37,6 +44,10 @@ static void initialize_libraries(void) {
   LLVMInitializeAArch64Target();
   LLVMInitializeAArch64TargetMC();
   LLVMInitializeAArch64AsmPrinter();
+  LLVMInitializeNVPTXTargetInfo();
+  LLVMInitializeNVPTXTarget();
+  LLVMInitializeNVPTXTargetMC();
+  LLVMInitializeNVPTXAsmPrinter();
 }
 
 void initialize_backends(void) {
@@ -104,7 +115,7 @@ const char *backend_identity(Arena *arena, const Target *target) {
   unsigned major = 0, minor = 0, patch = 0;
   LLVMGetVersion(&major, &minor, &patch);
   return format_string(arena, "%u.%u.%u %s %s %s %s", major, minor, patch, target->triple, target->processor,
-                       MLIR_PASSES, LLVM_PASSES);
+                       MLIR_PASSES, llvm_passes(target));
 }
 
 static LLVMModuleRef aim_at_target(const Backend *backend, LLVMModuleRef module) {
@@ -135,7 +146,7 @@ LLVMModuleRef lower_kernel(Backend *backend, const char *mlir, const char **erro
   }
   LLVMPassBuilderOptionsRef options = LLVMCreatePassBuilderOptions();
   LLVMErrorRef failure =
-      LLVMRunPasses(aim_at_target(backend, module), LLVM_PASSES, backend->machine, options);
+      LLVMRunPasses(aim_at_target(backend, module), llvm_passes(backend->target), backend->machine, options);
   LLVMDisposePassBuilderOptions(options);
   if (failure == NULL) return module;
   *error = take_message(backend->arena, LLVMGetErrorMessage(failure), LLVMDisposeErrorMessage);
@@ -146,8 +157,9 @@ LLVMModuleRef lower_kernel(Backend *backend, const char *mlir, const char **erro
 const void *emit_object(Backend *backend, LLVMModuleRef module, size_t *bytes, const char **error) {
   char *message = NULL;
   LLVMMemoryBufferRef buffer = NULL;
-  bool failed =
-      LLVMTargetMachineEmitToMemoryBuffer(backend->machine, module, LLVMObjectFile, &message, &buffer);
+  bool failed = LLVMTargetMachineEmitToMemoryBuffer(
+      backend->machine, module, backend->target->capability > 0 ? LLVMAssemblyFile : LLVMObjectFile, &message,
+      &buffer);
   LLVMDisposeModule(module);
   if (failed) {
     *error = take_message(backend->arena, message, LLVMDisposeMessage);

@@ -30,8 +30,19 @@ bool is_in_scope(const Code *code, Value value) {
   return value.depth <= code->depth && code->scopes[value.depth].number == value.scope;
 }
 
-static void print_type(Text *text, Kind kind, int lanes) {
-  const char *name = (const char *[]){"f32", "i32", "i1", "i64", "!llvm.ptr"}[kind];
+static void print_type(const Code *code, Text *text, Kind kind, int lanes) {
+  static const char *const names[] = {"f32",
+                                      "i32",
+                                      "i1",
+                                      "i64",
+                                      "i16",
+                                      "bf16",
+                                      "!llvm.ptr",
+                                      "!llvm.ptr<1>",
+                                      "!llvm.ptr<3>",
+                                      "!llvm.struct<(i32, i32, i32, i32)>",
+                                      "!llvm.struct<(f32, f32, f32, f32)>"};
+  const char *name = names[kind == OFFSET && code->has_narrow_offsets ? INTEGER : kind];
   if (lanes == 1)
     text_append(text, name, strlen(name));
   else
@@ -48,10 +59,12 @@ static void expand(Code *code, Kind kind, int lanes, const char *format, const V
     if (*format == '\0') return;
     if (format[0] == '$')
       text_print(line, "%%v%d", operands[format[1] - '0'].id);
+    else if (format[1] == 'n')  // As in "#nvvm.".
+      text_append(line, format, 2);
     else if (format[1] == 'r')
-      print_type(line, kind, lanes);
+      print_type(code, line, kind, lanes);
     else
-      print_type(line, operands[format[1] - '0'].kind, operands[format[1] - '0'].lanes);
+      print_type(code, line, operands[format[1] - '0'].kind, operands[format[1] - '0'].lanes);
     format += 2;
   }
 }
@@ -69,8 +82,12 @@ static Value write_line(Code *code, Kind kind, int lanes, int depth) {
 Value write_pure(Code *code, Kind kind, int lanes, const char *format, int count, const Value *operands) {
   expand(code, kind, lanes, format, operands);
   Value **known = (Value **)map_slot(&code->written, code->line.bytes, code->line.length);
-  if (*known != NULL) return **known;
-  int depth = 0;
+  if (*known != NULL && is_in_scope(code, **known)) {
+    (*known)->kind = kind;  // Narrow offsets and integers are written alike.
+    return **known;
+  }
+  // A constant costs nothing anywhere.
+  int depth = count > 0 ? code->scopes[code->depth].floor : 0;
   for (int index = 0; index < count; index++) {
     assert(operands[index].id != 0 && is_in_scope(code, operands[index]));
     depth = (int)larger(depth, operands[index].depth);
@@ -91,6 +108,7 @@ static void enter_scope(Code *code) {
   assert(code->depth + 1 < MAX_SCOPES);
   code->depth++;
   code->scopes[code->depth].number = ++code->scope_count;
+  code->scopes[code->depth].floor = code->scopes[code->depth - 1].floor;
   code->scopes[code->depth].text.length = 0;
 }
 
@@ -99,14 +117,25 @@ Value open_loop(Code *code, Value begin, Value end, int64_t step) {
   Value stride = offset_constant(code, step);
   enter_scope(code);
   Value index = declare_value(code, OFFSET, 1);
-  text_print(&code->scopes[code->depth].text, "%*sscf.for %%v%d = %%v%d to %%v%d step %%v%d : i64 {\n",
-             2 * code->depth, "", index.id, begin.id, end.id, stride.id);
+  text_print(&code->scopes[code->depth].text, "%*sscf.for %%v%d = %%v%d to %%v%d step %%v%d : %s {\n",
+             2 * code->depth, "", index.id, begin.id, end.id, stride.id,
+             code->has_narrow_offsets ? "i32" : "i64");
   return index;
 }
 
 void open_if(Code *code, Value condition) {
   enter_scope(code);
   text_print(&code->scopes[code->depth].text, "%*sscf.if %%v%d {\n", 2 * code->depth, "", condition.id);
+}
+
+void open_guard(Code *code, Value condition) {
+  open_if(code, condition);
+  code->scopes[code->depth].floor = code->depth;
+}
+
+static Value with_zero_bits(Value value, int64_t bits) {
+  value.zero_bits = (int)smaller(bits, 8);
+  return value;
 }
 
 void close_scope(Code *code) {
@@ -122,7 +151,7 @@ static Value integer_constant(Code *code, Kind kind, int64_t number) {
                            format_string(code->arena, "arith.constant %" PRId64 " : #r", number), 0, NULL);
   value.is_constant = true;
   value.constant = number;
-  return value;
+  return with_zero_bits(value, number == 0 ? 8 : __builtin_ctzll((uint64_t)number));
 }
 
 Value constant_of(Code *code, Kind kind, double value) {
@@ -194,8 +223,10 @@ Value compare(Code *code, const char *predicate, Value left, Value right) {
 Value choose(Code *code, Value condition, Value if_true, Value if_false) {
   if (condition.id == 0) return if_true;
   bool is_vector = varies(condition) || varies(if_true) || varies(if_false);
-  return lanewise(code, if_true.kind, "arith.select", is_vector ? " $0, $1, $2 : #0, #r" : " $0, $1, $2 : #r",
-                  VALUES(condition, if_true, if_false));
+  Value chosen =
+      lanewise(code, if_true.kind, "arith.select", is_vector ? " $0, $1, $2 : #0, #r" : " $0, $1, $2 : #r",
+               VALUES(condition, if_true, if_false));
+  return with_zero_bits(chosen, is_vector ? 0 : smaller(if_true.zero_bits, if_false.zero_bits));
 }
 
 Value both(Code *code, Value left, Value right) {
@@ -231,7 +262,8 @@ static Value add_integers(Code *code, Value left, Value right, int sign) {
     return with_stride(integer_constant(code, left.kind, left.constant + sign * right.constant), stride);
   if (right.is_constant && right.constant == 0) return with_stride(left, stride);
   if (left.is_constant && left.constant == 0 && sign > 0) return with_stride(right, stride);
-  return with_stride(binary(code, mnemonic, with_stride(left, 0), with_stride(right, 0)), stride);
+  Value sum = binary(code, mnemonic, with_stride(left, 0), with_stride(right, 0));
+  return with_stride(with_zero_bits(sum, smaller(left.zero_bits, right.zero_bits)), stride);
 }
 
 Value plus(Code *code, Value left, Value right) {
@@ -253,7 +285,8 @@ Value times(Code *code, Value left, Value right) {
   if (right.constant == 1) return left;
   if (left.is_constant)
     return with_stride(integer_constant(code, left.kind, left.constant * right.constant), stride);
-  return with_stride(binary(code, "arith.muli", with_stride(left, 0), right), stride);
+  Value product = binary(code, "arith.muli", with_stride(left, 0), right);
+  return with_stride(with_zero_bits(product, left.zero_bits + right.zero_bits), stride);
 }
 
 Value times_constant(Code *code, Value value, int64_t factor) {
@@ -266,8 +299,11 @@ Value plus_constant(Code *code, Value value, int64_t term) {
 
 Value convert_integer(Code *code, Value value, Kind kind) {
   if (value.is_constant) return with_stride(integer_constant(code, kind, value.constant), value.stride);
-  return with_stride(cast(code, kind == OFFSET ? "arith.extsi" : "arith.trunci", with_stride(value, 0), kind),
-                     value.stride);
+  Value converted = value;
+  if (!code->has_narrow_offsets)
+    converted = cast(code, kind == OFFSET ? "arith.extsi" : "arith.trunci", with_stride(value, 0), kind);
+  converted.kind = kind;
+  return with_stride(with_zero_bits(converted, value.zero_bits), value.stride);
 }
 
 Value quotient(Code *code, Value value, int64_t divisor) {
@@ -287,6 +323,12 @@ Value extract_lane(Code *code, Value vector, int lane) {
                     format_string(code->arena, "vector.extract $0[%d] : #r from #0", lane), VALUES(vector));
 }
 
+Value insert_lane(Code *code, Value vector, int lane, Value element) {
+  return write_pure(code, vector.kind, vector.lanes,
+                    format_string(code->arena, "vector.insert $0, $1[%d] : #0 into #r", lane),
+                    VALUES(element, vector));
+}
+
 Value shuffle(Code *code, Value left, Value right, int count, const int *picks) {
   Text form = text_create(code->arena);
   for (int lane = 0; lane < count; lane++)
@@ -295,28 +337,53 @@ Value shuffle(Code *code, Value left, Value right, int count, const int *picks) 
   return write_pure(code, left.kind, count, form.bytes, VALUES(left, right));
 }
 
+static int element_bits(Value pointer) { return pointer.points_at_bf16 ? 1 : 2; }
+
 Value advance(Code *code, Value pointer, Value elements) {
   if (elements.is_constant && elements.constant == 0) return pointer;
-  return write_pure(code, POINTER, 1, "llvm.getelementptr $0[$1] : (#0, #1) -> #r, f32",
-                    VALUES(pointer, elements));
+  const char *form = pointer.points_at_bf16 ? "llvm.getelementptr $0[$1] : (#0, #1) -> #r, i16"
+                                            : "llvm.getelementptr $0[$1] : (#0, #1) -> #r, f32";
+  Value result = write_pure(code, pointer.kind, 1, form, VALUES(pointer, elements));
+  result.points_at_bf16 = pointer.points_at_bf16;
+  return with_zero_bits(result, smaller(pointer.zero_bits, elements.zero_bits + element_bits(pointer)));
 }
 
-static const char LOAD[] = "llvm.load $0 {alignment = 4 : i64} : #0 -> #r";
+// A GPU moves 16 bytes at once only if it is promised that they are aligned.
+static int alignment_of(Value pointer) { return 1 << larger(pointer.zero_bits, element_bits(pointer)); }
+
+static Value load(Code *code, Value pointer, Kind kind, int lanes, bool is_invariant) {
+  const char *form =
+      format_string(code->arena, "llvm.load $0 {alignment = %d : i64} : #0 -> #r", alignment_of(pointer));
+  Value value = (is_invariant ? write_pure : write_pinned)(code, pointer.points_at_bf16 ? HALF_BITS : kind,
+                                                           lanes, form, VALUES(pointer));
+  if (!pointer.points_at_bf16) return value;
+  value = cast(code, "arith.extui", value, INTEGER);
+  return cast(code, "arith.bitcast", binary(code, "arith.shli", value, constant_of(code, INTEGER, 16)), REAL);
+}
 
 Value load_invariant(Code *code, Value pointer, Kind kind, int lanes) {
-  return write_pure(code, kind, lanes, LOAD, VALUES(pointer));
+  return load(code, pointer, kind, lanes, true);
 }
 
 Value load_now(Code *code, Value pointer, Kind kind, int lanes) {
-  return write_pinned(code, kind, lanes, LOAD, VALUES(pointer));
+  return load(code, pointer, kind, lanes, false);
 }
 
 void store_now(Code *code, Value pointer, Value value) {
-  write_pinned(code, REAL, 0, "llvm.store $1, $0 {alignment = 4 : i64} : #1, #0", VALUES(pointer, value));
+  if (pointer.points_at_bf16 && code->is_gpu) {
+    value = cast(code, "arith.truncf", value, HALF);
+  } else if (pointer.points_at_bf16) {
+    value = cast(code, "arith.bitcast", value, INTEGER);
+    value = cast(code, "arith.trunci", binary(code, "arith.shrui", value, constant_of(code, INTEGER, 16)),
+                 HALF_BITS);
+  }
+  const char *form =
+      format_string(code->arena, "llvm.store $1, $0 {alignment = %d : i64} : #1, #0", alignment_of(pointer));
+  write_pinned(code, REAL, 0, form, VALUES(pointer, value));
 }
 
 Value new_variable(Code *code, Kind kind, int lanes) {
   Value operands[] = {offset_constant(code, 1), {.kind = kind, .lanes = lanes}};
-  expand(code, POINTER, 1, "llvm.alloca $0 x #1 : (i64) -> #r", operands);
+  expand(code, POINTER, 1, "llvm.alloca $0 x #1 : (#0) -> #r", operands);
   return write_line(code, POINTER, 1, 0);
 }

@@ -8,7 +8,19 @@
 #include "ir/type.h"
 
 // The first three are the Element values.
-typedef enum { REAL, INTEGER, TRUTH, OFFSET, POINTER } Kind;
+typedef enum {
+  REAL,
+  INTEGER,
+  TRUTH,
+  OFFSET,
+  HALF_BITS,
+  HALF,  // i16 and bf16, on the way to and from memory.
+  POINTER,
+  GLOBAL,
+  SHARED,  // The last two are a GPU's address spaces.
+  FOUR_INTEGERS,
+  FOUR_REALS,  // What its matrix instructions give.
+} Kind;
 
 // A scalar stands for the same value in every lane or, with a stride, for value + lane * stride. Keeping
 // indices in that form is what lets a view of a view end in one vector load.
@@ -20,6 +32,8 @@ typedef struct {
   int depth, scope;  // Where it is defined.
   bool is_constant;  // Only for integer scalars.
   int64_t constant;
+  int zero_bits;  // How many of its lowest bits are known to be 0, which for a pointer is its alignment.
+  bool points_at_bf16;
 } Value;
 
 #define NO_VALUE ((Value){0})
@@ -28,11 +42,12 @@ enum { MAX_SCOPES = 16 };
 
 typedef struct {
   Arena *arena;
-  int lanes;  // Of the vectors in hand.
+  bool is_gpu, has_narrow_offsets;  // Narrow offsets are i32.
+  int lanes;                        // Of the vectors in hand.
   int depth, value_count, scope_count;
   struct {
     Text text;
-    int number;
+    int number, floor;  // Nothing is hoisted above the depth `floor`.
   } scopes[MAX_SCOPES];
   Map written;  // An instruction's text to its value.
   Text line;
@@ -52,6 +67,8 @@ Value write_pinned(Code *code, Kind kind, int lanes, const char *format, int cou
 
 Value open_loop(Code *code, Value begin, Value end, int64_t step);  // Returns the index, an OFFSET.
 void open_if(Code *code, Value condition);
+// An `if` that keeps all that is written inside it, for indices that are valid only there.
+void open_guard(Code *code, Value condition);
 void close_scope(Code *code);
 
 // Constants and arithmetic. Operands of different widths are widened to the vectors in hand.
@@ -84,10 +101,12 @@ Value quotient(Code *code, Value value, int64_t divisor);
 Value residue(Code *code, Value value, int64_t divisor);
 
 Value extract_lane(Code *code, Value vector, int lane);
+Value insert_lane(Code *code, Value vector, int lane, Value element);
 // Lane i of the result is lane picks[i] of the two vectors laid end to end.
 Value shuffle(Code *code, Value left, Value right, int count, const int *picks);
 
-// Memory, in 4-byte elements.
+// Memory, in elements of 4 bytes or of bf16. Those are loaded as REAL, and must be rounded before they are
+// stored.
 
 Value advance(Code *code, Value pointer, Value elements);
 // For memory that the kernel does not change before reading it.

@@ -4,17 +4,22 @@
 #include "ir/schedule.h"
 #include "runtime/core/program.h"
 
-// What the CPU schedules need to know of a processor.
+// What the schedules need to know of a processor or a GPU.
 typedef struct {
-  const char *name;  // "x86-64", "x86-64-v3" (AVX2), "x86-64-v4" (AVX-512) or "aarch64" (NEON).
+  const char
+      *name;  // "x86-64", "x86-64-v3" (AVX2), "x86-64-v4" (AVX-512) or "aarch64" (NEON); or as in "sm_80".
   const char *triple, *processor;
   int lanes;                   // f32 elements in a vector register.
   int tile_rows, panel_width;  // The block of a product that stays in registers.
+  int capability;              // A GPU's, as in 80; 0 for a processor.
+  bool gets_cubin;             // Whether today's ptxas still knows it.
 } Target;
 
 // By name, or the best that this machine runs for NULL or "native". NULL for an unknown name.
 const Target *find_target(const char *name);
+// The processors.
 const Target *all_targets(int *count);
+const Target *all_gpu_targets(int *count);
 
 typedef struct {
   const char *name;
@@ -33,7 +38,7 @@ typedef struct {
 typedef struct {
   const char *symbol;  // Named after its content.
   const char *mlir;
-  const void *object;  // After compile_kernels.
+  const void *object;  // After compile_kernels: an object file, or PTX.
   size_t object_bytes;
 } KernelCode;
 
@@ -51,6 +56,15 @@ bool compile_kernels(Arena *arena, Diagnostics *diagnostics, Program *program, c
 // One kernel's LLVM IR, or NULL.
 const char *kernel_llvm_text(Arena *arena, Diagnostics *diagnostics, const Target *target,
                              const KernelCode *kernel);
+
+// Makes a new image that has the attachment too.
+void attach_to_program(Arena *arena, Program *program, Attachment attachment);
+
+// A GPU program's compiled kernels as one module.
+const char *program_ptx(Arena *arena, const Program *program);
+// Attaches that module and, if there is a ptxas, its cubins for the named architectures.
+void attach_cuda_module(Arena *arena, Diagnostics *diagnostics, Program *program,
+                        const char *const *architectures, int count, const char *cache_folder);
 
 // Links compiled kernels with the runtime in `runtime_folder`, through the C compiler ($CC, or cc).
 bool link_executable(Arena *arena, Diagnostics *diagnostics, const Program *program,

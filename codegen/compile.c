@@ -5,11 +5,10 @@
 #include <stdatomic.h>
 #include <string.h>
 
-#include "base/files.h"
 #include "codegen/backend.h"
-#include "codegen/content_name.h"
+#include "codegen/cache.h"
 
-enum { MOST_WORKERS = 32, CHECKSUM_LENGTH = 32 };
+enum { MOST_WORKERS = 32 };
 
 typedef struct {
   Program *program;
@@ -26,41 +25,20 @@ typedef struct {
   bool has_thread;
 } Worker;
 
-// An entry is an object, then its checksum. One that a crash or a full disk has damaged counts as absent.
-static bool read_cached(Arena *arena, const char *path, KernelCode *kernel) {
-  size_t length = 0;
-  const char *bytes = read_file(arena, path, &length);
-  if (bytes == NULL || length <= CHECKSUM_LENGTH) return false;
-  length -= CHECKSUM_LENGTH;
-  if (!same_string(bytes + length, content_name_of_bytes(arena, bytes, length))) return false;
-  kernel->object = bytes;
-  kernel->object_bytes = length;
-  return true;
-}
-
-static bool write_cached(Arena *arena, const char *path, const KernelCode *kernel) {
-  Text entry = text_create(arena);
-  text_append(&entry, kernel->object, kernel->object_bytes);
-  text_append(&entry, content_name_of_bytes(arena, kernel->object, kernel->object_bytes), CHECKSUM_LENGTH);
-  return make_folders(arena, folder_of(arena, path)) && write_file(arena, path, entry.bytes, entry.length);
-}
-
 static void compile_kernel(Worker *worker, KernelCode *kernel) {
   Arena *arena = worker->arena;
   Job *job = worker->job;
-  const char *path = NULL, *error = NULL;
-  if (job->cache_folder != NULL) {
-    const char *key =
-        format_string(arena, "%s\n%s", backend_identity(arena, job->program->target), kernel->mlir);
-    path = join_path(arena, job->cache_folder, content_name(arena, key));
-    if (read_cached(arena, path, kernel)) return;
-  }
+  const char *key =
+                 format_string(arena, "%s\n%s", backend_identity(arena, job->program->target), kernel->mlir),
+             *error = NULL;
+  kernel->object = read_cached(arena, job->cache_folder, key, &kernel->object_bytes);
+  if (kernel->object != NULL) return;
   if (worker->backend == NULL) worker->backend = backend_create(arena, job->program->target, &error);
   LLVMModuleRef module = worker->backend != NULL ? lower_kernel(worker->backend, kernel->mlir, &error) : NULL;
   if (module != NULL) kernel->object = emit_object(worker->backend, module, &kernel->object_bytes, &error);
   if (error != NULL)
     worker->error = format_string(arena, "kernel %s: %s", kernel->symbol, error);
-  else if (path != NULL && !write_cached(arena, path, kernel))
+  else if (!write_cached(arena, job->cache_folder, key, kernel->object, kernel->object_bytes))
     job->cache_errno = errno;
 }
 
@@ -78,7 +56,7 @@ static int count_workers(const Program *program) {
   cpu_set_t allowed;
   int processors = sched_getaffinity(0, sizeof allowed, &allowed) == 0 ? CPU_COUNT(&allowed) : 1;
   // Each worker sets up MLIR and LLVM for itself, which a handful of kernels does not repay.
-  return (int)smaller(smaller(processors, MOST_WORKERS), 1 + program->kernels.count / 4);
+  return (int)smaller(smaller(larger(1, processors), MOST_WORKERS), 1 + program->kernels.count / 4);
 }
 
 bool compile_kernels(Arena *arena, Diagnostics *diagnostics, Program *program, const char *cache_folder) {

@@ -19,14 +19,21 @@ Index origin(Code *code) {
   return index;
 }
 
+static Value pointing_at(const Node *value, Value pointer) {
+  pointer.points_at_bf16 = is_stored_as_bf16(value);
+  return pointer;
+}
+
 Value loaded_pointer(const Emitter *emitter, const Node *value) {
   for (int index = 0; index < emitter->kernel->loads.count; index++)
-    if (emitter->kernel->loads.items[index].value == value) return emitter->pointers[index];
+    if (emitter->kernel->loads.items[index].value == value)
+      return pointing_at(value, emitter->pointers[index]);
   return NO_VALUE;
 }
 
 Value stored_pointer(const Emitter *emitter, int store) {
-  return emitter->pointers[emitter->kernel->loads.count + store];
+  return pointing_at(emitter->kernel->stores.items[store].value,
+                     emitter->pointers[emitter->kernel->loads.count + store]);
 }
 
 void provide(Emitter *emitter, const Node *member, Value value) {
@@ -56,16 +63,15 @@ static Value load_lane_by_lane(Code *code, Value base, Integers strides, const P
   Value vector = widen(code, constant_of(code, kind, 0));
   for (int lane = 0; lane < code->lanes; lane++) {
     Value element = load_invariant(code, advance(code, base, extract_lane(code, offsets, lane)), kind, 1);
-    vector = write_pure(code, kind, code->lanes,
-                        format_string(code->arena, "vector.insert $0, $1[%d] : #0 into #r", lane),
-                        VALUES(element, vector));
+    vector = insert_lane(code, vector, lane, element);
   }
   return vector;
 }
 
-static Value load_elements(Code *code, Value base, const Type *type, const Place *place) {
+static Value load_elements(Code *code, Value base, const Node *node, const Place *place) {
+  const Type *type = &node->type;
   Kind kind = type->element == F32 ? REAL : INTEGER;
-  Integers strides = dense_strides(type);
+  Integers strides = stored_strides(node);
   bool any_varies = false, is_even = true;
   int64_t lane_stride = 0;
   for (int axis = 0; axis < type->rank; axis++) {
@@ -73,7 +79,8 @@ static Value load_elements(Code *code, Value base, const Type *type, const Place
     is_even &= place->index.along[axis].lanes == 1;
     lane_stride += place->index.along[axis].stride * strides.items[axis];
   }
-  if (any_varies && (!is_even || lane_stride != 1))
+  bool can_mask = place->is_valid.id == 0 || !(code->is_gpu || base.points_at_bf16);
+  if (any_varies && (!is_even || lane_stride != 1 || !can_mask))
     return load_lane_by_lane(code, base, strides, place, kind);
   Value pointer = element_pointer(code, base, strides, &place->index);
   if (!any_varies || place->is_valid.id == 0)
@@ -130,8 +137,7 @@ static Value apply(Code *code, const Node *node, const Value *operands) {
     case OP_SUBTRACT: return minus(code, left, right);
     case OP_MULTIPLY: return times(code, left, right);
     case OP_DIVIDE:
-      return is_real ? binary(code, "arith.divf", left, right)
-                     : divide_integers(code, "arith.divsi", left, right);
+      return is_real ? emit_divide(code, left, right) : divide_integers(code, "arith.divsi", left, right);
     case OP_REMAINDER: return divide_integers(code, "arith.remsi", left, right);
     case OP_MAXIMUM: return greatest(code, left, right);
     case OP_MINIMUM: return least(code, left, right);
@@ -141,9 +147,9 @@ static Value apply(Code *code, const Node *node, const Value *operands) {
     case OP_EXP: return emit_exp(code, left);
     case OP_LOG: return emit_log(code, left);
     case OP_SQRT: return unary(code, "math.sqrt", left);
-    case OP_RSQRT:
-      right = unary(code, "math.sqrt", left);
-      return binary(code, "arith.divf", constant_of(code, REAL, 1), right);
+    case OP_RSQRT: return emit_rsqrt(code, left);
+    case OP_ROUND:
+    case OP_STAGE: return is_stored_as_bf16(node) ? emit_round_to_bf16(code, left) : left;
     case OP_TANH: return emit_tanh(code, left);
     case OP_SIGMOID: return emit_sigmoid(code, left);
     case OP_SIN:
@@ -206,7 +212,8 @@ static void reshape_index(Code *code, const Node *node, const Index *from, Index
   keep_other_axes(node, from, to, first, source_run);
 }
 
-static Value evaluate_view(Emitter *emitter, const Node *node, const Place *place) {
+// Where a view reads its operand. Returns whether that is within it, or NO_VALUE if it always is.
+static Value look_through(Emitter *emitter, const Node *node, const Place *place, Place *beneath) {
   Code *code = emitter->code;
   const Node *source = operand(node, 0);
   const Attributes *attributes = &node->attributes;
@@ -230,15 +237,36 @@ static Value evaluate_view(Emitter *emitter, const Node *node, const Place *plac
         plus_constant(code, convert_integer(code, along[axis], INTEGER), -attributes->starts.items[axis]);
     is_within = both(code, is_within, set_checked(code, &inner, axis, position, size_of(source, axis)));
   }
-  Value value = evaluate_at(emitter, source, &inner);
-  return is_within.id == 0 ? value : choose(code, is_within, value, constant_of(code, value.kind, 0));
+  *beneath = inner;
+  return is_within;
+}
+
+static Value evaluate_view(Emitter *emitter, const Node *node, const Place *place) {
+  Place beneath;
+  Value is_within = look_through(emitter, node, place, &beneath),
+        value = evaluate_operand(emitter, node, 0, &beneath);
+  return is_within.id == 0
+             ? value
+             : choose(emitter->code, is_within, value, constant_of(emitter->code, value.kind, 0));
+}
+
+Value evaluate_address(Emitter *emitter, const Node *node, const Index *index, Value *is_there) {
+  Place place = {.index = *index};
+  while (loaded_pointer(emitter, node).id == 0) {
+    bool is_mask = node->op == OP_SELECT;
+    Place above = place;
+    Value condition =
+        is_mask ? evaluate_operand(emitter, node, 0, &place) : look_through(emitter, node, &above, &place);
+    *is_there = both(emitter->code, *is_there, condition);
+    node = operand(node, is_mask);
+  }
+  return element_pointer(emitter->code, loaded_pointer(emitter, node), stored_strides(node), &place.index);
 }
 
 static Value compute(Emitter *emitter, const Node *node, const Place *place) {
   Code *code = emitter->code;
   Value base = loaded_pointer(emitter, node);
-  if (base.id != 0)
-    return convert(code, load_elements(code, base, &node->type, place), (Kind)node->type.element);
+  if (base.id != 0) return convert(code, load_elements(code, base, node, place), (Kind)node->type.element);
   if (node->op == OP_CONSTANT) return constant_of(code, (Kind)node->type.element, node->attributes.value);
   if (node->op == OP_IOTA) return convert_integer(code, place->index.along[node->attributes.axis], INTEGER);
   if (has_trait(node, VIEW)) return evaluate_view(emitter, node, place);

@@ -30,6 +30,10 @@ Value evaluate(Emitter *emitter, const Node *node, const Index *index);
 // addend + node, in one rounding if the node is a product.
 Value evaluate_sum(Emitter *emitter, const Node *node, const Index *index, Value addend);
 
+// The address of one element of a loaded value seen through views and masks. Adds to `is_there` the
+// conditions without which the element is 0; the address is valid even then.
+Value evaluate_address(Emitter *emitter, const Node *node, const Index *index, Value *is_there);
+
 // Evaluates and stores those of the kernel's stored values that have `shape`'s sizes.
 void emit_stores(Emitter *emitter, const Type *shape, const Index *index);
 

@@ -51,14 +51,64 @@ static Exponential split_exponential(Code *code, Value value, double lowest, dou
   return (Exponential){from_bits(code, binary(code, "arith.shli", bits_of(code, exponent), shift)), excess};
 }
 
+// A GPU's special function unit takes one number at a time.
+static Value call_by_lane(Code *code, const char *form, int count, const Value *operands) {
+  bool is_vector = varies(operands[0]) || varies(operands[count - 1]);
+  Value result = is_vector ? widen(code, real(code, 0)) : NO_VALUE;
+  for (int lane = 0; lane < (is_vector ? code->lanes : 1); lane++) {
+    Value scalars[2];
+    for (int index = 0; index < count; index++) scalars[index] = extract_lane(code, operands[index], lane);
+    Value element = write_pure(code, REAL, 1, form, count, scalars);
+    result = is_vector ? insert_lane(code, result, lane, element) : element;
+  }
+  return result;
+}
+
+// A GPU's exactly rounded division is a subroutine; this one is within 2 units in the last place.
+Value emit_divide(Code *code, Value left, Value right) {
+  if (!code->is_gpu) return binary(code, "arith.divf", left, right);
+  return call_by_lane(code, "llvm.call_intrinsic \"llvm.nvvm.div.full\"($0, $1) : (f32, f32) -> f32",
+                      VALUES(left, right));
+}
+
+Value emit_rsqrt(Code *code, Value value) {
+  if (code->is_gpu)
+    return call_by_lane(code, "llvm.call_intrinsic \"llvm.nvvm.rsqrt.approx.f\"($0) : (f32) -> f32",
+                        VALUES(value));
+  Value root = unary(code, "math.sqrt", value);
+  return emit_divide(code, real(code, 1), root);
+}
+
+static Value gpu_power_of_two(Code *code, Value value, double factor) {
+  Value exponent = times(code, value, real(code, factor));
+  return call_by_lane(code, "llvm.call_intrinsic \"llvm.nvvm.ex2.approx.ftz.f32\"($0) : (f32) -> f32",
+                      VALUES(exponent));
+}
+
+// To the nearest, and to the even one of two.
+Value emit_round_to_bf16(Code *code, Value value) {
+  if (code->is_gpu) return cast(code, "arith.extf", cast(code, "arith.truncf", value, HALF), REAL);
+  Value bits = bits_of(code, value), upper = binary(code, "arith.shrui", bits, integer(code, 16));
+  bits = plus(code, bits, plus_constant(code, binary(code, "arith.andi", upper, integer(code, 1)), 0x7fff));
+  Value rounded = from_bits(code, binary(code, "arith.andi", bits, integer(code, -0x10000)));
+  Value is_number = compare(code, "ord", value, value);
+  return choose(code, is_number, rounded, real(code, NAN));
+}
+
 // The largest results are a little below 2^128, which is no f32, so one factor of two stays out of the power.
 Value emit_exp(Code *code, Value value) {
+  if (code->is_gpu) return gpu_power_of_two(code, value, M_LOG2E);
   Exponential parts = split_exponential(code, value, -87.5, 89, 1);
   Value two = real(code, 2);
   return times(code, parts.power, multiply_add(code, parts.excess, two, two));
 }
 
 Value emit_sigmoid(Code *code, Value value) {
+  if (code->is_gpu) {
+    Value power = gpu_power_of_two(code, value, -M_LOG2E), sum = plus(code, power, real(code, 1));
+    return call_by_lane(code, "llvm.call_intrinsic \"llvm.nvvm.rcp.approx.ftz.f\"($0) : (f32) -> f32",
+                        VALUES(sum));
+  }
   Exponential parts = split_exponential(code, unary(code, "arith.negf", value), -88, 88, 0);
   Value one = real(code, 1);
   return binary(code, "arith.divf", one, multiply_add(code, parts.power, plus(code, parts.excess, one), one));
@@ -68,7 +118,7 @@ Value emit_sigmoid(Code *code, Value value) {
 Value emit_tanh(Code *code, Value value) {
   Exponential parts = split_exponential(code, plus(code, value, value), -20, 20, 0);
   Value less_one = multiply_add(code, parts.power, parts.excess, minus(code, parts.power, real(code, 1)));
-  return binary(code, "arith.divf", less_one, plus(code, less_one, real(code, 2)));
+  return emit_divide(code, less_one, plus(code, less_one, real(code, 2)));
 }
 
 // value = 2^e m with m within a factor of sqrt(2) of 1, and log(m) = 2 atanh((m - 1) / (m + 1)).
@@ -79,7 +129,7 @@ Value emit_log(Code *code, Value value) {
   Value exponent = binary(code, "arith.shrsi", plus_constant(code, bits, -BITS_OF_ROOT_HALF), shift);
   Value mantissa = from_bits(code, minus(code, bits, binary(code, "arith.shli", exponent, shift)));
   Value below = minus(code, mantissa, real(code, 1));
-  Value ratio = binary(code, "arith.divf", below, plus(code, mantissa, real(code, 1)));
+  Value ratio = emit_divide(code, below, plus(code, mantissa, real(code, 1)));
   Value result = times(code, ratio, polynomial(code, times(code, ratio, ratio), COUNT_OF(series), series));
   Value ln_2 = real(code, M_LN2);
   result = multiply_add(code, cast(code, "arith.sitofp", exponent, REAL), ln_2, result);

@@ -1,14 +1,13 @@
 // Links a program's image and kernels with the runtime into one executable.
 #include <errno.h>
-#include <spawn.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
-#include <sys/wait.h>
 #include <unistd.h>
 
 #include "base/files.h"
 #include "codegen/backend.h"
+#include "codegen/tools.h"
 
 typedef LIST(const char *) Words;
 
@@ -69,22 +68,20 @@ static bool add_runtime(Arena *arena, Diagnostics *diagnostics, const char *fold
 }
 
 static bool run_linker(Diagnostics *diagnostics, const Words *command) {
-  pid_t child = 0;
-  int status = 0,
-      cause = posix_spawnp(&child, command->items[0], NULL, NULL, (char *const *)command->items, environ);
-  if (cause != 0)
+  int cause = run_tool(command->items);
+  if (cause > 0)
     return report_error(diagnostics, NOWHERE,
                         "cannot run '%s' to link the program: %s (set CC to a C compiler)", command->items[0],
                         strerror(cause));
-  while (waitpid(child, &status, 0) < 0)
-    if (errno != EINTR)
-      return report_error(diagnostics, NOWHERE, "lost track of the linker: %s", strerror(errno));
-  return (WIFEXITED(status) && WEXITSTATUS(status) == 0) ||
+  return cause == 0 ||
          report_error(diagnostics, NOWHERE, "'%s' could not link the program", command->items[0]);
 }
 
 bool link_executable(Arena *arena, Diagnostics *diagnostics, const Program *program,
                      const char *runtime_folder, const char *path) {
+  // A GPU's kernels travel in the image.
+  Program host_side = {.target = find_target(NULL), .image = program->image};
+  if (program->target->capability > 0) program = &host_side;
   // Beside the result, so that a rename can put the whole program in place, even over one that is running.
   const char *parent = folder_of(arena, path);
   char *folder = format_string(arena, "%s%s/.stapes-XXXXXX", *parent == '/' ? "" : "./", parent);

@@ -4,11 +4,11 @@
 
 #include "base/map.h"
 #include "codegen/content_name.h"
-#include "codegen/cpu/kernel.h"
+#include "codegen/launch.h"
 #include "ir/equation.h"
 
 _Static_assert((int)MAX_LOOP_DEPTH == (int)STAPES_MAX_LOOP_DEPTH &&
-                   (int)MAX_KERNEL_ARGUMENTS == (int)STAPES_MAX_ARGUMENTS &&
+                   (int)MAX_LAUNCH_ARGUMENTS == (int)STAPES_MAX_ARGUMENTS &&
                    (int)MAX_RANK == (int)STAPES_MAX_RANK && (int)BOOL == (int)STAPES_BOOL &&
                    (int)I32 == (int)STAPES_I32,
                "the IR and the program format must agree");
@@ -24,6 +24,7 @@ typedef struct {
   LIST(StapesArgument) arguments;
   LIST(StapesCommand) commands;
   LIST(StapesEntry) entries;
+  LIST(StapesCudaKernel) cuda_kernels;
 } Writer;
 
 // The number that `key` has in `map`; a new key gets `fresh`.
@@ -53,36 +54,60 @@ static void add_address(Writer *writer, Address address) {
   APPEND(writer->arena, writer->arguments, argument);
 }
 
-static void describe_launch(Writer *writer, const Kernel *kernel, StapesCommand *command) {
+// Equal code is added once.
+static int64_t add_kernel(Writer *writer, const char *kind, const LaunchCode *code, Arena *scratch) {
   Program *program = writer->program;
-  const Node *named = kernel->anchor != NULL ? kernel->anchor : kernel->stores.items[0].value;
-  const char *kind = kernel->anchor != NULL ? op_name(named->op) : "map";
+  const char *symbol = format_string(scratch, "stapes_%s_%s", kind, content_name(scratch, code->after_name));
+  int64_t number = number_of(writer->arena, &writer->kernel_numbers, symbol, program->kernels.count);
+  if (number < program->kernels.count) return number;
+  const char *mlir = format_string(writer->arena, "%s%s%s", code->before_name, symbol, code->after_name);
+  APPEND(writer->arena, program->kernels,
+         (KernelCode){.symbol = copy_string(writer->arena, symbol, strlen(symbol)), .mlir = mlir});
+  if (program->target->capability > 0)
+    APPEND(writer->arena, writer->cuda_kernels,
+           (StapesCudaKernel){add_string(writer, symbol), code->threads, code->scratch_bytes});
+  else
+    writer->scratch_bytes = larger(writer->scratch_bytes, code->scratch_bytes);
+  return number;
+}
+
+static int64_t flops_of(const Kernel *kernel) {
+  return kernel->anchor != NULL && kernel->anchor->op == OP_DOT ? dot_flops(kernel->anchor) : 0;
+}
+
+static void describe_launch(Writer *writer, const Step *step, StapesCommand *command) {
+  const Target *target = writer->program->target;
   Arena *scratch = arena_create();
-  CpuFunction function = write_cpu_kernel(scratch, program->target, kernel);
-  const char *symbol = format_string(scratch, "stapes_%s_%s", kind, content_name(scratch, function.body));
-  command->kernel = number_of(writer->arena, &writer->kernel_numbers, symbol, program->kernels.count);
-  if (command->kernel == program->kernels.count) {
-    const char *mlir = format_string(writer->arena, "func.func @%s%s {\n%s  return\n}\n", symbol,
-                                     function.signature, function.body);
-    APPEND(writer->arena, program->kernels,
-           (KernelCode){.symbol = copy_string(writer->arena, symbol, strlen(symbol)), .mlir = mlir});
+  int count = step->kind == STEP_TOGETHER ? step->body.count : 1;
+  const Kernel **kernels = NEW_ARRAY(scratch, const Kernel *, count), *largest = NULL;
+  for (int part = 0; part < count; part++) {
+    const Kernel *kernel = kernels[part] =
+        step->kind == STEP_TOGETHER ? step->body.items[part]->kernel : step->kernel;
+    for (int index = 0; index < kernel->loads.count; index++)
+      add_address(writer, kernel->loads.items[index].address);
+    for (int index = 0; index < kernel->stores.count; index++)
+      add_address(writer, kernel->stores.items[index].address);
+    command->flops += flops_of(kernel);
+    if (largest == NULL || flops_of(kernel) + element_count(&kernel->domain) >
+                               flops_of(largest) + element_count(&largest->domain))
+      largest = kernel;
   }
-  command->count = function.task_count;
-  command->flops = named->op == OP_DOT ? dot_flops(named) : 0;
-  writer->scratch_bytes = larger(writer->scratch_bytes, function.scratch_bytes);
-  const char *shape = describe_type(&writer->schedule->module->sizes, &kernel->domain);
+  const Node *named = largest->anchor != NULL ? largest->anchor : largest->stores.items[0].value;
+  const char *kind = largest->anchor != NULL ? op_name(named->op) : "map";
+  LaunchCode code = target->capability > 0 ? write_cuda_launch(scratch, target, count, kernels)
+                                           : write_cpu_launch(scratch, target, kernels[0]);
+  command->kernel = add_kernel(writer, kind, &code, scratch);
+  command->count = code.count;
+  const char *shape = describe_type(&writer->schedule->module->sizes, &largest->domain);
   command->name = add_string(
       writer, format_string(scratch, "%s %s %s", kind, *named->scope != '\0' ? named->scope : "-", shape));
   arena_destroy(scratch);
-  for (int index = 0; index < kernel->loads.count; index++)
-    add_address(writer, kernel->loads.items[index].address);
-  for (int index = 0; index < kernel->stores.count; index++)
-    add_address(writer, kernel->stores.items[index].address);
 }
 
 // `repeats` is how often these steps run at most.
 static void add_steps(Writer *writer, const StepList *steps, int64_t repeats, StapesEntry *entry) {
   static const StapesCommandKind kinds[] = {[STEP_KERNEL] = STAPES_LAUNCH,
+                                            [STEP_TOGETHER] = STAPES_LAUNCH,
                                             [STEP_LOOP] = STAPES_LOOP,
                                             [STEP_WHILE] = STAPES_WHILE,
                                             [STEP_IF] = STAPES_IF};
@@ -92,8 +117,8 @@ static void add_steps(Writer *writer, const StepList *steps, int64_t repeats, St
                              .count = step->bound,
                              .reverse = step->reverse,
                              .first_argument = writer->arguments.count};
-    if (step->kind == STEP_KERNEL) {
-      describe_launch(writer, step->kernel, &command);
+    if (command.kind == STAPES_LAUNCH) {
+      describe_launch(writer, step, &command);
       entry->flops += repeats * command.flops;
       entry->launches += repeats;
     } else {
@@ -103,7 +128,8 @@ static void add_steps(Writer *writer, const StepList *steps, int64_t repeats, St
     command.argument_count = writer->arguments.count - command.first_argument;
     int place = writer->commands.count;
     APPEND(writer->arena, writer->commands, command);
-    add_steps(writer, &step->body, step->kind == STEP_IF ? repeats : repeats * step->bound, entry);
+    if (command.kind != STAPES_LAUNCH)
+      add_steps(writer, &step->body, step->kind == STEP_IF ? repeats : repeats * step->bound, entry);
     writer->commands.items[place].body_length = writer->commands.count - place - 1;
   }
 }
@@ -146,23 +172,18 @@ static const char *constant_bytes(Arena *arena, const Schedule *schedule) {
 
 static StapesHeader *assemble_image(Writer *writer, const ProgramOptions *options) {
   const Schedule *schedule = writer->schedule;
-  StapesHeader header = {.version = STAPES_PROGRAM_VERSION,
-                         .arena_bytes = schedule->arena_bytes,
-                         .scratch_bytes = writer->scratch_bytes,
-                         .kernel_count = writer->program->kernels.count,
-                         .state_count = schedule->module->state.count,
-                         .constants_offset = schedule->constants_offset,
-                         .architecture = add_string(writer, options->target->name)};
+  StapesHeader header = {
+      .version = STAPES_PROGRAM_VERSION,
+      .arena_bytes = schedule->arena_bytes,
+      .scratch_bytes = writer->scratch_bytes,
+      .kernel_count = writer->program->kernels.count,
+      .state_count = schedule->module->state.count,
+      .constants_offset = schedule->constants_offset,
+      .architecture = add_string(writer, options->target->capability > 0 ? "cuda" : options->target->name)};
   memcpy(header.magic, STAPES_PROGRAM_MAGIC, sizeof header.magic);
   Text image = text_create(writer->arena);
   text_append(&image, &header, sizeof header);
-  StapesAttachment *attachments = NEW_ARRAY(writer->arena, StapesAttachment, options->attachment_count);
-  for (int index = 0; index < options->attachment_count; index++) {
-    const Attachment *attachment = &options->attachments[index];
-    attachments[index].name = add_string(writer, attachment->name);
-    attachments[index].bytes = append_table(&image, attachment->bytes, (int64_t)attachment->length, 1);
-  }
-  header.attachments = append_table(&image, attachments, options->attachment_count, sizeof *attachments);
+  header.attachments = append_table(&image, NULL, 0, sizeof(StapesAttachment));
   header.buckets = append_table(&image, options->buckets, options->bucket_count, sizeof *options->buckets);
   header.strings = append_table(&image, writer->strings.bytes, (int64_t)writer->strings.length, 1);
   header.constants =
@@ -173,6 +194,24 @@ static StapesHeader *assemble_image(Writer *writer, const ProgramOptions *option
   header.entries = APPEND_TABLE(&image, writer->entries);
   header.image_bytes = (int64_t)image.length;
   return memcpy(image.bytes, &header, sizeof header);
+}
+
+// The tables of names and attachments are written anew at the end; the old ones stay behind, unused.
+void attach_to_program(Arena *arena, Program *program, Attachment attachment) {
+  const char *old = (const char *)program->image;
+  StapesHeader header = *program->image;
+  Text image = text_create(arena), strings = text_create(arena), attachments = text_create(arena);
+  text_append(&image, old, (size_t)header.image_bytes);
+  text_append(&strings, old + header.strings.offset, (size_t)header.strings.count);
+  text_append(&strings, attachment.name, strlen(attachment.name) + 1);
+  StapesAttachment added = {header.strings.count,
+                            append_table(&image, attachment.bytes, (int64_t)attachment.length, 1)};
+  text_append(&attachments, old + header.attachments.offset, (size_t)header.attachments.count * sizeof added);
+  text_append(&attachments, &added, sizeof added);
+  header.attachments = append_table(&image, attachments.bytes, header.attachments.count + 1, sizeof added);
+  header.strings = append_table(&image, strings.bytes, (int64_t)strings.length, 1);
+  header.image_bytes = (int64_t)image.length;
+  program->image = memcpy(image.bytes, &header, sizeof header);
 }
 
 Program *generate_program(Arena *arena, const Schedule *schedule, const ProgramOptions *options) {
@@ -196,5 +235,11 @@ Program *generate_program(Arena *arena, const Schedule *schedule, const ProgramO
   for (int index = 0; index < schedule->entries.count; index++)
     add_entry_point(&writer, &schedule->entries.items[index]);
   program->image = assemble_image(&writer, options);
+  for (int index = 0; index < options->attachment_count; index++)
+    attach_to_program(arena, program, options->attachments[index]);
+  if (options->target->capability > 0)
+    attach_to_program(arena, program,
+                      (Attachment){"cuda/kernels", writer.cuda_kernels.items,
+                                   sizeof(StapesCudaKernel) * (size_t)writer.cuda_kernels.count});
   return program;
 }

@@ -58,3 +58,10 @@ int64_t dot_flops(const Node *dot) {
       flops *= size_of(operand(dot, 0), axis);
   return flops;
 }
+
+bool is_matrix_product(const Node *dot) {
+  Equation equation = equation_of(dot);
+  const char *left = equation.operands[0], *right = equation.operands[1];
+  return left[strspn(left, right)] != '\0' && right[strspn(right, left)] != '\0' &&
+         left[strspn(left, equation.result)] != '\0';
+}

@@ -16,5 +16,7 @@ const char *write_equation(Arena *arena, const char *left, const char *right, co
 int axis_of_letter(const char *letters, char letter);
 // A letter that the equation does not use.
 char unused_letter(const Equation *equation);
+// Whether a dot sums over some letter, and each operand has a letter of its own.
+bool is_matrix_product(const Node *dot);
 // Twice the multiplications of a static dot.
 int64_t dot_flops(const Node *dot);

@@ -20,6 +20,8 @@ typedef enum {
 } Trait;
 
 typedef enum { ROLE_NONE, ROLE_WEIGHT, ROLE_STATISTIC, ROLE_SLOT } Role;
+// The `mantissa` bits that a product keeps of its operands, if not all.
+typedef enum { PRECISION_F32 = 0, PRECISION_TF32 = 10, PRECISION_BF16 = 7 } Precision;
 typedef enum { ALIGN_VALID, ALIGN_SAME, ALIGN_CAUSAL } Alignment;
 
 #define ATTRIBUTE_TYPE_STRING const char *

@@ -38,6 +38,7 @@ Node *op_extent(Builder *builder, Size size);          // `size` as an i32 scala
 // shift_right is logical, by the count modulo 32. hash mixes two i32 into one. maximum(a, b) is a < b ? b :
 // a, and minimum b < a ? b : a. convert to i32 truncates, clamps to +-2^30, and gives 0 for NaN. sin and cos
 // are accurate for |x| < 10^5.
+// round gives the nearest bf16.
 Node *op_unary(Builder *builder, Opcode op, Node *value);
 Node *op_binary(Builder *builder, Opcode op, Node *left, Node *right);
 Node *op_add(Builder *builder, Node *left, Node *right);
@@ -127,6 +128,7 @@ Node *op_argmax(Builder *builder, Node *value, int axis);            // Composed
 Node *op_top_k(Builder *builder, Node *value, int count);
 
 // An `equation` such as "btd,df->btf". Each letter is in at least two of the three, and once in each.
+// Its `mantissa` is a Precision, to which a target may round the operands.
 Node *op_dot(Builder *builder, const char *equation, Node *left, Node *right);
 Node *op_matmul(Builder *builder, Node *value, Node *matrix);  // Composed: [..., k] by [k, n].
 
@@ -185,7 +187,8 @@ Node *begin_while(Builder *builder, Size bound);
 Node *loop_index(const Node *loop);
 Node *add_carry(Builder *builder, Node *loop, Node *first);  // Returns the body's argument.
 Node *set_next(Node *loop, Node *carry, Node *next);         // Returns the loop's result.
-// Sequences and stacks run along axis 0, so nothing in them is padded by row.
+// Sequences and stacks run along axis 0, so nothing in them is padded by row. Past a sequence's length, its
+// slices are zeros.
 Node *add_slice(Builder *builder, Node *loop, Node *sequence);  // Returns the body's argument.
 Node *add_stack(Builder *builder, Node *loop, Node *item);      // Returns the loop's result.
 

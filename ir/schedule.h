@@ -3,7 +3,7 @@
 
 #include "ir/graph.h"
 
-enum { MAX_LOOP_DEPTH = 3, MAX_KERNEL_ARGUMENTS = 64, ELEMENT_BYTES = 4 };
+enum { MAX_LOOP_DEPTH = 3, MAX_KERNEL_ARGUMENTS = 64, MAX_LAUNCH_ARGUMENTS = 256, ELEMENT_BYTES = 4 };
 
 typedef struct {
   int64_t bytes;
@@ -21,11 +21,22 @@ typedef struct {
   int64_t step[MAX_LOOP_DEPTH];
 } Address;
 
-// Values are read from dense row-major memory, but for OP_PACK's.
+// How a value is held in a buffer of its own: row-major, with these strides in elements. (But see OP_PACK.)
+bool is_stored_as_bf16(const Node *value);
+Integers stored_strides(const Node *value);
+int64_t stored_bytes(const Node *value);
+
+// What a GPU's product needs its operand's fastest axis widened to: whole chunks of 16 bytes and, for bf16,
+// rows that start on a 32-byte sector unless one chunk holds them.
+static inline int64_t stage_multiple(Precision precision, Size size) {
+  return precision != PRECISION_BF16 ? 4 : size <= 8 ? 8 : 16;
+}
+
 typedef struct {
   Node *value;
   Address address;
-  bool is_aligned;  // Each element is read only to compute the element at the same indices.
+  bool is_aligned;   // Each element is read only to compute the element at the same indices.
+  bool is_same_row;  // Or only for the row, along the last axis, that has its indices.
 } Load;
 
 typedef struct {
@@ -42,11 +53,15 @@ typedef struct {
   Node *anchor;
   Type domain;
   NodeList members;  // In the order of the graph.
+  // For each member, how many reductions in a row it waits for. Only a GPU's reductions along the last axis
+  // have any: a member may read their results through a broadcast back along that axis.
+  LIST(int) phases;
   LIST(Load) loads;
   LIST(Store) stores;
 } Kernel;
 
-typedef enum { STEP_KERNEL, STEP_LOOP, STEP_WHILE, STEP_IF } StepKind;
+// STEP_TOGETHER is one launch of its body: kernels that do not depend on each other.
+typedef enum { STEP_KERNEL, STEP_TOGETHER, STEP_LOOP, STEP_WHILE, STEP_IF } StepKind;
 
 typedef struct Step Step;
 typedef LIST(Step *) StepList;

@@ -7,13 +7,15 @@
 //
 // A dot that is no matrix product, such as a depthwise convolution's, becomes a multiplication and a sum.
 //
-// Expects: padding lowered. Ensures: every dot's right operand is a pack.
+// Expects: padding lowered. Ensures: every dot's right operand is a pack or, on a GPU, both its operands are
+// staged (passes/staging.c).
 #include <string.h>
 
 #include "ir/equation.h"
 #include "ir/ops.h"
 #include "ir/rewrite.h"
 #include "passes/passes.h"
+#include "passes/staging.h"
 
 static bool has_letter(const char *letters, char letter) { return axis_of_letter(letters, letter) >= 0; }
 
@@ -58,36 +60,42 @@ static Node *multiply_and_sum(Builder *builder, Node *dot, const Equation *equat
   return reorder(builder, sum, filter(arena, letters, equation->result, true), equation->result);
 }
 
-static Node *lay_out_dot(Builder *builder, Node *dot, void *panel_width) {
-  if (dot->op != OP_DOT || operand(dot, 1)->op == OP_PACK) return NULL;
+static Node *build_packed_product(Builder *builder, MatrixProduct product, int64_t panel_width) {
+  Arena *arena = builder->module->arena;
+  const char *left = product.letters[0], *right = product.letters[1];
+  size_t leading = strlen(product.result) - 1;
+  const char *outer = filter(arena, copy_string(arena, product.result, leading), right, true);
+  const char *order = format_string(arena, "%s%s", outer, filter(arena, left, product.result, false));
+  Attributes layout = {.axis = axis_of_letter(right, product.result[leading]),
+                       .axes = axes_of(order, right),
+                       .chunk = (int64_t)strlen(outer),
+                       .count = panel_width};
+  Node *packed = BUILD(builder, OP_PACK, INFERRED, layout, product.operands[1]);
+  return op_dot(builder, write_equation(arena, left, right, product.result), product.operands[0], packed);
+}
+
+static Node *lay_out_dot(Builder *builder, Node *dot, void *context) {
+  const PassOptions *options = context;
+  if (dot->op != OP_DOT || operand(dot, 1)->op == OP_PACK || reads_a_stage(operand(dot, 1))) return NULL;
   Arena *arena = builder->module->arena;
   Equation equation = equation_of(dot);
-  for (int side = 0; side < 2; side++)
-    if (*filter(arena, equation.operands[side], equation.operands[1 - side], false) == '\0')
-      return multiply_and_sum(builder, dot, &equation);
-  if (*filter(arena, equation.operands[0], equation.result, false) == '\0')
-    return multiply_and_sum(builder, dot, &equation);
+  if (!is_matrix_product(dot)) return multiply_and_sum(builder, dot, &equation);
 
   const char *shared = filter(arena, equation.operands[0], equation.operands[1], true);
   const char *unshared = filter(arena, equation.result, shared, false);
   const char column[] = {unshared[strlen(unshared) - 1], '\0'};
-  int packed_side = has_letter(equation.operands[1], column[0]) ? 1 : 0;
-  const char *left = equation.operands[1 - packed_side], *right = equation.operands[packed_side];
-  const char *leading = filter(arena, equation.result, column, false),
-             *outer = filter(arena, leading, right, true);
-  const char *order = format_string(arena, "%s%s", outer, filter(arena, left, equation.result, false));
-  Attributes layout = {.axis = axis_of_letter(right, column[0]),
-                       .axes = axes_of(order, right),
-                       .chunk = (int64_t)strlen(outer),
-                       .count = *(int64_t *)panel_width};
-  Node *packed = BUILD(builder, OP_PACK, INFERRED, layout, operand(dot, packed_side));
-  const char *result = format_string(arena, "%s%s", leading, column);
-  Node *product =
-      op_dot(builder, write_equation(arena, left, right, result), operand(dot, 1 - packed_side), packed);
-  return reorder(builder, product, result, equation.result);
+  int right = has_letter(equation.operands[1], column[0]) ? 1 : 0;
+  MatrixProduct product = {
+      {operand(dot, 1 - right), operand(dot, right)},
+      {equation.operands[1 - right], equation.operands[right]},
+      format_string(arena, "%s%s", filter(arena, equation.result, column, false), column),
+      (Precision)dot->attributes.mantissa};
+  Node *result = options->is_for_gpu ? build_staged_product(builder, product)
+                                     : build_packed_product(builder, product, options->panel_width);
+  return reorder(builder, result, product.result, equation.result);
 }
 
 void choose_layouts(Module *module, const PassOptions *options) {
-  int64_t panel_width = options->panel_width;
-  rewrite_module(module, lay_out_dot, &panel_width);
+  PassOptions context = *options;
+  rewrite_module(module, lay_out_dot, &context);
 }

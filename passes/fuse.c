@@ -16,14 +16,6 @@ Fact *fact_of(Fusion *fusion, const Node *node) {
   return fact;
 }
 
-static int64_t stored_bytes(const Node *value) {
-  Type type = value->type;
-  if (value->op == OP_PACK)
-    type.axes[value->attributes.axis].size =
-        round_up(size_of(value, (int)value->attributes.axis), value->attributes.count);
-  return ELEMENT_BYTES * element_count(&type);
-}
-
 Buffer *new_buffer(Fusion *fusion, const Node *holder, int depth) {
   Buffer *buffer = NEW(fusion->module->arena, Buffer);
   *buffer =
@@ -32,6 +24,10 @@ Buffer *new_buffer(Fusion *fusion, const Node *holder, int depth) {
 }
 
 bool is_alias(const Node *node) {
+  if (node->op == OP_STAGE)
+    return size_of(node, (int)node->attributes.axis) % node->attributes.count == 0 &&
+           (is_stored_as_bf16(node) ? operand(node, 0)->op == OP_ROUND
+                                    : !is_stored_as_bf16(operand(node, 0)));
   if (node->op != OP_RESHAPE) return false;
   int merged = 0;
   for (int64_t axis = node->attributes.axis; axis < node->attributes.axis + node->attributes.count; axis++)
@@ -48,7 +44,7 @@ bool is_anchor(const Node *node) {
   return node->op == OP_DOT || node->op == OP_PACK || node->op == OP_SCATTER || has_trait(node, REDUCTION);
 }
 
-Schedule *fuse(Module *module) {
+Schedule *fuse(Module *module, const PassOptions *options) {
   Schedule *schedule = NEW(module->arena, Schedule);
   schedule->module = module;
   schedule->state = NEW_ARRAY(module->arena, Buffer, module->state.count);
@@ -58,12 +54,17 @@ Schedule *fuse(Module *module) {
   for (int index = 0; index < module->entries.count && !module->failed; index++) {
     ScheduledEntry entry = {.entry = &module->entries.items[index]};
     Arena *arena = arena_create();
-    Fusion fusion = {
-        .module = module, .schedule = schedule, .entry = &entry, .arena = arena, .facts = {.arena = arena}};
+    Fusion fusion = {.module = module,
+                     .schedule = schedule,
+                     .entry = &entry,
+                     .arena = arena,
+                     .facts = {.arena = arena},
+                     .is_for_gpu = options->is_for_gpu};
     place_values(&fusion, entry.entry->body);
     if (!module->failed) choose_roots(&fusion, entry.entry->body);
     if (!module->failed) entry.steps = group_roots(&fusion, entry.entry->body);
     if (!module->failed) bind_memory(&fusion, &entry.steps);
+    if (!module->failed && options->is_for_gpu) share_launches(&fusion, &entry.steps);
     APPEND(module->arena, schedule->entries, entry);
     arena_destroy(arena);
   }

@@ -3,6 +3,11 @@
 // A root joins the last kernel that it depends on if it needs that kernel's values only at its own indices,
 // so that they pass in registers. Failing that, it joins a later kernel over the same shape that reads the
 // same memory, or that is so small that the launch is its whole cost.
+//
+// On a GPU, a kernel that reduces rows also takes what needs a whole row's result, so a norm or a softmax is
+// one.
+#include <assert.h>
+
 #include "ir/builder.h"
 #include "passes/fusion.h"
 
@@ -14,6 +19,7 @@ static void add_load(Arena *arena, Load **items, int *count, int *capacity, Load
   for (int index = 0; index < *count; index++) {
     if ((*items)[index].value != load.value) continue;
     (*items)[index].is_aligned &= load.is_aligned;
+    (*items)[index].is_same_row &= load.is_same_row;
     return;
   }
   *items = arena_make_room(arena, *items, *count, capacity, sizeof load);
@@ -21,20 +27,40 @@ static void add_load(Arena *arena, Load **items, int *count, int *capacity, Load
 }
 #define ADD_LOAD(arena, list, load) add_load(arena, &(list).items, &(list).count, &(list).capacity, load)
 
+// Which of a value's elements one element of a root needs.
+typedef enum { REACH_ANY, REACH_ALIGNED, REACH_SAME_ROW } Reach;
+
+static Reach reach_of_operand(const Node *node, int index, Reach reach) {
+  if (has_trait(node, ELEMENTWISE | REDUCTION) || (node->op == OP_GATHER && index == 1)) return reach;
+  bool spreads_along_rows =
+      node->op == OP_BROADCAST && same_integers(node->attributes.axes, integer_range(0, node->type.rank - 1));
+  return reach == REACH_ALIGNED && spreads_along_rows ? REACH_SAME_ROW : REACH_ANY;
+}
+
 // The roots that `node` is computed from.
-static void collect_sources(Fusion *fusion, const Node *node, bool is_aligned, LoadList *sources) {
+static void collect_sources(Fusion *fusion, const Node *node, Reach reach, LoadList *sources) {
   for (int index = 0; index < (node->op == OP_GATHER ? 2 : node->operands.count); index++) {
     Node *value = operand(node, index);
     Fact *fact = fact_of(fusion, value);
-    bool stays_aligned =
-        is_aligned && (has_trait(node, ELEMENTWISE | REDUCTION) || (node->op == OP_GATHER && index == 1));
-    if (fact->visits[stays_aligned] == fusion->walk) continue;
-    fact->visits[stays_aligned] = fusion->walk;
+    Reach inner = reach_of_operand(node, index, reach);
+    if (fact->visits[inner] == fusion->walk) continue;
+    fact->visits[inner] = fusion->walk;
+    Load load = {
+        .value = value, .is_aligned = inner == REACH_ALIGNED, .is_same_row = inner == REACH_SAME_ROW};
     if (fact->is_root)
-      ADD_LOAD(fusion->arena, *sources, ((Load){.value = value, .is_aligned = stays_aligned}));
+      ADD_LOAD(fusion->arena, *sources, load);
     else
-      collect_sources(fusion, value, stays_aligned, sources);
+      collect_sources(fusion, value, inner, sources);
   }
+}
+
+static bool reduces_rows(const Node *node) {
+  return node != NULL && has_trait(node, REDUCTION) &&
+         same_integers(node->attributes.axes, INTEGERS(node->type.rank));
+}
+
+static bool reduces_columns(const Node *node) {
+  return node != NULL && has_trait(node, REDUCTION) && !reduces_rows(node);
 }
 
 // The index of the step in `region` after which `value` is there, or -1.
@@ -62,11 +88,19 @@ static bool can_join(Fusion *fusion, const Step *step, int position, const Node 
                      const LoadList *sources) {
   if (step->kind != STEP_KERNEL || !fits_shape(step->kernel, root)) return false;
   const Kernel *kernel = step->kernel;
+  // A sum over the batch is seldom on the longest chain of launches, and must not draw that chain's values
+  // in.
+  if (fusion->is_for_gpu && same_sizes(domain_of(root), &kernel->domain) &&
+      reduces_columns(root) != reduces_columns(kernel->anchor))
+    return false;
   if (kernel->loads.count + kernel->members.count + sources->count >= MAX_KERNEL_ARGUMENTS) return false;
   for (int index = 0; index < sources->count; index++) {
     const Load *source = &sources->items[index];
     if (step_of(fusion, source->value, root->region) < position) continue;
-    if (!source->is_aligned || fact_of(fusion, source->value)->kernel != kernel) return false;
+    bool waits_for_row = fusion->is_for_gpu && source->is_same_row && reduces_rows(kernel->anchor) &&
+                         same_sizes(domain_of(root), &kernel->domain);
+    if (!(source->is_aligned || waits_for_row) || fact_of(fusion, source->value)->kernel != kernel)
+      return false;
   }
   return true;
 }
@@ -89,6 +123,7 @@ static int find_kernel(Fusion *fusion, const StepList *steps, const Node *root, 
   int latest = -1;
   for (int index = 0; index < sources->count; index++)
     latest = (int)larger(latest, step_of(fusion, sources->items[index].value, root->region));
+  assert(latest < steps->count);
   if (latest >= 0 && can_join(fusion, steps->items[latest], latest, root, sources)) return latest;
   // In a loop, every launch counts many times.
   bool is_any_welcome =
@@ -117,7 +152,7 @@ static void group_root(Fusion *fusion, StepList *steps, Node *root) {
   Arena *arena = fusion->module->arena;
   LoadList sources = {0};
   fusion->walk++;
-  collect_sources(fusion, root, true, &sources);
+  collect_sources(fusion, root, REACH_ALIGNED, &sources);
   if (sources.count >= MAX_KERNEL_ARGUMENTS)
     node_error(fusion->module, root, "%s reads more than %d tensors", op_name(root->op),
                MAX_KERNEL_ARGUMENTS - 1);
@@ -127,12 +162,20 @@ static void group_root(Fusion *fusion, StepList *steps, Node *root) {
     add_step(fusion, steps, STEP_KERNEL)->kernel =
         arena_copy(arena, &(Kernel){.domain = *domain_of(root)}, sizeof(Kernel));
   }
+  assert(position < steps->count);
   Kernel *kernel = steps->items[position]->kernel;
   if (kernel->anchor == NULL && is_anchor(root)) kernel->anchor = root;
   APPEND(arena, kernel->members, root);
-  for (int index = 0; index < sources.count; index++)
-    if (fact_of(fusion, sources.items[index].value)->kernel != kernel)
+  int phase = 0;
+  for (int index = 0; index < sources.count; index++) {
+    const Fact *source = fact_of(fusion, sources.items[index].value);
+    if (source->kernel == kernel)
+      phase = (int)larger(phase, source->phase + sources.items[index].is_same_row);
+    else
       ADD_LOAD(arena, kernel->loads, sources.items[index]);
+  }
+  APPEND(arena, kernel->phases, phase);
+  fact_of(fusion, root)->phase = phase;
   fact_of(fusion, root)->kernel = kernel;
   fact_of(fusion, root)->step = position;
 }
@@ -161,7 +204,7 @@ StepList group_roots(Fusion *fusion, Region *region) {
     } else if (node->op == OP_CONCATENATE) {
       for (int index = 0; index < node->operands.count; index++)
         fact->step = (int)larger(fact->step, fact_of(fusion, operand(node, index))->step);
-    } else if (fact->is_root && (has_trait(node, ELEMENTWISE) || is_anchor(node)) &&
+    } else if (fact->is_root && !is_alias(node) && (has_trait(node, ELEMENTWISE) || is_anchor(node)) &&
                element_count(&node->type) > 0) {
       group_root(fusion, &steps, node);
     }

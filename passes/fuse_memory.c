@@ -42,7 +42,8 @@ static Step *late_copy(Fusion *fusion, Node *value, Buffer *destination) {
   Step *step = NEW(arena, Step);
   step->kernel = NEW(arena, Kernel);
   step->kernel->domain = value->type;
-  APPEND(arena, step->kernel->loads, (Load){value, address_of(fusion, value), true});
+  APPEND(arena, step->kernel->loads,
+         (Load){.value = value, .address = address_of(fusion, value), .is_aligned = true});
   APPEND(arena, step->kernel->stores, (Store){value, {.buffer = destination}, dense_strides(&value->type)});
   return step;
 }
@@ -69,8 +70,7 @@ static void bind_stores(Fusion *fusion, StepList *steps) {
         APPEND(arena, *steps, late_copy(fusion, value, fact->overwrites));
       if (fact->home.buffer != NULL)
         APPEND(arena, kernel->stores,
-               (Store){value, fact->home,
-                       fact->strides.count > 0 ? fact->strides : dense_strides(&value->type)});
+               (Store){value, fact->home, fact->strides.count > 0 ? fact->strides : stored_strides(value)});
     }
   }
   for (int position = 0; position < count; position++) bind_stores(fusion, &steps->items[position]->body);

@@ -73,6 +73,8 @@ static void place_loop(Fusion *fusion, Node *loop, Nesting nesting) {
       copy_operand(fusion, loop, index, nesting)->home = carry;
       settle(fusion, argument, carry);
     } else {
+      if (is_stored_as_bf16(operand(loop, index)))
+        copy_operand(fusion, loop, index, nesting);  // Slices are f32.
       store_operand(fusion, loop, index, nesting);
       settle(fusion, argument,
              in_each_round(give_buffer(fusion, behind_aliases(operand(loop, index)), nesting), argument,
@@ -164,7 +166,9 @@ static void place_node(Fusion *fusion, Node *node, Nesting nesting) {
     default: break;
   }
   if (is_alias(node)) store_operand(fusion, node, 0, nesting);
-  if (is_alias(node) || is_anchor(node))
+  // Storing a rounded product, and not the product, is what halves the memory.
+  bool is_rounded_product = node->op == OP_ROUND && operand(node, 0)->op == OP_DOT;
+  if (is_alias(node) || is_anchor(node) || node->op == OP_STAGE || is_rounded_product)
     fact_of(fusion, node)->is_root = true;
   else if (!has_trait(node, ELEMENTWISE | VIEW) && node->op != OP_IOTA)
     node_error(fusion->module, node, "%s must be lowered before fusion", op_name(node->op));

@@ -4,6 +4,7 @@
 // is computed again: that reads no more memory than loading it would, and its forward pass leaves nothing to
 // keep.
 #include "passes/fusion.h"
+#include "passes/staging.h"
 
 // Costs are in vector instructions.
 enum {
@@ -101,7 +102,7 @@ static void choose_in_region(Fusion *fusion, const Region *region) {
   FOR_EACH_NODE (node, region) {
     for (int body = 0; body < node->body_count; body++) choose_in_region(fusion, node->bodies[body]);
     Fact *fact = fact_of(fusion, node);
-    if (has_trait(node, ELEMENTWISE) && !fact->is_root && fact->uses > 0)
+    if (has_trait(node, ELEMENTWISE) && !fact->is_root && fact->uses > 0 && !reads_a_stage(node))
       fact->is_root = is_worth_storing(fusion, node, fact);
   }
 }

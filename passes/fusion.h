@@ -4,6 +4,7 @@
 //   choose_roots  decides which values a kernel computes in its own right, and which ride in their users
 //   group_roots   gathers the roots into kernels
 //   bind_memory   gives each value that leaves its kernel a buffer, and updates in place where that is safe
+//   share_launches  on a GPU, starts independent kernels together
 #pragma once
 
 #include "ir/schedule.h"
@@ -25,7 +26,8 @@ typedef struct {
 
   int step;  // The index in its region of the step that completes it, or -1.
   Kernel *kernel;
-  int visits[2];  // The last walks that met it, at other indices and at its own.
+  int phase;      // In its kernel.
+  int visits[3];  // The last walk that met it in each of the ways that a walk tells apart.
 } Fact;
 
 typedef struct {
@@ -34,13 +36,15 @@ typedef struct {
   ScheduledEntry *entry;
   Arena *arena;  // Freed after fusion.
   NodeMap facts;
+  bool is_for_gpu;
   int walk;
 } Fusion;
 
 Fact *fact_of(Fusion *fusion, const Node *node);
 Buffer *new_buffer(Fusion *fusion, const Node *holder, int depth);
 
-// A reshape that merges axes would need a division for every index. It reads its operand's memory as it is.
+// An alias reads its operand's memory as it is: a reshape that merges axes, which would need a division for
+// every index, or a stage that changes nothing.
 bool is_alias(const Node *node);
 // The value whose memory an alias reads, or the node itself.
 Node *behind_aliases(Node *node);
@@ -51,6 +55,8 @@ void place_values(Fusion *fusion, Region *entry);
 void choose_roots(Fusion *fusion, Region *entry);
 StepList group_roots(Fusion *fusion, Region *region);
 void bind_memory(Fusion *fusion, StepList *steps);
+
+void share_launches(Fusion *fusion, StepList *steps);
 
 // The address of a root, which is stored from now on.
 Address address_of(Fusion *fusion, Node *value);

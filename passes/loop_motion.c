@@ -13,13 +13,12 @@
 #include "ir/rewrite.h"
 #include "passes/passes.h"
 
-static bool is_invariant(const Node *value, const Node *loop) {
-  return value == NULL || !is_inside(value, loop->bodies[0]);
-}
+static bool is_invariant(const Node *value, const Node *loop) { return !is_inside(value, loop->bodies[0]); }
 
 static bool has_invariant_type(const Node *value, const Node *loop) {
   for (int axis = 0; axis < value->type.rank; axis++)
-    if (!is_invariant(value->type.axes[axis].lengths, loop)) return false;
+    if (value->type.axes[axis].lengths != NULL && !is_invariant(value->type.axes[axis].lengths, loop))
+      return false;
   return true;
 }
 

@@ -14,13 +14,15 @@ typedef struct {
   int bucket_count;
   int64_t panel_width;    // The target's products read their right operand in panels of this many columns.
   int64_t memory_budget;  // Bytes for an entry point's intermediate values, or 0 for no limit.
+  Precision precision;
+  bool is_for_gpu;  // Products read stages and not panels, and fusion spares launches above all.
 } PassOptions;
 
 typedef void Pass(Module *module, const PassOptions *options);
 
 Pass lift_variables, decompose, hoist_projections, differentiate, lower_convolutions, move_loop_work,
-    mask_padding, lower_padding, simplify, resolve_buckets, split_reductions, choose_layouts,
-    hoist_loop_invariants, recompute;
+    mask_padding, lower_padding, simplify, choose_precision, resolve_buckets, split_reductions,
+    choose_layouts, hoist_loop_invariants, recompute;
 
 // NULL for an unknown name.
 Pass *find_pass(const char *name);

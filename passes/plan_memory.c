@@ -3,6 +3,7 @@
 // Buffers whose lifetimes do not overlap share bytes. The largest are placed first, each at the lowest offset
 // that is free for as long as it lives, so the peak is known before anything runs and a step allocates
 // nothing.
+#include <assert.h>
 #include <limits.h>
 #include <stdlib.h>
 
@@ -25,7 +26,8 @@ typedef struct {
 
 static int count_steps(const Step *step) {
   int count = 1;
-  for (int index = 0; index < step->body.count; index++) count += count_steps(step->body.items[index]);
+  for (int index = 0; step->kind != STEP_TOGETHER && index < step->body.count; index++)
+    count += count_steps(step->body.items[index]);
   return count;
 }
 
@@ -42,23 +44,28 @@ static void keep_alive(Planner *planner, Buffer *buffer, int first, int last) {
 // A buffer from outside a loop must outlive every round.
 static void touch(Planner *planner, Buffer *buffer) {
   if (buffer == NULL || buffer->is_permanent) return;
+  assert(buffer->depth >= 0);
   if (buffer->depth < planner->entered.count)
     keep_alive(planner, buffer, planner->entered.items[buffer->depth], planner->left.items[buffer->depth]);
   else
     keep_alive(planner, buffer, planner->clock, planner->clock);
 }
 
+static void touch_arguments(Planner *planner, const Kernel *kernel) {
+  for (int index = 0; index < kernel->loads.count; index++)
+    touch(planner, kernel->loads.items[index].address.buffer);
+  for (int index = 0; index < kernel->stores.count; index++)
+    touch(planner, kernel->stores.items[index].address.buffer);
+}
+
 static void find_lifetimes(Planner *planner, const StepList *steps) {
   for (int position = 0; position < steps->count; position++) {
     const Step *step = steps->items[position];
     planner->clock++;
-    if (step->kernel != NULL) {
-      for (int index = 0; index < step->kernel->loads.count; index++)
-        touch(planner, step->kernel->loads.items[index].address.buffer);
-      for (int index = 0; index < step->kernel->stores.count; index++)
-        touch(planner, step->kernel->stores.items[index].address.buffer);
-      continue;
-    }
+    if (step->kind == STEP_KERNEL) touch_arguments(planner, step->kernel);
+    for (int part = 0; step->kind == STEP_TOGETHER && part < step->body.count; part++)
+      touch_arguments(planner, step->body.items[part]->kernel);
+    if (step->kind == STEP_KERNEL || step->kind == STEP_TOGETHER) continue;
     APPEND(planner->arena, planner->entered, planner->clock);
     APPEND(planner->arena, planner->left, planner->clock + count_steps(step) - 1);
     touch(planner, step->control.buffer);

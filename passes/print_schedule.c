@@ -27,6 +27,8 @@ static void print_steps(Text *text, const Module *module, const StepList *steps,
     text_print(text, "%*s", indent, "");
     if (step->kind == STEP_KERNEL)
       print_kernel(text, module, step->kernel);
+    else if (step->kind == STEP_TOGETHER)
+      text_print(text, "together\n");
     else if (step->kind == STEP_IF)
       text_print(text, "%s\n", step->reverse ? "else" : "if");
     else

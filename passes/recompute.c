@@ -161,7 +161,7 @@ static Region *rebuild(Recomputer *recomputer, int segments) {
 }
 
 // Fusion changes the graph that it is given, so it gets a copy, in a module of its own.
-static int64_t working_bytes(const Module *module, const Region *entry) {
+static int64_t working_bytes(const Module *module, const PassOptions *options, const Region *entry) {
   Module trial = {.arena = arena_create(),
                   .diagnostics = &(Diagnostics){0},
                   .sizes = module->sizes,
@@ -169,7 +169,7 @@ static int64_t working_bytes(const Module *module, const Region *entry) {
   Builder builder = builder_at_end(&trial, add_entry(&trial, "trial", -1));
   copy_nodes(&builder, entry, &(NodeMap){.arena = trial.arena});
   remove_dead_code(&trial);
-  Schedule *schedule = fuse(&trial);
+  Schedule *schedule = fuse(&trial, options);
   if (schedule != NULL) plan_memory(schedule);
   // The real fusion will report what went wrong.
   int64_t bytes = schedule != NULL ? schedule->entries.items[0].working_bytes : 0;
@@ -177,8 +177,9 @@ static int64_t working_bytes(const Module *module, const Region *entry) {
   return bytes;
 }
 
-static void fit_entry(Module *module, Entry *entry, int64_t budget) {
-  int64_t least_bytes = working_bytes(module, entry->body);
+static void fit_entry(Module *module, Entry *entry, const PassOptions *options) {
+  int64_t budget = options->memory_budget;
+  int64_t least_bytes = working_bytes(module, options, entry->body);
   if (least_bytes <= budget) return;
   Recomputer recomputer = {.module = module, .arena = arena_create(), .entry = entry->body};
   recomputer.lives.arena = recomputer.arena;
@@ -189,7 +190,7 @@ static void fit_entry(Module *module, Entry *entry, int64_t budget) {
                           : 0;
   for (int segments = 1; segments <= segment_count && least_bytes > budget; segments++) {
     Region *trial = rebuild(&recomputer, segments);
-    int64_t bytes = working_bytes(module, trial);
+    int64_t bytes = working_bytes(module, options, trial);
     if (bytes >= least_bytes) continue;
     least_bytes = bytes;
     entry->body = trial;
@@ -200,6 +201,6 @@ static void fit_entry(Module *module, Entry *entry, int64_t budget) {
 void recompute(Module *module, const PassOptions *options) {
   if (options->memory_budget <= 0) return;
   for (int index = 0; index < module->entries.count; index++)
-    fit_entry(module, &module->entries.items[index], options->memory_budget);
+    fit_entry(module, &module->entries.items[index], options);
   remove_dead_code(module);
 }

@@ -2,10 +2,11 @@
 #pragma once
 
 #include "ir/schedule.h"
+#include "passes/passes.h"
 
 // Groups the nodes into kernels and gives every stored value a buffer. Expects what run_passes leaves, and
 // adds copy nodes to it. NULL after an error.
-Schedule *fuse(Module *module);
+Schedule *fuse(Module *module, const PassOptions *options);
 
 // Gives every buffer its offset.
 void plan_memory(Schedule *schedule);

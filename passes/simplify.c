@@ -82,6 +82,7 @@ static Node *simplify_elementwise(Builder *builder, Node *node) {
     case OP_NOT: return first->op == node->op ? operand(first, 0) : NULL;
     case OP_SELECT: return simplify_select(node);
     case OP_CONVERT: return first->type.element == node->type.element ? first : NULL;
+    case OP_ROUND: return first->op == OP_ROUND ? first : NULL;
     case OP_COPY: return first;
     default: return NULL;
   }
@@ -136,6 +137,7 @@ static Node *simplify_node(Builder *builder, Node *node) {
   if (node->operands.count == 0 || node->body_count > 0 || has_trait(node, EFFECT | MANY_RESULTS))
     return NULL;
   if (is_empty(node)) return op_constant(builder, node->type, 0);
+  if (node->op == OP_STAGE) return NULL;
   if (has_trait(node, ELEMENTWISE)) return simplify_elementwise(builder, node);
   if (has_trait(node, VIEW)) return simplify_view(builder, node);
   if (has_trait(node, REDUCTION)) return simplify_reduction(builder, node);

@@ -40,9 +40,9 @@ static double estimate_time(const Target *target, const ProductShape *shape) {
 void choose_blocks(const Target *target, ProductShape *shape) {
   int64_t rows = shape->rows.runs * shape->rows.length, width = target->panel_width;
   shape->tile_rows =
-      rows > 4 * target->tile_rows ? target->tile_rows : (int)even_step(rows, target->tile_rows, 1);
+      rows > 4L * target->tile_rows ? target->tile_rows : (int)even_step(rows, target->tile_rows, 1);
   shape->terms =
-      cut(shape->terms, rows <= 2 * target->tile_rows ? STREAMED_TERMS : PANEL_BYTES / ELEMENT_BYTES / width,
+      cut(shape->terms, rows <= 2L * target->tile_rows ? STREAMED_TERMS : PANEL_BYTES / ELEMENT_BYTES / width,
           target->lanes);
   int64_t row_unit = shape->tile_rows;
   while (shape->left_runs_along_rows && row_unit % target->lanes != 0) row_unit += shape->tile_rows;

@@ -1,6 +1,5 @@
-#include "codegen/cpu/kernel.h"
-
 #include "codegen/cpu/schedules.h"
+#include "codegen/launch.h"
 
 // Keeps a task short enough to share out a tensor of a few long rows.
 enum { LONGEST_PIECE = 2048 };
@@ -24,7 +23,7 @@ void schedule_map(CpuKernel *cpu) {
   close_scope(code);
 }
 
-CpuFunction write_cpu_kernel(Arena *arena, const Target *target, const Kernel *kernel) {
+LaunchCode write_cpu_launch(Arena *arena, const Target *target, const Kernel *kernel) {
   Code *code = code_create(arena);
   Value pointers[MAX_KERNEL_ARGUMENTS];
   Emitter emitter = {.code = code, .kernel = kernel, .pointers = pointers, .known = {.arena = arena}};
@@ -48,7 +47,8 @@ CpuFunction write_cpu_kernel(Arena *arena, const Target *target, const Kernel *k
     schedule_scatter(&cpu);
   else
     schedule_reduction(&cpu);
-  const char *signature = format_string(arena, "(%%v%d: !llvm.ptr, %%v%d: i64, %%v%d: i64, %%v%d: !llvm.ptr)",
-                                        arguments.id, cpu.first_task.id, cpu.task_end.id, cpu.scratch.id);
-  return (CpuFunction){signature, code_text(code), cpu.task_count, cpu.scratch_bytes};
+  const char *text =
+      format_string(arena, "(%%v%d: !llvm.ptr, %%v%d: i64, %%v%d: i64, %%v%d: !llvm.ptr) {\n%s  return\n}\n",
+                    arguments.id, cpu.first_task.id, cpu.task_end.id, cpu.scratch.id, code_text(code));
+  return (LaunchCode){"func.func @", text, cpu.task_count, cpu.scratch_bytes, 1};
 }

@@ -94,7 +94,7 @@ static void pack_transposed(const Packer *packer, int axis) {
   close_scope(code);
 
   for (Strips strips = strips_of(span, size, lanes); next_strip(code, &strips);) {
-    Value position = with_stride(strips.position, 0), rows[MOST_LANES];
+    Value position = with_stride(strips.position, 0), rows[MOST_LANES] = {0};
     Value first_column =
         open_loop(code, offset_constant(code, 0), offset_constant(code, packer->width), lanes);
     Value from = element_pointer(code, scratch, INTEGERS(1, pitch), &(Index){{position, first_column}});

@@ -1,8 +1,8 @@
 // The CPU schedules, and the loops that they are made of.
 #pragma once
 
+#include "codegen/axes.h"
 #include "codegen/codegen.h"
-#include "codegen/expression.h"
 
 typedef struct {
   Code *code;
@@ -22,18 +22,7 @@ void schedule_scatter(CpuKernel *cpu);
 // Opens the loop over `count` pieces of work, and returns a piece's number. They become the kernel's tasks if
 // `elements`, the work of all of them, is worth waking other threads for.
 Value open_tasks(CpuKernel *cpu, int64_t count, int64_t elements);
-// Takes the fastest-changing digit, below `radix`, off a number.
-Value take_digit(Code *code, Value *number, int64_t radix);
 Value claim_scratch(CpuKernel *cpu, int64_t elements);
-
-// The last of `axes` that has more than one element, or SPARE_AXIS.
-int innermost_axis(const Type *type, Integers axes);
-int64_t axis_size(const Type *type, int axis);
-Integers all_axes(const Type *type);
-Integers axes_without(Integers axes, int axis);
-int64_t count_along(const Type *type, Integers axes);
-// Sets the indices along `axes` from their row-major position.
-void unflatten(Code *code, Value position, const Type *type, Integers axes, Index *index);
 
 typedef struct {
   Value begin, end;

@@ -75,3 +75,11 @@ bool infer_pack(Module *module, Node *node) {
     return true;
   return node_error(module, node, "pack needs a panel width, and no more outer axes than it has");
 }
+
+// The same elements, rounded if `mantissa` is bf16's, which memory holds with `axis` widened to a multiple of
+// `count`. Only a dot reads it.
+bool infer_stage(Module *module, Node *node) {
+  if (!infer_real(module, node) || !expect_axis(module, node, node->attributes.axis, node->type.rank))
+    return false;
+  return node->attributes.count > 0 || node_error(module, node, "stage needs a count");
+}

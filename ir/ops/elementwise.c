@@ -76,6 +76,13 @@ static int32_t to_integer(double value) {
   return value >= INT32_MIN && value <= INT32_MAX ? (int32_t)value : INT32_MIN;
 }
 
+static double round_to_bf16(double value) {
+  float single = (float)value;
+  if (!isnormal(single)) return single;
+  int exponent = ilogbf(single) - PRECISION_BF16;
+  return (float)ldexp(nearbyint(ldexp(single, -exponent)), exponent);
+}
+
 double evaluate_elementwise(const Node *node, const double *operands) {
   double left = operands[0], right = node->operands.count > 1 ? operands[1] : 0;
   switch (node->op) {
@@ -89,6 +96,8 @@ double evaluate_elementwise(const Node *node, const double *operands) {
     case OP_NOT: return left == 0;
     case OP_SELECT: return left != 0 ? right : operands[2];
     case OP_CONVERT: return evaluate_conversion(node, left);
+    case OP_ROUND: return round_to_bf16(left);
+    case OP_STAGE: return node->attributes.mantissa == PRECISION_BF16 ? round_to_bf16(left) : left;
     case OP_COPY:
     case OP_STOP_GRADIENT: return left;
     default: break;

@@ -8,8 +8,8 @@ ShapeRule infer_named, infer_effect, infer_variable, infer_constant, infer_iota,
     infer_arithmetic, infer_real, infer_integral, infer_comparison, infer_logical, infer_select,
     infer_convert, infer_identity, infer_mark_padding, infer_fill_padding, infer_broadcast, infer_transpose,
     infer_reshape, infer_slice_or_pad, infer_concatenate, infer_gather, infer_scatter, infer_reduction,
-    infer_dot, infer_pack, infer_convolution, infer_random, infer_power_spectrum, infer_attention,
-    infer_ctc_loss, infer_transducer_loss, infer_loop, infer_cond, infer_gradient;
+    infer_dot, infer_pack, infer_stage, infer_convolution, infer_random, infer_power_spectrum,
+    infer_attention, infer_ctc_loss, infer_transducer_loss, infer_loop, infer_cond, infer_gradient;
 
 GradientRule gradient_of_identity, gradient_of_flat, gradient_of_subtract, gradient_of_multiply,
     gradient_of_divide, gradient_of_extremum, gradient_of_negate, gradient_of_abs, gradient_of_exp,

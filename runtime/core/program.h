@@ -13,7 +13,7 @@ enum {
   STAPES_PROGRAM_VERSION = 1,
   STAPES_MAX_RANK = 8,
   STAPES_MAX_LOOP_DEPTH = 3,
-  STAPES_MAX_ARGUMENTS = 64
+  STAPES_MAX_ARGUMENTS = 256
 };
 
 // Runs the tasks [begin, end). Tasks are independent, and how they are dealt to threads changes no bit.

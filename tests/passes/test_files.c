@@ -2,6 +2,7 @@
 //
 //   --- bucket NAME=SIZE ...   for each bucket, if any
 //   --- budget BYTES           for the recompute pass
+//   --- for WORD ...           tf32, bf16 or gpu
 //   --- pass NAME ...          followed by IR text
 //
 // and one of "--- expect" with the text after the passes, "--- unchanged", or "--- error" with the message.
@@ -45,7 +46,14 @@ static PassOptions read_buckets(Arena *arena, const char *file) {
   }
   rest = file;
   const char *budget = next_section(arena, file, &rest, "budget").header;
-  return (PassOptions){.buckets = buckets.items,
+  rest = file;
+  const char *target = next_section(arena, file, &rest, "for").header;
+  if (target == NULL) target = "";
+  return (PassOptions){.precision = strstr(target, "bf16")   ? PRECISION_BF16
+                                    : strstr(target, "tf32") ? PRECISION_TF32
+                                                             : PRECISION_F32,
+                       .is_for_gpu = strstr(target, "gpu") != NULL,
+                       .buckets = buckets.items,
                        .bucket_count = buckets.count,
                        .panel_width = 16,
                        .memory_budget = budget != NULL ? strtoll(budget, NULL, 10) : 0};

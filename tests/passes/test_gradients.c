@@ -34,7 +34,15 @@ static Node *packed_product(Sketch *sketch, Builder *builder, int variant) {
   return op_matmul(builder, ragged_input(sketch, 3), packed);
 }
 
-static const OpCase late_cases[] = {{"pack", packed_product, 1}};
+// These come after differentiation too, and have no gradient: it must pass them by.
+static Node *staged_product(Sketch *sketch, Builder *builder, int variant) {
+  (void)variant;
+  Node *rounded = op_unary(builder, OP_ROUND, op_constant(builder, TENSOR(F32, 3, 5), 0.7));
+  Node *staged = BUILD(builder, OP_STAGE, INFERRED, ATTRIBUTES(.axis = 1, .count = 4), rounded);
+  return op_matmul(builder, ragged_input(sketch, 3), staged);
+}
+
+static const OpCase late_cases[] = {{"pack", packed_product, 1}, {"stage", staged_product, 1}};
 
 static void add_all_cases(Suite *suite, CMUnitTestFunction test) {
   add_op_case_tests(suite, "differences", test);

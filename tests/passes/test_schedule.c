@@ -6,7 +6,7 @@
 
 static const ScheduledEntry *schedule_sketch(Sketch *sketch) {
   PassOptions options = pass_options(sketch, 16);
-  Schedule *schedule = fuse(lowered_module(sketch, &options));
+  Schedule *schedule = fuse(lowered_module(sketch, &options), &options);
   if (schedule == NULL) fail_sketch(sketch, "fusion failed");
   plan_memory(schedule);
   return &schedule->entries.items[0];

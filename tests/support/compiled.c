@@ -26,7 +26,7 @@ const Target *runnable_form(Arena *arena, const Target *target) {
 
 Program *program_of_sketch(Sketch *sketch, const Target *target) {
   PassOptions pass = pass_options(sketch, target->panel_width);
-  Schedule *schedule = fuse(lowered_module(sketch, &pass));
+  Schedule *schedule = fuse(lowered_module(sketch, &pass), &pass);
   if (schedule == NULL) fail_sketch(sketch, "fusion failed");
   plan_memory(schedule);
   static const StapesBucket buckets[SKETCH_BUCKETS] = {{1, 1, 1}, {2, 1, 1}};

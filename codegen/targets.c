@@ -2,11 +2,16 @@
 
 // A tile's sums, one row of a panel and one broadcast factor fill the vector registers.
 static const Target targets[] = {
-    {"x86-64", "x86_64-unknown-linux-gnu", "x86-64", 4, 6, 8},
-    {"x86-64-v3", "x86_64-unknown-linux-gnu", "x86-64-v3", 8, 6, 16},
-    {"x86-64-v4", "x86_64-unknown-linux-gnu", "x86-64-v4", 16, 12, 32},
-    {"aarch64", "aarch64-unknown-linux-gnu", "generic", 4, 6, 16},
+    {"x86-64", "x86_64-unknown-linux-gnu", "x86-64", 4, 6, 8, 0, false},
+    {"x86-64-v3", "x86_64-unknown-linux-gnu", "x86-64-v3", 8, 6, 16, 0, false},
+    {"x86-64-v4", "x86_64-unknown-linux-gnu", "x86-64-v4", 16, 12, 32, 0, false},
+    {"aarch64", "aarch64-unknown-linux-gnu", "generic", 4, 6, 16, 0, false},
 };
+
+#define GPU(number, gets_cubin) \
+  { "sm_" #number, "nvptx64-nvidia-cuda", "sm_" #number, 4, 0, 0, number, gets_cubin }
+static const Target gpus[] = {GPU(60, false), GPU(61, false), GPU(70, false), GPU(75, true),  GPU(80, true),
+                              GPU(86, true),  GPU(89, true),  GPU(90, true),  GPU(100, true), GPU(120, true)};
 
 static const char *host_name(void) {
 #if defined(__x86_64__)
@@ -24,10 +29,17 @@ const Target *find_target(const char *name) {
   if (name == NULL || same_string(name, "native")) name = host_name();
   for (int index = 0; index < COUNT_OF(targets); index++)
     if (same_string(targets[index].name, name)) return &targets[index];
+  for (int index = 0; index < COUNT_OF(gpus); index++)
+    if (same_string(gpus[index].name, name)) return &gpus[index];
   return NULL;
 }
 
 const Target *all_targets(int *count) {
   *count = COUNT_OF(targets);
   return targets;
+}
+
+const Target *all_gpu_targets(int *count) {
+  *count = COUNT_OF(gpus);
+  return gpus;
 }

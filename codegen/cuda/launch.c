@@ -1,0 +1,131 @@
+// A CUDA entry: its parameters, its guard, and the blocks that each of its kernels gets.
+#include "codegen/launch.h"
+
+#include "codegen/cuda/schedules.h"
+
+Value is_below(Code *code, Value value, int64_t limit) {
+  return compare(code, "ult", value, offset_constant(code, limit));
+}
+
+Value open_blocks(CudaPart *part, int64_t count) {
+  part->block_count = count;
+  Value block = plus_constant(part->code, part->block, -part->first_block);
+  open_guard(part->code, is_below(part->code, block, count));
+  return block;
+}
+
+Value shared_words(CudaPart *part, int64_t words) {
+  part->shared_bytes = larger(part->shared_bytes, ELEMENT_BYTES * words);
+  return part->shared;
+}
+
+void barrier(Code *code) { write_pinned(code, REAL, 0, "nvvm.barrier", 0, NULL); }
+
+Value exchange(Code *code, Value value, int distance) {
+  Value everyone = constant_of(code, INTEGER, -1), last_lane = constant_of(code, INTEGER, WARP_THREADS - 1);
+  Value operands[] = {everyone, value, constant_of(code, INTEGER, distance), last_lane};
+  return write_pinned(code, value.kind, 1, "nvvm.shfl.sync bfly $0, $1, $2, $3 : #1 -> #r",
+                      COUNT_OF(operands), operands);
+}
+
+int vector_lanes(const Kernel *kernel, int64_t size) {
+  int lanes = 8;
+  for (int index = 0; index < kernel->stores.count; index++)
+    if (!is_stored_as_bf16(kernel->stores.items[index].value)) lanes = 4;
+  while (size % lanes != 0) lanes /= 2;
+  return lanes;
+}
+
+void locate_vector(Code *code, Value position, const Type *type, Integers axes, int vector_axis,
+                   Index *index) {
+  if (contains(axes, vector_axis)) {
+    Value vector = take_digit(code, &position, axis_size(type, vector_axis) / code->lanes);
+    index->along[vector_axis] = with_stride(times_constant(code, vector, code->lanes), code->lanes > 1);
+  }
+  unflatten(code, position, type, axes_without(axes, vector_axis), index);
+}
+
+// 64-bit arithmetic takes a GPU several instructions, so it is kept for tensors that need it.
+static bool needs_wide_offsets(const Kernel *kernel) {
+  int64_t most = element_count(&kernel->domain);
+  for (int index = 0; index < kernel->loads.count; index++)
+    most = larger(most, kernel->loads.items[index].address.buffer->bytes / 2);
+  for (int index = 0; index < kernel->stores.count; index++)
+    most = larger(most, kernel->stores.items[index].address.buffer->bytes / 2);
+  for (int index = 0; kernel->anchor != NULL && index < kernel->anchor->operands.count; index++)
+    most = larger(most, element_count(&operand(kernel->anchor, index)->type));
+  return most > INT32_MAX / 2;
+}
+
+// Buffers begin at multiples of 256 bytes; pieces and slices of them may not.
+static Value declare_argument(Code *code, Text *signature, Address address) {
+  int64_t offsets = 256 | address.offset;
+  for (int depth = 0; depth < MAX_LOOP_DEPTH; depth++) offsets |= address.step[depth];
+  Value pointer = declare_value(code, GLOBAL, 1);
+  // The runtime points a loop's index into a table of them.
+  pointer.zero_bits =
+      address.buffer->bytes <= ELEMENT_BYTES ? 1 : (int)smaller(4, __builtin_ctzll((uint64_t)offsets));
+  text_print(signature, "%%v%d: !llvm.ptr<1>, ", pointer.id);
+  return pointer;
+}
+
+static Value special_register(Code *code, const char *name) {
+  return convert_integer(
+      code,
+      write_pure(code, INTEGER, 1, format_string(code->arena, "nvvm.read.ptx.sreg.%s : i32", name), 0, NULL),
+      OFFSET);
+}
+
+static void schedule_part(CudaPart *part) {
+  const Node *anchor = part->kernel->anchor;
+  if (anchor == NULL)
+    schedule_cuda_map(part);
+  else if (anchor->op == OP_DOT)
+    schedule_cuda_product(part);
+  else if (anchor->op == OP_SCATTER)
+    schedule_cuda_scatter(part);
+  else
+    schedule_cuda_reduction(part);
+  part->code->lanes = 1;
+}
+
+LaunchCode write_cuda_launch(Arena *arena, const Target *target, int count, const Kernel *const *kernels) {
+  Code *code = code_create(arena);
+  code->is_gpu = code->has_narrow_offsets = true;
+  Text text = text_create(arena);
+  text_print(&text, "(");
+  Emitter *emitters = NEW_ARRAY(arena, Emitter, count);
+  for (int number = 0; number < count; number++) {
+    const Kernel *kernel = kernels[number];
+    Value *pointers = NEW_ARRAY(arena, Value, kernel->loads.count + kernel->stores.count);
+    for (int index = 0; index < kernel->loads.count; index++)
+      pointers[index] = declare_argument(code, &text, kernel->loads.items[index].address);
+    for (int index = 0; index < kernel->stores.count; index++)
+      pointers[kernel->loads.count + index] =
+          declare_argument(code, &text, kernel->stores.items[index].address);
+    emitters[number] =
+        (Emitter){.code = code, .kernel = kernel, .pointers = pointers, .known = {.arena = arena}};
+    if (needs_wide_offsets(kernel)) code->has_narrow_offsets = false;
+  }
+  Value guard = declare_value(code, GLOBAL, 1), threshold = declare_value(code, INTEGER, 1);
+  CudaPart part = {.code = code, .target = target, .thread = special_register(code, "tid.x")};
+  part.block = special_register(code, "ctaid.x");
+  part.shared = write_pure(code, SHARED, 1, "llvm.mlir.addressof @stapes_shared : #r", 0, NULL);
+  part.shared.zero_bits = 4;
+  open_guard(code, compare(code, "sgt", load_invariant(code, guard, INTEGER, 1), threshold));
+  for (int number = 0; number < count; number++) {
+    part.kernel = kernels[number];
+    part.emitter = &emitters[number];
+    schedule_part(&part);
+    part.first_block += part.block_count;
+  }
+  close_scope(code);
+  text_print(&text,
+             "%%v%d: !llvm.ptr<1>, %%v%d: i32) attributes {nvvm.kernel, nvvm.reqntid = array<i32: %d, 1, 1>} "
+             "{\n%s  llvm.return\n}\n",
+             guard.id, threshold.id, BLOCK_THREADS, code_text(code));
+  const char *heading =
+      "llvm.mlir.global external @stapes_shared() {addr_space = 3 : i32, alignment = 128 : i64} : "
+      "!llvm.array<0 x i8>\nllvm.func @";
+  return (LaunchCode){heading, text.bytes, part.first_block, part.shared_bytes, BLOCK_THREADS};
+}

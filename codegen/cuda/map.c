@@ -1,0 +1,55 @@
+// Schedules in which each thread makes one vector of the result by itself.
+#include "codegen/cuda/schedules.h"
+
+// Opens two scopes, and gives the thread's indices.
+static Index open_vectors(CudaPart *part) {
+  Code *code = part->code;
+  const Type *domain = &part->kernel->domain;
+  int axis = innermost_axis(domain, all_axes(domain)),
+      lanes = vector_lanes(part->kernel, axis_size(domain, axis));
+  int64_t vectors = element_count(domain) / lanes;
+  Value position =
+      plus(code, times_constant(code, open_blocks(part, ceil_divide(vectors, BLOCK_THREADS)), BLOCK_THREADS),
+           part->thread);
+  open_guard(code, is_below(code, position, vectors));
+  code->lanes = lanes;
+  Index index = origin(code);
+  locate_vector(code, position, domain, all_axes(domain), axis, &index);
+  return index;
+}
+
+void schedule_cuda_map(CudaPart *part) {
+  Index index = open_vectors(part);
+  emit_stores(part->emitter, &part->kernel->domain, &index);
+  close_scope(part->code);
+  close_scope(part->code);
+}
+
+// Each element looks through its line's updates, in order, for its own. That takes more reads than adding
+// them atomically would, but the sums repeat.
+void schedule_cuda_scatter(CudaPart *part) {
+  Code *code = part->code;
+  const Node *scatter = part->kernel->anchor;
+  const Type *updates = &operand(scatter, 0)->type;
+  int axis = (int)scatter->attributes.axis, run = updates->rank - scatter->type.rank + 1;
+  Index index = open_vectors(part), source = index;
+  for (int later = axis + 1; later < scatter->type.rank; later++)
+    source.along[later + run - 1] = index.along[later];
+  Value total = new_variable(code, REAL, code->lanes), zero = constant_of(code, REAL, 0);
+  store_now(code, total, widen(code, zero));
+  Integers run_axes = integer_range(axis, axis + run);
+  Value first = offset_constant(code, 0);
+  unflatten(code, open_loop(code, first, offset_constant(code, count_along(updates, run_axes)), 1), updates,
+            run_axes, &source);
+  Value position = evaluate(part->emitter, operand(scatter, 1), &source);
+  Value is_mine = compare(code, "eq", position, convert_integer(code, index.along[axis], INTEGER));
+  if (!varies(is_mine)) open_guard(code, is_mine);
+  Value update = choose(code, is_mine, evaluate(part->emitter, operand(scatter, 0), &source), zero);
+  store_now(code, total, plus(code, load_now(code, total, REAL, code->lanes), update));
+  if (!varies(is_mine)) close_scope(code);
+  close_scope(code);
+  provide(part->emitter, scatter, load_now(code, total, REAL, code->lanes));
+  emit_stores(part->emitter, &scatter->type, &index);
+  close_scope(code);
+  close_scope(code);
+}
