@@ -4,8 +4,7 @@ file(GLOB ptx_sources CONFIGURE_DEPENDS ptx/*.c)
 add_library(stand_in_cuda SHARED ${driver_sources} ${ptx_sources})
 set_target_properties(stand_in_cuda PROPERTIES OUTPUT_NAME cuda SOVERSION 1)
 target_link_libraries(stand_in_cuda PRIVATE stapes_base Threads::Threads)
-target_link_options(stand_in_cuda PRIVATE -Wl,--no-undefined
-                    -Wl,--version-script=${CMAKE_CURRENT_SOURCE_DIR}/driver/exports.map)
+target_link_options(stand_in_cuda PRIVATE -Wl,--version-script=${CMAKE_CURRENT_SOURCE_DIR}/driver/exports.map)
 # Registers are untyped, and each instruction must round exactly once. The library never leaves the machine
 # that built it, so it may use all of that machine's vector instructions.
 target_compile_options(stand_in_cuda PRIVATE -O3 -fno-strict-aliasing -ffp-contract=off -fno-math-errno

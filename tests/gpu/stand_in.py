@@ -116,7 +116,15 @@ class Gpu:
     def load_checked(self, ptx: str) -> int:
         """Also shows, where ptxas is installed, that hand-written PTX is valid."""
         if ptxas := find_tool("ptxas"):
-            command = [ptxas, "-arch=sm_80", "-O0", "-o", os.devnull, "-ias", ptx]
+            command = [
+                ptxas,
+                "-arch=sm_90" if "sm_90" in ptx else "-arch=sm_80",
+                "-O0",
+                "-o",
+                os.devnull,
+                "-ias",
+                ptx,
+            ]
             subprocess.run(command, check=True)
         return self.load(ptx)
 

@@ -1,8 +1,6 @@
 """The counts of sectors, wavefronts, operations and launches."""
 
-import json
 from collections.abc import Callable
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -16,15 +14,12 @@ CLEAR = """mad.lo.u32 %r1, %t, 128, %shared; add.u32 %r2, %r1, 128;
 
 
 @pytest.fixture
-def counted(gpu: Gpu, monkeypatch: pytest.MonkeyPatch, tmp_path: Path) -> Counted:
+def counted(gpu: Gpu, report: Callable[[], Any]) -> Counted:
     """The report of one warp's run over 4096 zero bytes."""
 
     def run(code: str) -> Any:
-        monkeypatch.setenv("STAPES_GPU_COUNTERS", str(tmp_path / "counts.json"))
-        gpu.call("cuInit", 0)
         gpu.run(kernel(code), np.zeros(1024, np.uint32))
-        gpu.close()
-        return json.loads((tmp_path / "counts.json").read_text())["kernels"][0]
+        return report()
 
     return run
 

@@ -60,7 +60,8 @@ CONSTANTS = {
     "setp.lt.u32 %p0, %t, 3; vote.sync.ballot.b32 %r0, !%p0, -1;": 0xFFFFFFF8,
     "setp.lt.u32 %p0, %t, 3; bar.red.popc.u32 %r0, 0, %p0;": 3,
     "sub.s32 %r1, %t, 5; redux.sync.min.s32 %r0, %r1, -1;": 0xFFFFFFFB,
-    "st.shared.u32 [tile], 0; bar.sync 0; red.shared.add.u32 [tile], %t; bar.sync 0; ld.shared.u32 %r0, [tile];": 496,
+    "st.shared.u32 [tile], 0; bar.sync 0; red.shared.add.u32 [tile], %t; "
+    "bar.sync 0; ld.shared.u32 %r0, [tile];": 496,
 }
 
 
@@ -130,6 +131,14 @@ def test_a_shuffle_awaits_lanes_that_could_have_left(gpu: Gpu) -> None:
               SIDE: add.u32 %r1, %r1, 100; @!%p0 ret; bra JOIN;
               END:"""
     np.testing.assert_array_equal(results(gpu, code), (LANES ^ 16) + LANES // 16 * 100)
+
+
+def test_integer_pairs(gpu: Gpu, monkeypatch: pytest.MonkeyPatch) -> None:
+    monkeypatch.setenv("STAPES_GPU_CAPABILITY", "9.0")
+    gpu.call("cuInit", 0)
+    code = f"""mov.b32 %r1, 0x0001FFFF; mov.b32 %r2, 0xFFF00002;
+               add.s16x2 %r0, %r1, %r2; max.s16x2 %r0, %r0, %r1; {STORE}"""
+    assert set(gpu.run(kernel(code).replace("sm_80", "sm_90"), np.zeros(32, np.uint32))) == {0x10001}
 
 
 def test_tanh_is_only_as_exact_as_promised(gpu: Gpu) -> None:

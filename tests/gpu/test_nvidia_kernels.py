@@ -5,8 +5,9 @@ import hashlib
 import importlib.util
 import os
 import subprocess
+from collections.abc import Callable
 from pathlib import Path
-from typing import NoReturn
+from typing import Any, NoReturn
 
 import numpy as np
 import pytest
@@ -53,11 +54,11 @@ def masked(values: Array, mask: int) -> Array:
 
 @pytest.mark.parametrize("element", ["bfloat16_t", "tfloat32_t", "half_t"])
 @pytest.mark.parametrize("layouts", [("Row", "Column"), ("Column", "Row")])
-def test_cutlass_gemm(gpu: Gpu, element: str, layouts: tuple[str, str]) -> None:
+def test_cutlass_gemm(gpu: Gpu, report: Callable[[], Any], element: str, layouts: tuple[str, str]) -> None:
     options = [f"-I{cutlass_headers()}", f"-DELEMENT={element}"]
     options += [f"-DLAYOUT_A={layouts[0]}Major", f"-DLAYOUT_B={layouts[1]}Major"]
     ptx = compiled("cutlass_gemm.cu", *TO_PTX, *options).read_text()
-    assert "mma.sync" in ptx and "cp.async" in ptx
+    assert "cp.async" in ptx
     m, n, k = 136, 72, 200  # No multiples of the tile.
     random = np.random.default_rng(1)
     a, b, c = (random.standard_normal(s, np.float32) for s in [(m, k), (k, n), (m, n)])
@@ -79,6 +80,11 @@ def test_cutlass_gemm(gpu: Gpu, element: str, layouts: tuple[str, str]) -> None:
     assert status == 0
     expected = 2 * used[0].astype(np.float64) @ used[1].astype(np.float64) - c
     np.testing.assert_allclose(gpu.download(addresses[3], c), expected, 2e-6, 1e-4)
+    # CUTLASS lays its tiles out to avoid bank conflicts, so the counters must find none.
+    loop = [line for line in report()["lines"] if line["in_loop"]]
+    assert sum(line["shared_wavefronts"] for line in loop) > 0
+    assert sum(line["shared_conflicts"] for line in loop) == 0
+    assert sum(line["mma_flops"] for line in loop) >= 2 * m * n * k
 
 
 @pytest.mark.parametrize("count", [1, 33, 100, 160])

@@ -19,8 +19,8 @@ LOAD_MATRICES = "ldmatrix.sync.aligned.m8n8.x2.shared.b16 {%r2, %r3}, [%r1];"
 MMA = "mma.sync.aligned.m16n8k4.row.col.f32.tf32.tf32.f32 {%r0,%r1,%r2,%r3}, {%t,%t}, {%t}, {%b,%b,%b,%b};"
 ONE_BLOCK = "setp.ne.u32 %p3, %b, 0; @%p3 ret;"
 
-# Code in which `?` is replaced by what is wrong or by what is right, and the message. The fault is on the last
-# line. Two blocks of 64 threads run, with 256 written bytes at %base and then 256 unwritten ones.
+# Code in which `?` is replaced by what is wrong or by what is right, and the message. The fault is on the
+# last line. Two blocks of 64 threads run, with 256 written bytes at %base and then 256 unwritten ones.
 CASES = {
     "past the end": (
         "ld.global.u32 %r0, [%base+?];",
@@ -93,7 +93,8 @@ CASES = {
         "a guard derives",
     ),
     "unwritten local": (
-        ".local .align 4 .b8 frame[8]; st.local.u32 [frame], %t; ld.local.u32 %r0, [frame+?];\nst.shared.u32 [%mine], %r0;",
+        ".local .align 4 .b8 frame[8]; st.local.u32 [frame], %t;"
+        "ld.local.u32 %r0, [frame+?];\nst.shared.u32 [%mine], %r0;",
         "4",
         "0",
         "a stored value derives",
@@ -103,6 +104,13 @@ CASES = {
         "",
         "bar.sync 0;",
         "thread (32, 0, 0): race with a write by another warp",
+    ),
+    "one late word of a vector": (
+        FILL + "bar.sync 0; setp.eq.u32 %p0, %t, 3; @%p0 st.shared.u32 [%mine], 9; ?\n"
+        "ld.shared.v4.u32 {%r0,%r1,%r2,%r3}, [tile];",
+        "",
+        "bar.sync 0;",
+        "race with a write by another lane of the warp, at offset 12",
     ),
     "write after read": (
         FILL + "bar.sync 0; ld.shared.u32 %r0, [tile+252]; ?\nst.shared.u32 [%mine], 99;",
@@ -305,3 +313,15 @@ def test_a_module_cut_short_is_refused(gpu: Gpu) -> None:
     ptx = kernel(COPY + MMA + "/* A comment. */ mov.b32 {%h0, %h1}, 0f3F800000;").encode()
     for length in range(ptx.index(b".entry") + 1, ptx.rindex(b"}")):
         assert gpu.status("cuModuleLoadData", np.zeros(1), ptx[:length]) == Error.INVALID_PTX
+
+
+def test_the_shadow_state_survives_a_rewound_clock(gpu: Gpu, capfd: pytest.CaptureFixture[str]) -> None:
+    """Each warp barrier is a tick, and the clock is set back after 2^25 of them."""
+    ticks = f"""st.global.u32 [%own], %t; mov.u32 %r0, 0;
+                AGAIN: {"bar.warp.sync -1;" * 256} add.u32 %r0, %r0, 256;
+                setp.lt.u32 %p0, %r0, {2**25}; @%p0 bra AGAIN;"""
+    address = gpu.create("cuMemAlloc_v2", 256)
+    for code in (ticks, "ld.global.u32 %r0, [%own+4];"):
+        assert gpu.launch(gpu.load_checked(kernel(code)), address) == 0
+    assert gpu.status("cuCtxSynchronize") == Error.LAUNCH_FAILED
+    assert "thread (31, 0, 0): uninitialised read" in capfd.readouterr().err

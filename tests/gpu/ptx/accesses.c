@@ -101,7 +101,9 @@ SPECIALISED void move_bytes(Transfer *transfer, Space space, Access access, int 
     Stamp *writers = allocation.writers + offset, *readers = allocation.readers + offset;
     accessor.stamp = accessor.times.now + (as_warp ? SEVERAL_LANES : lane);
     bool same_value = access == WRITE && memcmp(bytes, transfer->bytes[lane], length) == 0;
-    if (length != size || !stamps_are_alike(writers, size) || !stamps_are_alike(readers, size) ||
+    bool writers_alike = length == size && (writes_are_settled(&accessor, access, writers, size) ||
+                                            stamps_are_alike(writers, size));
+    if (!writers_alike || !stamps_are_alike(readers, size) ||
         record_access(&accessor, access, writers, readers, size, same_value) != FINE) {
       for (int byte = 0; byte < length; byte++) {
         Verdict verdict = record_access(&accessor, access, writers + byte, readers + byte, 1, same_value);

@@ -68,7 +68,7 @@ typedef enum { BITS, UNSIGNED, SIGNED, FLOAT, BRAIN_FLOAT, TENSOR_FLOAT, PREDICA
 
 typedef struct {
   uint8_t kind, bits;
-  bool is_pair;  // f16x2 or bf16x2, whose `bits` is 16.
+  bool is_pair;  // Such as bf16x2, whose `bits` is 16.
 } Type;
 
 typedef enum { TO_NEAREST, TO_ZERO, DOWNWARD, UPWARD, TO_NEAREST_AWAY } Rounding;

@@ -319,8 +319,8 @@ static void check_target(const Opcode *opcode) {
   static const struct {
     const char *part;
     int target;
-  } NEEDS[] = {{"bf16", 80},     {"tf32", 80}, {"cp.async", 80}, {"redux", 80}, {".NaN", 80},
-               {"m16n8k16", 80}, {"mma", 75},  {"matrix", 75},   {"tanh", 75},  {"bmsk", 70}};
+  } NEEDS[] = {{"bf16", 80}, {"tf32", 80},   {"cp.async", 80}, {"redux", 80}, {".NaN", 80},  {"m16n8k16", 80},
+               {"mma", 75},  {"matrix", 75}, {"tanh", 75},     {"bmsk", 70},  {"s16x2", 90}, {"u16x2", 90}};
   for (int index = 0; index < COUNT_OF(NEEDS); index++)
     if (strstr(opcode->text, NEEDS[index].part) != NULL &&
         opcode->parser->module->target < NEEDS[index].target)

@@ -25,7 +25,8 @@ static void decode_access(Opcode *opcode, Form *form) {
               ".L1::no_allocate");
   instruction->count = 1 << (1 + TAKE_CHOICE(opcode, ".v2", ".v4"));
   Type type = instruction->type = take_type_modifier(opcode);
-  if (type.kind > FLOAT || (type.kind == FLOAT && type.bits == 16) || type.bits * instruction->count > 128)
+  if (type.kind > FLOAT || (type.kind == FLOAT && type.bits == 16) || type.is_pair ||
+      type.bits * instruction->count > 128)
     reject_opcode(opcode);
 }
 

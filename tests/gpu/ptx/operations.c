@@ -5,6 +5,7 @@
 #include <float.h>
 #include <math.h>
 #include <string.h>
+#include <sys/param.h>
 
 // PTX's types, under PTX's names.
 typedef uint16_t b16, u16;

@@ -49,6 +49,24 @@ static inline bool stamps_are_alike(const Stamp *stamps, int count) {
   return differences == 0;
 }
 
+// Whether a read may treat the writers as alike because none of them can be a fault: all wrote before the
+// launch, or before this block's last barrier. It spares a vector load of separately stored words.
+static inline bool writes_are_settled(const Accessor *accessor, Access access, const Stamp *writers,
+                                      int count) {
+  typedef Stamp Four __attribute__((vector_size(4 * sizeof(Stamp)), aligned(sizeof(Stamp))));
+  if (count < 4 || access == WRITE || access == UPDATE) return false;
+  const Times *times = &accessor->times;
+  Stamp before_launch = times->launch - accessor->oldest_write;
+  Stamp before_barrier = access == READ ? times->phase - times->block : 0;
+  Four settled = ~(Four){0};
+  for (int index = 0; index < count / 4; index++) {
+    Four stamps = ((const Four *)writers)[index];
+    settled &=
+        (Four)((stamps - accessor->oldest_write < before_launch) | (stamps - times->block < before_barrier));
+  }
+  return (settled[0] & settled[1] & settled[2] & settled[3]) != 0;
+}
+
 static inline void set_stamps(Stamp *stamps, int count, Stamp stamp) {
   for (int index = 0; index < count; index++) stamps[index] = stamp;
 }

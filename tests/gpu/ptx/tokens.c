@@ -110,9 +110,8 @@ static uint64_t take_float_literal(Parser *parser, Type type) {
 uint64_t take_literal(Parser *parser, Type type) {
   bool negated = accept_token(parser, "-");
   Token token = parser->token;
-  bool is_float = isdigit((unsigned char)*token.start) && token.length > 1 &&
-                  (memchr(token.start, '.', token.length) != NULL || strchr("fFdD", token.start[1]) != NULL);
-  if (is_float) {
+  const char *after_digits = token.start + strspn(token.start, "0123456789");
+  if (after_digits > token.start && *after_digits != '\0' && strchr(".eEfFdD", *after_digits) != NULL) {
     uint64_t bits = take_float_literal(parser, type);
     return bits ^ (uint64_t)negated << (type.bits - 1);
   }
@@ -147,6 +146,8 @@ bool type_named(Token name, Type *type) {
       {".bf16", {BRAIN_FLOAT, 16, false}},
       {".bf16x2", {BRAIN_FLOAT, 16, true}},
       {".tf32", {TENSOR_FLOAT, 32, false}},
+      {".u16x2", {UNSIGNED, 16, true}},
+      {".s16x2", {SIGNED, 16, true}},
       {".pred", {PREDICATE, 1, false}},
   };
   for (int index = 0; index < COUNT_OF(TYPES); index++) {
