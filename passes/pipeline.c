@@ -1,18 +1,6 @@
-#include "ir/rewrite.h"
+// The passes, in order.
 #include "ir/verify.h"
 #include "passes/passes.h"
-
-// Ops without a gradient rule are differentiated through their decomposition.
-void decompose(Module *module, const PassOptions *options) {
-  (void)options;
-  decompose_ops(module, true);
-}
-
-// A convolution stays whole until here because its own gradient beats that of its windows, a scatter.
-void lower_convolutions(Module *module, const PassOptions *options) {
-  (void)options;
-  decompose_ops(module, false);
-}
 
 #define PASS(name) \
   { #name, name }
