@@ -83,7 +83,9 @@ Backend *backend_create(Arena *arena, const Target *target, const char **error) 
   Backend *backend = NEW(arena, Backend);
   *backend = (Backend){
       .arena = arena, .target = target, .messages = text_create(arena), .llvm = LLVMContextCreate()};
-  backend->machine = LLVMCreateTargetMachine(family, target->triple, target->processor, "",
+  // LLVM writes the oldest PTX that knows the card, and before sm_70 that has no shfl.sync.
+  const char *features = target->capability > 0 && target->capability < 70 ? "+ptx60" : "";
+  backend->machine = LLVMCreateTargetMachine(family, target->triple, target->processor, features,
                                              LLVMCodeGenLevelDefault, LLVMRelocPIC, LLVMCodeModelDefault);
   MlirDialectRegistry registry = mlirDialectRegistryCreate();
   mlirRegisterAllDialects(registry);
