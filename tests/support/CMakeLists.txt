@@ -1,9 +1,12 @@
-add_library(graph_test_support STATIC suite.c sketch.c runs.c op_cases.c control_cases.c random_graph.c)
+add_library(graph_test_support STATIC suite.c sketch.c runs.c op_cases.c control_cases.c large_cases.c
+            random_graph.c)
 target_link_libraries(graph_test_support PUBLIC stapes_passes PkgConfig::cmocka m)
 
-add_library(compiled_test_support STATIC compiled.c emulator.c memory_run.c)
+add_library(compiled_test_support STATIC compiled.c cuda_cases.c emulator.c memory_run.c)
 target_link_libraries(compiled_test_support PUBLIC graph_test_support stapes_codegen stapes_core)
-target_compile_definitions(compiled_test_support PRIVATE KERNEL_CACHE="${PROJECT_BINARY_DIR}/tests/kernel-cache")
+target_compile_definitions(compiled_test_support PRIVATE KERNEL_CACHE="${PROJECT_BINARY_DIR}/tests/kernel-cache"
+                           STAND_IN_DRIVER="$<TARGET_FILE:stand_in_cuda>")
+add_dependencies(compiled_test_support stand_in_cuda)
 
 # Other processors run aarch64 programs in QEMU, against a cross-compiled runtime/core.
 find_program(CROSS_COMPILER aarch64-linux-gnu-gcc)

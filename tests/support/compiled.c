@@ -1,6 +1,8 @@
 #include "tests/support/compiled.h"
 
+#include <dlfcn.h>
 #include <inttypes.h>
+#include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
@@ -24,21 +26,51 @@ const Target *runnable_form(Arena *arena, const Target *target) {
   return imitation;
 }
 
-Program *program_of_sketch(Sketch *sketch, const Target *target) {
-  PassOptions pass = pass_options(sketch, target->panel_width);
-  Schedule *schedule = fuse(lowered_module(sketch, &pass), &pass);
+static bool is_gpu(const Target *target) { return target->capability > 0; }
+
+static PassOptions options_for(Sketch *sketch, const Target *target) {
+  PassOptions options = pass_options(sketch, target->panel_width);
+  options.is_for_gpu = is_gpu(target);
+  return options;
+}
+
+Schedule *schedule_of_sketch(Sketch *sketch, const Target *target) {
+  PassOptions options = options_for(sketch, target);
+  Schedule *schedule = fuse(lowered_module(sketch, &options), &options);
   if (schedule == NULL) fail_sketch(sketch, "fusion failed");
   plan_memory(schedule);
+  return schedule;
+}
+
+Program *program_of_schedule(Sketch *sketch, const Schedule *schedule, const Target *target) {
   static const StapesBucket buckets[SKETCH_BUCKETS] = {{1, 1, 1}, {2, 1, 1}};
   ProgramOptions options = {.target = target, .buckets = buckets, .bucket_count = bucket_count(sketch)};
   Program *program = generate_program(sketch->arena, schedule, &options);
   if (!compile_kernels(sketch->arena, &sketch->diagnostics, program, KERNEL_CACHE))
     fail_sketch(sketch, "the kernels for %s did not compile", target->name);
+  if (is_gpu(target)) attach_cuda_module(sketch->arena, &sketch->diagnostics, program, NULL, 0, NULL);
   return program;
 }
 
+Program *program_of_sketch(Sketch *sketch, const Target *target) {
+  return program_of_schedule(sketch, schedule_of_sketch(sketch, target), target);
+}
+
+// The runtime asks for libcuda.so.1 by name, and so gets the one that is loaded already.
+static void use_stand_in_driver(Sketch *sketch, const Target *target) {
+  if (dlopen(STAND_IN_DRIVER, RTLD_NOW) == NULL) fail_sketch(sketch, "%s", dlerror());
+  setenv("STAPES_GPU_CAPABILITY",
+         format_string(sketch->arena, "%d.%d", target->capability / 10, target->capability % 10), true);
+}
+
 Compiled compile_sketch(Sketch *sketch, const Target *target) {
-  Compiled compiled = {.sketch = sketch, .program = program_of_sketch(sketch, target)};
+  return load_program(sketch, program_of_sketch(sketch, target));
+}
+
+Compiled load_program(Sketch *sketch, Program *program) {
+  const Target *target = program->target;
+  Compiled compiled = {.sketch = sketch, .program = program};
+  if (is_gpu(target)) return compiled;
   if (can_emulate(target)) {
     compiled.executable = link_for_emulator(sketch, compiled.program);
     return compiled;
@@ -99,19 +131,20 @@ static Tensors run_on_threads(const Compiled *compiled, const char *entry_name, 
   run.memory = NEW_ARRAY(run.sketch->arena, Word, run.image->arena_bytes / 4);
   const StapesEntry *entry = stapes_find_entry(run.image, entry_name, bucket);
   if (entry == NULL) fail_sketch(run.sketch, "the program has no entry point %s", entry_name);
-  // Two NaNs, and a number that would win any maximum.
-  spoil_working_memory(&run, (int32_t[]){0x7fc00000, -1, 0x7f000000}[threads - 1]);
+  // A NaN, a number that would win any maximum, and another NaN: in f32, and in each half as bf16.
+  spoil_working_memory(&run, (int32_t[]){0x7fc07fc0, 0x7f007f00, -1}[threads - 1]);
   for (int index = 0; index < inputs->count; index++) {
     const StapesTensor *place = stapes_find_tensor(run.image, entry, inputs->items[index].name);
     if (place == NULL || place->role != STAPES_INPUT)
       place = stapes_find_tensor(run.image, NULL, inputs->items[index].name);
     if (place != NULL) write_tensor(&run, place, &inputs->items[index]);
   }
+  const StapesKernel *kernels = compiled->kernels != NULL ? loaded_kernel_table(compiled->kernels) : NULL;
+  if (stapes_is_for_cuda(run.image)) use_stand_in_driver(run.sketch, compiled->program->target);
   StapesError error;
   if (compiled->executable != NULL)
     run_in_emulator(run.sketch, compiled->executable, run.image, entry, threads, (char *)run.memory);
-  else if (run_over_memory(run.image, loaded_kernel_table(compiled->kernels), entry, threads,
-                           (char *)run.memory, &error) != STAPES_OK)
+  else if (run_over_memory(run.image, kernels, entry, threads, (char *)run.memory, &error) != STAPES_OK)
     fail_sketch(run.sketch, "the runtime says: %s", error.message);
   Tensors results = {0};
   read_tensors(&run, entry->first_tensor, entry->tensor_count, &results);
@@ -127,7 +160,7 @@ static void expect_same_bits(Sketch *sketch, const Tensor *first, const Tensor *
       uint64_t bits;
     } left = {first->values[at]}, right = {other->values[at]};
     if ((is_real == NULL || is_real[at]) && left.bits != right.bits)
-      fail_sketch(sketch, "element %" PRId64 " of %s is %.9g on one thread and %.9g on %d", at, first->name,
+      fail_sketch(sketch, "element %" PRId64 " of %s is %.9g in run 1 and %.9g in run %d", at, first->name,
                   left.value, right.value, threads);
   }
 }
@@ -135,7 +168,7 @@ static void expect_same_bits(Sketch *sketch, const Tensor *first, const Tensor *
 Tensors run_compiled(const Compiled *compiled, const char *entry, int bucket, const Tensors *inputs,
                      const Tensors *expected) {
   Tensors results = run_on_threads(compiled, entry, bucket, inputs, 1);
-  for (int threads = 2; threads <= 3; threads++) {
+  for (int threads = 2; threads <= (is_gpu(compiled->program->target) ? 2 : 3); threads++) {
     Tensors others = run_on_threads(compiled, entry, bucket, inputs, threads);
     for (int index = 0; index < results.count; index++) {
       const Tensor *known = expected != NULL ? find_tensor(expected, results.items[index].name) : NULL;
@@ -146,17 +179,52 @@ Tensors run_compiled(const Compiled *compiled, const char *entry, int bucket, co
   return results;
 }
 
-void check_generated_code(Sketch *sketch, const Target *target) {
-  Compiled compiled = compile_sketch(sketch, target);
-  Module *reference = reference_module(sketch);
+static bool has_product(const Region *region) {
+  FOR_EACH_NODE (node, region) {
+    for (int index = 0; index < node->body_count; index++)
+      if (has_product(node->bodies[index])) return true;
+    if (node->op == OP_DOT || node->op == OP_CONVOLUTION || node->op == OP_ATTENTION) return true;
+  }
+  return false;
+}
+
+bool has_matrix_product(Sketch *sketch) {
+  return has_product(reference_module(sketch)->entries.items[0].body);
+}
+
+const char *precision_name(Precision precision) {
+  return precision == PRECISION_BF16 ? "bf16" : precision == PRECISION_TF32 ? "tf32" : "f32";
+}
+
+double tolerance_of(Precision precision) {
+  return precision == PRECISION_BF16 ? 0x1p-6 : precision == PRECISION_TF32 ? 0x1p-8 : 1e-4;
+}
+
+Tensors expected_results(Sketch *sketch, const Target *target, int bucket, const Tensors *inputs) {
+  Tensors expected = run_interpreter(sketch, reference_module(sketch), SKETCH_ENTRY, bucket, inputs);
+  if (sketch->precision != PRECISION_BF16) return expected;
+  PassOptions options = options_for(sketch, target);
+  Tensors rounded = run_interpreter(sketch, lowered_module(sketch, &options), SKETCH_ENTRY, bucket, inputs);
+  // Only the graph before the passes knows which elements are padding.
+  for (Tensor *tensor = expected.items; tensor < expected.items + expected.count; tensor++)
+    tensor->values = (double *)values_of(sketch, &rounded, tensor->name);
+  return expected;
+}
+
+void check_program(Sketch *sketch, Program *program, double tolerance) {
+  const Target *target = program->target;
+  Compiled compiled = load_program(sketch, program);
   for (int bucket = 0; bucket < bucket_count(sketch); bucket++) {
     Tensors inputs = draw_inputs(sketch, bucket);
-    Tensors expected = run_interpreter(sketch, reference, SKETCH_ENTRY, bucket, &inputs);
+    Tensors expected = expected_results(sketch, target, bucket, &inputs);
     Tensors actual = run_compiled(&compiled, SKETCH_ENTRY, bucket, &inputs, &expected);
-    const char *what =
-        format_string(sketch->arena, "code for %s with %d lanes and tiles of %dx%d, bucket %d", target->name,
-                      target->lanes, target->tile_rows, target->panel_width, bucket);
-    expect_close(sketch, what, &expected, &actual, 1e-4);
+    const char *what = format_string(sketch->arena, "code for %s with %d lanes in %s, bucket %d",
+                                     target->name, target->lanes, precision_name(sketch->precision), bucket);
+    expect_close(sketch, what, &expected, &actual, tolerance);
   }
   unload_sketch(&compiled);
+}
+
+void check_generated_code(Sketch *sketch, const Target *target) {
+  check_program(sketch, program_of_sketch(sketch, target), tolerance_of(sketch->precision));
 }

@@ -16,7 +16,7 @@ typedef struct {
   int count;
 } OpCases;
 
-extern const OpCases plain_op_cases, control_op_cases;
+extern const OpCases plain_op_cases, control_op_cases, large_op_cases;
 
 // A test for each variant of each case. It makes its sketch with sketch_of_case(*state).
 void add_case_tests(Suite *suite, const char *name, CMUnitTestFunction test, OpCases cases);

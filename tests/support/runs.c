@@ -78,7 +78,8 @@ PassOptions pass_options(Sketch *sketch, int64_t panel_width) {
   return (PassOptions){.buckets = buckets,
                        .bucket_count = bucket_count(sketch),
                        .panel_width = panel_width,
-                       .memory_budget = sketch->memory_budget};
+                       .memory_budget = sketch->memory_budget,
+                       .precision = sketch->precision};
 }
 
 Module *reference_module(Sketch *sketch) {

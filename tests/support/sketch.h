@@ -27,7 +27,8 @@ typedef struct {
   Module *module;
   Builder builder;  // At the end of the entry point.
   uint64_t random_state;
-  int64_t memory_budget;  // For the passes.
+  int64_t memory_budget;  // For the passes,
+  Precision precision;    // and so is this.
   LIST(Input) inputs;
   LIST(SizeBinding) bindings[SKETCH_BUCKETS];
 } Sketch;
