@@ -10,8 +10,21 @@ typedef struct {
   int threads;                           // In a block.
 } LaunchCode;
 
+static inline Address argument_address(const Kernel *kernel, int index) {
+  return index < kernel->loads.count ? kernel->loads.items[index].address
+                                     : kernel->stores.items[index - kernel->loads.count].address;
+}
+
 // A StapesKernel.
 LaunchCode write_cpu_launch(Arena *arena, const Target *target, const Kernel *kernel);
-// A CUDA entry, whose blocks are shared out among the kernels. Its arguments are theirs, one kernel after
-// another.
-LaunchCode write_cuda_launch(Arena *arena, const Target *target, int count, const Kernel *const *kernels);
+
+// The kernels of one launch, whose arguments are theirs, one kernel after another. A wavefront's first
+// argument is its round count, and its kernels' addresses are those of its round 0.
+typedef struct {
+  LIST(const Kernel *) kernels;
+  const Step *wavefront;  // Or NULL.
+  int loop_depth;         // Of the loops around it.
+} Launch;
+
+// A CUDA entry. Its kernels get blocks of their own or, in a wavefront, take turns in every block.
+LaunchCode write_cuda_launch(Arena *arena, const Target *target, const Launch *launch);

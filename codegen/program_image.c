@@ -1,4 +1,5 @@
 // Writes a schedule in the format of runtime/core/program.h, and its distinct kernels as MLIR.
+#include <assert.h>
 #include <inttypes.h>
 #include <string.h>
 
@@ -75,27 +76,36 @@ static int64_t flops_of(const Kernel *kernel) {
   return kernel->anchor != NULL && kernel->anchor->op == OP_DOT ? dot_flops(kernel->anchor) : 0;
 }
 
-static void describe_launch(Writer *writer, const Step *step, StapesCommand *command) {
+static void collect_kernels(Arena *arena, const Step *step, Launch *launch) {
+  if (step->kind == STEP_KERNEL) APPEND(arena, launch->kernels, step->kernel);
+  for (int index = 0; index < step->body.count; index++)
+    collect_kernels(arena, step->body.items[index], launch);
+}
+
+static void describe_launch(Writer *writer, const Step *step, int loop_depth, StapesCommand *command) {
   const Target *target = writer->program->target;
   Arena *scratch = arena_create();
-  int count = step->kind == STEP_TOGETHER ? step->body.count : 1;
-  const Kernel **kernels = NEW_ARRAY(scratch, const Kernel *, count), *largest = NULL;
-  for (int part = 0; part < count; part++) {
-    const Kernel *kernel = kernels[part] =
-        step->kind == STEP_TOGETHER ? step->body.items[part]->kernel : step->kernel;
-    for (int index = 0; index < kernel->loads.count; index++)
-      add_address(writer, kernel->loads.items[index].address);
-    for (int index = 0; index < kernel->stores.count; index++)
-      add_address(writer, kernel->stores.items[index].address);
+  Launch launch = {.wavefront = step->is_wavefront ? step : NULL, .loop_depth = loop_depth};
+  collect_kernels(scratch, step, &launch);
+  assert(launch.kernels.count > 0);
+  if (step->is_wavefront) add_address(writer, step->control);
+  const Kernel *largest = launch.kernels.items[0];
+  for (int part = 0; part < launch.kernels.count; part++) {
+    const Kernel *kernel = launch.kernels.items[part];
+    for (int index = 0; index < kernel->loads.count + kernel->stores.count; index++) {
+      Address address = argument_address(kernel, index);
+      if (step->is_wavefront) address.step[loop_depth] = 0;
+      add_address(writer, address);
+    }
     command->flops += flops_of(kernel);
-    if (largest == NULL || flops_of(kernel) + element_count(&kernel->domain) >
-                               flops_of(largest) + element_count(&largest->domain))
+    if (flops_of(kernel) + element_count(&kernel->domain) >
+        flops_of(largest) + element_count(&largest->domain))
       largest = kernel;
   }
   const Node *named = largest->anchor != NULL ? largest->anchor : largest->stores.items[0].value;
-  const char *kind = largest->anchor != NULL ? op_name(named->op) : "map";
-  LaunchCode code = target->capability > 0 ? write_cuda_launch(scratch, target, count, kernels)
-                                           : write_cpu_launch(scratch, target, kernels[0]);
+  const char *kind = largest->anchor != NULL ? op_name(named->op) : step->is_wavefront ? "wavefront" : "map";
+  LaunchCode code = target->capability > 0 ? write_cuda_launch(scratch, target, &launch)
+                                           : write_cpu_launch(scratch, target, largest);
   command->kernel = add_kernel(writer, kind, &code, scratch);
   command->count = code.count;
   const char *shape = describe_type(&writer->schedule->module->sizes, &largest->domain);
@@ -105,7 +115,8 @@ static void describe_launch(Writer *writer, const Step *step, StapesCommand *com
 }
 
 // `repeats` is how often these steps run at most.
-static void add_steps(Writer *writer, const StepList *steps, int64_t repeats, StapesEntry *entry) {
+static void add_steps(Writer *writer, const StepList *steps, int64_t repeats, int loop_depth,
+                      StapesEntry *entry) {
   static const StapesCommandKind kinds[] = {[STEP_KERNEL] = STAPES_LAUNCH,
                                             [STEP_TOGETHER] = STAPES_LAUNCH,
                                             [STEP_LOOP] = STAPES_LOOP,
@@ -113,12 +124,12 @@ static void add_steps(Writer *writer, const StepList *steps, int64_t repeats, St
                                             [STEP_IF] = STAPES_IF};
   for (int position = 0; position < steps->count; position++) {
     const Step *step = steps->items[position];
-    StapesCommand command = {.kind = kinds[step->kind],
+    StapesCommand command = {.kind = step->is_wavefront ? STAPES_LAUNCH : kinds[step->kind],
                              .count = step->bound,
-                             .reverse = step->reverse,
+                             .reverse = step->reverse && !step->is_wavefront,
                              .first_argument = writer->arguments.count};
     if (command.kind == STAPES_LAUNCH) {
-      describe_launch(writer, step, &command);
+      describe_launch(writer, step, loop_depth, &command);
       entry->flops += repeats * command.flops;
       entry->launches += repeats;
     } else {
@@ -129,7 +140,8 @@ static void add_steps(Writer *writer, const StepList *steps, int64_t repeats, St
     int place = writer->commands.count;
     APPEND(writer->arena, writer->commands, command);
     if (command.kind != STAPES_LAUNCH)
-      add_steps(writer, &step->body, step->kind == STEP_IF ? repeats : repeats * step->bound, entry);
+      add_steps(writer, &step->body, step->kind == STEP_IF ? repeats : repeats * step->bound,
+                loop_depth + (step->kind != STEP_IF), entry);
     writer->commands.items[place].body_length = writer->commands.count - place - 1;
   }
 }
@@ -146,7 +158,7 @@ static void add_entry_point(Writer *writer, const ScheduledEntry *scheduled) {
     add_tensor(writer, port.node->attributes.name, is_input ? STAPES_INPUT : STAPES_OUTPUT,
                is_input ? &port.node->type : &operand(port.node, 0)->type, port.buffer);
   }
-  add_steps(writer, &scheduled->steps, 1, &entry);
+  add_steps(writer, &scheduled->steps, 1, 0, &entry);
   entry.command_count = writer->commands.count - entry.first_command;
   APPEND(writer->arena, writer->entries, entry);
 }

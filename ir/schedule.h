@@ -74,6 +74,7 @@ struct Step {
   int64_t bound;
   bool reverse;
   StepList body;
+  bool is_wavefront;  // A loop of maps whose rows, along axis 0, never meet. A GPU runs it in one launch.
 };
 
 // A named value that the runtime reads or writes, or a constant that it loads.

@@ -65,6 +65,7 @@ Schedule *fuse(Module *module, const PassOptions *options) {
     if (!module->failed) entry.steps = group_roots(&fusion, entry.entry->body);
     if (!module->failed) bind_memory(&fusion, &entry.steps);
     if (!module->failed && options->is_for_gpu) share_launches(&fusion, &entry.steps);
+    if (!module->failed && options->is_for_gpu) find_wavefronts(&fusion, &entry.steps);
     APPEND(module->arena, schedule->entries, entry);
     arena_destroy(arena);
   }

@@ -5,6 +5,7 @@
 //   group_roots   gathers the roots into kernels
 //   bind_memory   gives each value that leaves its kernel a buffer, and updates in place where that is safe
 //   share_launches  on a GPU, starts independent kernels together
+//   find_wavefronts  on a GPU, marks the loops that can be one launch
 #pragma once
 
 #include "ir/schedule.h"
@@ -57,6 +58,8 @@ StepList group_roots(Fusion *fusion, Region *region);
 void bind_memory(Fusion *fusion, StepList *steps);
 
 void share_launches(Fusion *fusion, StepList *steps);
+
+void find_wavefronts(Fusion *fusion, const StepList *steps);
 
 // The address of a root, which is stored from now on.
 Address address_of(Fusion *fusion, Node *value);

@@ -32,7 +32,10 @@ static void print_steps(Text *text, const Module *module, const StepList *steps,
     else if (step->kind == STEP_IF)
       text_print(text, "%s\n", step->reverse ? "else" : "if");
     else
-      text_print(text, "%s, at most %" PRId64 " rounds%s\n", step->kind == STEP_LOOP ? "loop" : "while",
+      text_print(text, "%s, at most %" PRId64 " rounds%s\n",
+                 step->is_wavefront        ? "wavefront"
+                 : step->kind == STEP_LOOP ? "loop"
+                                           : "while",
                  step->bound, step->reverse ? ", backwards" : "");
     print_steps(text, module, &step->body, indent + 2);
   }

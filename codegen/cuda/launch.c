@@ -48,10 +48,8 @@ void locate_vector(Code *code, Value position, const Type *type, Integers axes, 
 // 64-bit arithmetic takes a GPU several instructions, so it is kept for tensors that need it.
 static bool needs_wide_offsets(const Kernel *kernel) {
   int64_t most = element_count(&kernel->domain);
-  for (int index = 0; index < kernel->loads.count; index++)
-    most = larger(most, kernel->loads.items[index].address.buffer->bytes / 2);
-  for (int index = 0; index < kernel->stores.count; index++)
-    most = larger(most, kernel->stores.items[index].address.buffer->bytes / 2);
+  for (int index = 0; index < kernel->loads.count + kernel->stores.count; index++)
+    most = larger(most, argument_address(kernel, index).buffer->bytes / 2);
   for (int index = 0; kernel->anchor != NULL && index < kernel->anchor->operands.count; index++)
     most = larger(most, element_count(&operand(kernel->anchor, index)->type));
   return most > INT32_MAX / 2;
@@ -89,20 +87,65 @@ static void schedule_part(CudaPart *part) {
   part->code->lanes = 1;
 }
 
-LaunchCode write_cuda_launch(Arena *arena, const Target *target, int count, const Kernel *const *kernels) {
+static void schedule_side_by_side(CudaPart *part, Emitter *emitters, int count) {
+  for (int number = 0; number < count; number++) {
+    part->emitter = &emitters[number];
+    part->kernel = part->emitter->kernel;
+    schedule_part(part);
+    part->first_block += part->block_count;
+  }
+}
+
+// The kernel's arguments in this round. The round's index is a variable, and not in the arena.
+static const Value *pointers_in_round(const Emitter *emitter, const Launch *launch, Value round,
+                                      Value index_variable) {
+  Code *code = emitter->code;
+  const Kernel *kernel = emitter->kernel;
+  Value *pointers = NEW_ARRAY(code->arena, Value, kernel->loads.count + kernel->stores.count);
+  for (int index = 0; index < kernel->loads.count + kernel->stores.count; index++) {
+    Address address = argument_address(kernel, index);
+    Value words = times_constant(code, round, address.step[launch->loop_depth] / ELEMENT_BYTES);
+    pointers[index] = address.buffer == launch->wavefront->index.buffer
+                          ? index_variable
+                          : advance(code, emitter->pointers[index], words);
+  }
+  return pointers;
+}
+
+static void schedule_wavefront(CudaPart *part, Emitter *emitters, const Launch *launch, Value round_count) {
+  Code *code = part->code;
+  Value bound = constant_of(code, INTEGER, (double)launch->wavefront->bound),
+        index_variable = new_variable(code, INTEGER, 1);
+  Value rounds =
+      convert_integer(code, least(code, load_invariant(code, round_count, INTEGER, 1), bound), OFFSET);
+  Value round = open_loop(code, offset_constant(code, 0), rounds, 1);
+  if (launch->wavefront->reverse) round = minus(code, plus_constant(code, rounds, -1), round);
+  store_now(code, index_variable, convert_integer(code, round, INTEGER));
+  for (int number = 0; number < launch->kernels.count; number++) {
+    part->emitter = &emitters[number];
+    part->kernel = part->emitter->kernel;
+    part->emitter->pointers = pointers_in_round(part->emitter, launch, round, index_variable);
+    schedule_cuda_row(part);
+    barrier(code);
+  }
+  close_scope(code);
+  part->first_block = launch->kernels.items[0]->domain.axes[0].size;
+}
+
+LaunchCode write_cuda_launch(Arena *arena, const Target *target, const Launch *launch) {
+  int count = launch->kernels.count;
   Code *code = code_create(arena);
   code->is_gpu = code->has_narrow_offsets = true;
   Text text = text_create(arena);
   text_print(&text, "(");
+  Value round_count =
+      launch->wavefront != NULL ? declare_argument(code, &text, launch->wavefront->control) : NO_VALUE;
   Emitter *emitters = NEW_ARRAY(arena, Emitter, count);
   for (int number = 0; number < count; number++) {
-    const Kernel *kernel = kernels[number];
+    const Kernel *kernel = launch->kernels.items[number];
     Value *pointers = NEW_ARRAY(arena, Value, kernel->loads.count + kernel->stores.count);
-    for (int index = 0; index < kernel->loads.count; index++)
-      pointers[index] = declare_argument(code, &text, kernel->loads.items[index].address);
-    for (int index = 0; index < kernel->stores.count; index++)
-      pointers[kernel->loads.count + index] =
-          declare_argument(code, &text, kernel->stores.items[index].address);
+    for (int index = 0; index < kernel->loads.count + kernel->stores.count; index++)
+      pointers[index] = declare_argument(code, &text, argument_address(kernel, index));
     emitters[number] =
         (Emitter){.code = code, .kernel = kernel, .pointers = pointers, .known = {.arena = arena}};
     if (needs_wide_offsets(kernel)) code->has_narrow_offsets = false;
@@ -113,12 +156,10 @@ LaunchCode write_cuda_launch(Arena *arena, const Target *target, int count, cons
   part.shared = write_pure(code, SHARED, 1, "llvm.mlir.addressof @stapes_shared : #r", 0, NULL);
   part.shared.zero_bits = 4;
   open_guard(code, compare(code, "sgt", load_invariant(code, guard, INTEGER, 1), threshold));
-  for (int number = 0; number < count; number++) {
-    part.kernel = kernels[number];
-    part.emitter = &emitters[number];
-    schedule_part(&part);
-    part.first_block += part.block_count;
-  }
+  if (launch->wavefront != NULL)
+    schedule_wavefront(&part, emitters, launch, round_count);
+  else
+    schedule_side_by_side(&part, emitters, count);
   close_scope(code);
   text_print(&text,
              "%%v%d: !llvm.ptr<1>, %%v%d: i32) attributes {nvvm.kernel, nvvm.reqntid = array<i32: %d, 1, 1>} "

@@ -53,3 +53,19 @@ void schedule_cuda_scatter(CudaPart *part) {
   close_scope(code);
   close_scope(code);
 }
+
+// A round's latency is what counts, so each thread takes as little as it can.
+void schedule_cuda_row(CudaPart *part) {
+  Code *code = part->code;
+  const Type *domain = &part->kernel->domain;
+  Integers others = integer_range(1, domain->rank);
+  Index index = origin(code);
+  index.along[0] = part->block;
+  open_guard(code, is_below(code, part->thread, count_along(domain, others)));
+  unflatten(code,
+            open_loop(code, part->thread, offset_constant(code, count_along(domain, others)), BLOCK_THREADS),
+            domain, others, &index);
+  emit_stores(part->emitter, domain, &index);
+  close_scope(code);
+  close_scope(code);
+}

@@ -23,6 +23,9 @@ void schedule_cuda_reduction(CudaPart *part);
 void schedule_cuda_product(CudaPart *part);
 void schedule_cuda_scatter(CudaPart *part);
 
+// The map of the one row, along axis 0, that has the block's number.
+void schedule_cuda_row(CudaPart *part);
+
 // Opens the scope that the part's blocks run, and returns the block's number among them.
 Value open_blocks(CudaPart *part, int64_t count);
 // Shared memory of at least that many 4-byte words, from its start.
