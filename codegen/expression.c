@@ -274,17 +274,27 @@ static Value compute(Emitter *emitter, const Node *node, const Place *place) {
   return emitter->anchored[position_in_list(&emitter->kernel->members, node)];
 }
 
-static Value evaluate_at(Emitter *emitter, const Node *node, const Place *place) {
+// Where the Value of `node` at that place is remembered.
+static void **known_slot(Emitter *emitter, const Node *node, const Place *place) {
   int64_t key[3 + 2 * MAX_RANK] = {node->id, emitter->code->lanes, place->is_valid.id};
   for (int axis = 0; axis < node->type.rank; axis++) {
     key[3 + 2 * axis] = place->index.along[axis].id;
     key[4 + 2 * axis] = place->index.along[axis].stride;
   }
-  const Value *known = map_find(&emitter->known, key, sizeof key);
+  return map_slot(&emitter->known, key, sizeof key);
+}
+
+static Value evaluate_at(Emitter *emitter, const Node *node, const Place *place) {
+  const Value *known = *known_slot(emitter, node, place);
   if (known != NULL && is_in_scope(emitter->code, *known)) return *known;
   Value value = compute(emitter, node, place);
-  *map_slot(&emitter->known, key, sizeof key) = arena_copy(emitter->code->arena, &value, sizeof value);
+  *known_slot(emitter, node, place) = arena_copy(emitter->code->arena, &value, sizeof value);
   return value;
+}
+
+void provide_at(Emitter *emitter, const Node *member, const Index *index, Value value) {
+  *known_slot(emitter, member, &(Place){.index = *index}) =
+      arena_copy(emitter->code->arena, &value, sizeof value);
 }
 
 Value evaluate(Emitter *emitter, const Node *node, const Index *index) {

@@ -25,6 +25,9 @@ Index origin(Code *code);
 // Gives the value of a dot or reduction of this kernel, at the indices that its users will be evaluated at.
 void provide(Emitter *emitter, const Node *member, Value value);
 
+// Likewise, for a member whose users are evaluated at several indices.
+void provide_at(Emitter *emitter, const Node *member, const Index *index, Value value);
+
 // A scalar if it is the same in all lanes.
 Value evaluate(Emitter *emitter, const Node *node, const Index *index);
 // addend + node, in one rounding if the node is a product.

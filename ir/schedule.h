@@ -3,7 +3,13 @@
 
 #include "ir/graph.h"
 
-enum { MAX_LOOP_DEPTH = 3, MAX_KERNEL_ARGUMENTS = 64, MAX_LAUNCH_ARGUMENTS = 256, ELEMENT_BYTES = 4 };
+enum {
+  MAX_LOOP_DEPTH = 3,
+  MAX_KERNEL_ARGUMENTS = 64,
+  MAX_LAUNCH_ARGUMENTS = 256,
+  ELEMENT_BYTES = 4,
+  MAX_GROUPS = 4
+};
 
 typedef struct {
   int64_t bytes;
@@ -35,8 +41,9 @@ static inline int64_t stage_multiple(Precision precision, Size size) {
 typedef struct {
   Node *value;
   Address address;
-  bool is_aligned;   // Each element is read only to compute the element at the same indices.
-  bool is_same_row;  // Or only for the row, along the last axis, that has its indices.
+  bool is_aligned;    // Each element is read only to compute the element at the same indices.
+  bool is_same_row;   // Or only for the row, along the last axis, that has its indices.
+  bool is_in_groups;  // Or only through slices that cut its last axis into equal groups.
 } Load;
 
 typedef struct {
@@ -52,6 +59,9 @@ typedef struct {
   // may also be more reductions along the same axes, and values that follow from the reductions' results.
   Node *anchor;
   Type domain;
+  // If not 0, a GPU's dot has its last axis cut into this many equal groups, such as an RNN's gates. Members
+  // may then have the sizes of one group, and read the others through slices that are groups.
+  int groups;
   NodeList members;  // In the order of the graph.
   // For each member, how many reductions in a row it waits for. Only a GPU's reductions along the last axis
   // have any: a member may read their results through a broadcast back along that axis.

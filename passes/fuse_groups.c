@@ -5,7 +5,7 @@
 // same memory, or that is so small that the launch is its whole cost.
 //
 // On a GPU, a kernel that reduces rows also takes what needs a whole row's result, so a norm or a softmax is
-// one.
+// one. And a product takes what reads it through equal slices of its columns, such as an RNN's gates.
 #include <assert.h>
 
 #include "ir/builder.h"
@@ -20,6 +20,7 @@ static void add_load(Arena *arena, Load **items, int *count, int *capacity, Load
     if ((*items)[index].value != load.value) continue;
     (*items)[index].is_aligned &= load.is_aligned;
     (*items)[index].is_same_row &= load.is_same_row;
+    (*items)[index].is_in_groups &= load.is_in_groups;
     return;
   }
   *items = arena_make_room(arena, *items, *count, capacity, sizeof load);
@@ -28,10 +29,25 @@ static void add_load(Arena *arena, Load **items, int *count, int *capacity, Load
 #define ADD_LOAD(arena, list, load) add_load(arena, &(list).items, &(list).count, &(list).capacity, load)
 
 // Which of a value's elements one element of a root needs.
-typedef enum { REACH_ANY, REACH_ALIGNED, REACH_SAME_ROW } Reach;
+typedef enum { REACH_ANY, REACH_ALIGNED, REACH_SAME_ROW, REACH_IN_GROUPS } Reach;
+
+// Into how many groups of `part`'s sizes the last axis of `whole` can be cut, or 0.
+static int64_t count_groups(const Type *whole, Type part) {
+  int last = whole->rank - 1;
+  if (last < 0 || part.rank != whole->rank) return 0;
+  Size width = part.axes[last].size, size = part.axes[last].size = whole->axes[last].size;
+  return width > 0 && size % width == 0 && same_sizes(whole, &part) ? size / width : 0;
+}
+
+static bool is_group(const Node *node) {
+  int last = node->type.rank - 1;
+  return node->op == OP_SLICE && count_groups(&operand(node, 0)->type, node->type) > 0 &&
+         node->attributes.starts.items[last] % size_of(node, last) == 0;
+}
 
 static Reach reach_of_operand(const Node *node, int index, Reach reach) {
   if (has_trait(node, ELEMENTWISE | REDUCTION) || (node->op == OP_GATHER && index == 1)) return reach;
+  if (reach == REACH_ALIGNED && is_group(node)) return REACH_IN_GROUPS;
   bool spreads_along_rows =
       node->op == OP_BROADCAST && same_integers(node->attributes.axes, integer_range(0, node->type.rank - 1));
   return reach == REACH_ALIGNED && spreads_along_rows ? REACH_SAME_ROW : REACH_ANY;
@@ -45,8 +61,10 @@ static void collect_sources(Fusion *fusion, const Node *node, Reach reach, LoadL
     Reach inner = reach_of_operand(node, index, reach);
     if (fact->visits[inner] == fusion->walk) continue;
     fact->visits[inner] = fusion->walk;
-    Load load = {
-        .value = value, .is_aligned = inner == REACH_ALIGNED, .is_same_row = inner == REACH_SAME_ROW};
+    Load load = {.value = value,
+                 .is_aligned = inner == REACH_ALIGNED,
+                 .is_same_row = inner == REACH_SAME_ROW,
+                 .is_in_groups = inner == REACH_IN_GROUPS};
     if (fact->is_root)
       ADD_LOAD(fusion->arena, *sources, load);
     else
@@ -84,10 +102,23 @@ static bool fits_shape(const Kernel *kernel, const Node *root) {
          (anchor == NULL || (reduces && same_integers(anchor->attributes.axes, root->attributes.axes)));
 }
 
+// The groups that a product's kernel needs for `root` to be one of them, or 0 if it cannot have them. A
+// block of the product takes whole chunks from each.
+static int groups_to_fit(const Fusion *fusion, const Kernel *kernel, const Node *root) {
+  const Node *dot = kernel->anchor;
+  if (!fusion->is_for_gpu || dot == NULL || dot->op != OP_DOT || is_anchor(root)) return 0;
+  int64_t groups = count_groups(&dot->type, root->type);
+  if (groups < 2 || groups > MAX_GROUPS || (kernel->groups != 0 && kernel->groups != groups)) return 0;
+  Size width = size_of(root, root->type.rank - 1);
+  return width % stage_multiple((Precision)dot->attributes.mantissa, width) == 0 ? (int)groups : 0;
+}
+
 static bool can_join(Fusion *fusion, const Step *step, int position, const Node *root,
                      const LoadList *sources) {
-  if (step->kind != STEP_KERNEL || !fits_shape(step->kernel, root)) return false;
+  if (step->kind != STEP_KERNEL) return false;
   const Kernel *kernel = step->kernel;
+  bool is_one_group = groups_to_fit(fusion, kernel, root) > 0;
+  if (!is_one_group && !fits_shape(kernel, root)) return false;
   // A sum over the batch is seldom on the longest chain of launches, and must not draw that chain's values
   // in.
   if (fusion->is_for_gpu && same_sizes(domain_of(root), &kernel->domain) &&
@@ -99,7 +130,8 @@ static bool can_join(Fusion *fusion, const Step *step, int position, const Node 
     if (step_of(fusion, source->value, root->region) < position) continue;
     bool waits_for_row = fusion->is_for_gpu && source->is_same_row && reduces_rows(kernel->anchor) &&
                          same_sizes(domain_of(root), &kernel->domain);
-    if (!(source->is_aligned || waits_for_row) || fact_of(fusion, source->value)->kernel != kernel)
+    if (!(source->is_aligned || waits_for_row || (is_one_group && source->is_in_groups)) ||
+        fact_of(fusion, source->value)->kernel != kernel)
       return false;
   }
   return true;
@@ -125,7 +157,14 @@ static int find_kernel(Fusion *fusion, const StepList *steps, const Node *root, 
     latest = (int)larger(latest, step_of(fusion, sources->items[index].value, root->region));
   assert(latest < steps->count);
   if (latest >= 0 && can_join(fusion, steps->items[latest], latest, root, sources)) return latest;
-  // In a loop, every launch counts many times.
+  // In a loop, every launch counts many times. So work that stands between a product and its users rides with
+  // it, lest they wait for both.
+  const Kernel *last = latest + 1 < steps->count ? steps->items[steps->count - 1]->kernel : NULL;
+  if (fusion->is_for_gpu && is_stepwise(root->region->owner) && last != NULL && last->anchor != NULL &&
+      last->anchor->op == OP_DOT &&
+      same_sizes(&root->type, &last->members.items[last->members.count - 1]->type) &&
+      can_join(fusion, steps->items[steps->count - 1], steps->count - 1, root, sources))
+    return steps->count - 1;
   bool is_any_welcome =
       element_count(domain_of(root)) <= TINY_KERNEL || (root->op == OP_COPY && root->region->owner != NULL);
   int first = is_any_welcome ? latest + 1 : (int)larger(latest + 1, steps->count - SIBLING_DISTANCE);
@@ -164,6 +203,7 @@ static void group_root(Fusion *fusion, StepList *steps, Node *root) {
   }
   assert(position < steps->count);
   Kernel *kernel = steps->items[position]->kernel;
+  if (kernel->groups == 0) kernel->groups = groups_to_fit(fusion, kernel, root);
   if (kernel->anchor == NULL && is_anchor(root)) kernel->anchor = root;
   APPEND(arena, kernel->members, root);
   int phase = 0;

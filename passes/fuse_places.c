@@ -1,8 +1,16 @@
 // Some values must land in a given place: outputs, state, carries, stacks and the pieces of a concatenation.
 // Each gets a copy node whose home is that place. The copy then joins the kernel that makes the value, and
 // costs a store.
+//
+// Most carries are overwritten in place. One that is stacked has a history instead: each round reads one slot
+// and writes the next, and its stacks are runs of those slots. So has one that a GPU's product reads, since
+// some blocks of the product still read it while others store its next value.
 #include "ir/op_table.h"
+#include "ir/ops.h"
 #include "passes/fusion.h"
+#include "passes/passes.h"
+
+enum { CHUNK_BYTES = 16 };  // A GPU's product needs its operands aligned to this.
 
 // Regions inside `control_depth` control steps, `loop_depth` of which are loops.
 typedef struct {
@@ -56,50 +64,191 @@ static Address in_each_round(Address sequence, const Node *item, Nesting nesting
 
 static void place_region(Fusion *fusion, Region *region, Nesting nesting);
 
-static void place_loop(Fusion *fusion, Node *loop, Nesting nesting) {
-  if (nesting.loop_depth == MAX_LOOP_DEPTH) {
-    node_error(fusion->module, loop, "loops nest more than %d deep", MAX_LOOP_DEPTH);
+// Stores `value` at `place` in the layout of `model`. A concatenation goes piece by piece, so that no kernel
+// only moves it.
+static void store_like(Fusion *fusion, Builder builder, Node *value, const Node *model, Address place,
+                       Integers strides, Nesting nesting) {
+  bool is_half = is_stored_as_bf16(model);
+  if (value->op == OP_CONCATENATE && value->region == builder.region) {
+    int axis = (int)value->attributes.axis;
+    for (int index = 0; index < value->operands.count; index++) {
+      Node *piece = operand(value, index);
+      store_like(fusion, builder, piece, model, place, strides, nesting);
+      place.offset +=
+          (is_half ? ELEMENT_BYTES / 2 : ELEMENT_BYTES) * strides.items[axis] * size_of(piece, axis);
+    }
     return;
   }
-  Region *body = loop->bodies[0];
-  Nesting inside = {nesting.control_depth + 1, nesting.loop_depth + 1};
-  int carry_count = (int)loop->attributes.count;
-  store_operand(fusion, loop, 0, nesting);
-  give_buffer(fusion, body->arguments.items[0], nesting);
-  for (int index = 1; index < loop->operands.count; index++) {
-    const Node *argument = body->arguments.items[index];
-    if (index <= carry_count) {
-      Address carry = give_buffer(fusion, loop->results.items[index - 1], nesting);
-      copy_operand(fusion, loop, index, nesting)->home = carry;
-      settle(fusion, argument, carry);
-    } else {
-      if (is_stored_as_bf16(operand(loop, index)))
-        copy_operand(fusion, loop, index, nesting);  // Slices are f32.
-      store_operand(fusion, loop, index, nesting);
-      settle(fusion, argument,
-             in_each_round(give_buffer(fusion, behind_aliases(operand(loop, index)), nesting), argument,
-                           nesting));
-    }
+  Fact *fact = insert_copy(fusion, builder, &value, nesting);
+  if (is_half) value->op = OP_ROUND;
+  fact->home = place;
+  fact->strides = strides;
+}
+
+// A concatenation can be assembled right where a round leaves it, which the body must know before it is
+// placed.
+static bool assemble_at(Fusion *fusion, const Node *loop, const Node *value, Address place) {
+  if (value->op != OP_CONCATENATE || value->region != loop->bodies[0] ||
+      fact_of(fusion, value)->home.buffer != NULL)
+    return false;
+  settle(fusion, value, place);
+  return true;
+}
+
+// Where a round leaves a carry's next value, in the layout of `model`.
+typedef struct {
+  int carry;
+  const Node *model;
+  Address address;
+} Place;
+
+// A carry, or a stage of one, with a slot for each round and one more: those that a round reads and writes.
+typedef struct {
+  Address read, written;
+} History;
+
+typedef struct {
+  Node *node;
+  Nesting nesting, inside;
+  LIST(Place) places;  // Of the carries that are not overwritten in place.
+  bool *is_placed;     // For each yield.
+} Loop;
+
+static History start_history(Fusion *fusion, Loop *loop, int carry, const Node *held) {
+  const Node *scan = loop->node;
+  Builder builder = builder_before(fusion->module, loop->node);
+  int64_t slot_bytes = stored_bytes(held), slots = scan->attributes.size + 1;
+  Address start = {.buffer = new_buffer(fusion, held, loop->nesting.control_depth)};
+  start.buffer->bytes *= slots;
+  Node *first = operand(scan, 1 + carry);
+  Integers strides = stored_strides(held);
+  if (scan->attributes.reverse) {
+    // Which slot the first round reads is known only at run time, so all get the first value.
+    first =
+        op_broadcast_along(&builder, first, insert_axis(first->type, 0, (Axis){slots, NULL}), INTEGERS(0));
+    Integers each_slot = INTEGERS(slot_bytes / (is_stored_as_bf16(held) ? ELEMENT_BYTES / 2 : ELEMENT_BYTES));
+    for (int axis = 0; axis < strides.count; axis++) append_integer(&each_slot, strides.items[axis]);
+    strides = each_slot;
   }
-  // A concatenation can be assembled right in its stack, which the body must know before it is placed.
-  bool *is_in_place = NEW_ARRAY(fusion->arena, bool, body->yields.count);
-  for (int index = carry_count; index < body->yields.count; index++) {
-    const Node *item = body->yields.items[index];
-    is_in_place[index] =
-        item->op == OP_CONCATENATE && item->region == body && fact_of(fusion, item)->home.buffer == NULL;
-    if (is_in_place[index])
-      settle(fusion, item,
-             in_each_round(give_buffer(fusion, loop->results.items[index], nesting), item, nesting));
+  store_like(fusion, builder, first, held, start, strides, loop->nesting);
+  start.step[loop->nesting.loop_depth] = slot_bytes;
+  History history = {start, start};
+  (scan->attributes.reverse ? &history.read : &history.written)->offset = slot_bytes;
+  settle(fusion, held, history.read);
+  return history;
+}
+
+// Stacks of `item` are those slots of a history.
+static void lend_slots(Fusion *fusion, Loop *loop, const Node *item, Address slots) {
+  const NodeList *yields = &loop->node->bodies[0]->yields;
+  if (fusion->is_for_gpu && slots.offset % CHUNK_BYTES != 0) return;
+  slots.step[loop->nesting.loop_depth] = 0;
+  for (int index = (int)loop->node->attributes.count; index < yields->count; index++) {
+    if (yields->items[index] != item || loop->is_placed[index]) continue;
+    settle(fusion, loop->node->results.items[index], slots);
+    loop->is_placed[index] = true;
   }
-  place_region(fusion, body, inside);
+}
+
+// Has each round make the next one's stages of a carry. Returns whether a product reads the carry as it is.
+static bool stage_ahead(Fusion *fusion, Loop *loop, int carry) {
+  const Region *body = loop->node->bodies[0];
+  bool is_read = false;
+  for (Node *node = body->first, *next = NULL; node != NULL; node = next) {
+    next = node->next;
+    if (node->op != OP_STAGE || operand(node, 0) != body->arguments.items[1 + carry]) continue;
+    is_read |= is_alias(node);
+    if (is_alias(node)) continue;
+    History history = start_history(fusion, loop, carry, node);
+    APPEND(fusion->arena, loop->places, (Place){carry, node, history.written});
+    unlink_node(node);
+  }
+  return is_read;
+}
+
+static void place_carry(Fusion *fusion, Loop *loop, int carry) {
+  Node *node = loop->node;
+  const Region *body = node->bodies[0];
+  const Node *argument = body->arguments.items[1 + carry], *result = node->results.items[carry],
+             *next = body->yields.items[carry];
+  bool may_have_history = node->op == OP_SCAN && argument->type.rank < MAX_RANK;
+  bool has_history = may_have_history && is_stepwise(node) && stage_ahead(fusion, loop, carry);
+  // A reversed loop's history must be filled first, which only a saved launch repays.
+  may_have_history &= fusion->is_for_gpu || !node->attributes.reverse;
+  for (int index = (int)node->attributes.count; index < body->yields.count; index++)
+    has_history |= may_have_history && body->yields.items[index] == argument;
+  if (has_history) {
+    History history = start_history(fusion, loop, carry, argument);
+    if (!assemble_at(fusion, node, next, history.written))
+      APPEND(fusion->arena, loop->places, (Place){carry, argument, history.written});
+    lend_slots(fusion, loop, argument, history.read);
+    lend_slots(fusion, loop, next, history.written);
+  }
+  bool is_in_place = !has_history && (node->op == OP_WHILE || count_uses(body, argument) > 0);
+  loop->is_placed[carry] = !is_in_place;
+  if (!is_in_place && count_uses(node->region, result) == 0) return;
+  Address home = give_buffer(fusion, result, loop->nesting);
+  copy_operand(fusion, node, 1 + carry, loop->nesting)->home = home;
+  if (is_in_place)
+    settle(fusion, argument, home);
+  else
+    APPEND(fusion->arena, loop->places, (Place){carry, result, home});
+}
+
+static void place_slice(Fusion *fusion, Node *loop, int index, Nesting nesting) {
+  const Node *argument = loop->bodies[0]->arguments.items[index];
+  if (is_stored_as_bf16(operand(loop, index))) copy_operand(fusion, loop, index, nesting);  // Slices are f32.
+  store_operand(fusion, loop, index, nesting);
+  Address sequence = give_buffer(fusion, behind_aliases(operand(loop, index)), nesting);
+  settle(fusion, argument, in_each_round(sequence, argument, nesting));
+}
+
+static Address place_of_item(Fusion *fusion, const Loop *loop, int index) {
+  Address stack = give_buffer(fusion, loop->node->results.items[index], loop->nesting);
+  return in_each_round(stack, loop->node->bodies[0]->yields.items[index], loop->nesting);
+}
+
+static void place_yields(Fusion *fusion, const Loop *loop) {
+  Region *body = loop->node->bodies[0];
+  Builder builder = builder_at_end(fusion->module, body);
+  builder.scope = loop->node->scope;
+  for (int index = 0; index < loop->places.count; index++) {
+    Place place = loop->places.items[index];
+    store_like(fusion, builder, body->yields.items[place.carry], place.model, place.address,
+               stored_strides(place.model), loop->inside);
+  }
   for (int index = 0; index < body->yields.count; index++) {
-    Address result = give_buffer(fusion, loop->results.items[index], nesting);
-    if (index < carry_count)
-      copy_yield(fusion, body, index, inside)->overwrites = result.buffer;
-    else if (!is_in_place[index])
-      copy_yield(fusion, body, index, inside)->home =
-          in_each_round(result, body->yields.items[index], nesting);
+    if (loop->is_placed[index]) continue;
+    Fact *copy = copy_yield(fusion, body, index, loop->inside);
+    if (index < loop->node->attributes.count)
+      copy->overwrites = give_buffer(fusion, loop->node->results.items[index], loop->nesting).buffer;
+    else
+      copy->home = place_of_item(fusion, loop, index);
   }
+}
+
+static void place_loop(Fusion *fusion, Node *node, Nesting nesting) {
+  if (nesting.loop_depth == MAX_LOOP_DEPTH) {
+    node_error(fusion->module, node, "loops nest more than %d deep", MAX_LOOP_DEPTH);
+    return;
+  }
+  Region *body = node->bodies[0];
+  Loop loop = {.node = node,
+               .nesting = nesting,
+               .inside = {nesting.control_depth + 1, nesting.loop_depth + 1},
+               .is_placed = NEW_ARRAY(fusion->arena, bool, body->yields.count)};
+  int carry_count = (int)node->attributes.count;
+  store_operand(fusion, node, 0, nesting);
+  give_buffer(fusion, body->arguments.items[0], nesting);
+  for (int carry = 0; carry < carry_count; carry++) place_carry(fusion, &loop, carry);
+  for (int index = 1 + carry_count; index < node->operands.count; index++)
+    place_slice(fusion, node, index, nesting);
+  for (int index = carry_count; index < body->yields.count; index++)
+    if (!loop.is_placed[index])
+      loop.is_placed[index] =
+          assemble_at(fusion, node, body->yields.items[index], place_of_item(fusion, &loop, index));
+  place_region(fusion, body, loop.inside);
+  place_yields(fusion, &loop);
 }
 
 static void place_cond(Fusion *fusion, Node *cond, Nesting nesting) {

@@ -3,6 +3,7 @@
 // A value that follows from one large tensor by a little arithmetic, such as a normalised or activated one,
 // is computed again: that reads no more memory than loading it would, and its forward pass leaves nothing to
 // keep.
+#include "ir/ops.h"
 #include "passes/fusion.h"
 #include "passes/staging.h"
 
@@ -78,7 +79,15 @@ static void note_uses(Fusion *fusion, const Region *region) {
   }
 }
 
+// Such as whether this is the first round.
+static bool tests_the_index(const Node *node) {
+  const Node *loop = node->region->owner;
+  return node->type.element == BOOL && is_stepwise(loop) && operand(node, 0) == loop_index(loop) &&
+         !is_inside(operand(node, node->operands.count - 1), node->region);
+}
+
 static bool is_worth_storing(Fusion *fusion, const Node *node, const Fact *fact) {
+  if (fusion->is_for_gpu && tests_the_index(node)) return false;  // It would take a launch in each round.
   Effort effort = {0};
   fusion->walk++;
   measure(fusion, node, true, &effort);

@@ -28,7 +28,7 @@ typedef struct {
   int step;  // The index in its region of the step that completes it, or -1.
   Kernel *kernel;
   int phase;      // In its kernel.
-  int visits[3];  // The last walk that met it in each of the ways that a walk tells apart.
+  int visits[4];  // The last walk that met it in each of the ways that a walk tells apart.
 } Fact;
 
 typedef struct {
@@ -51,6 +51,11 @@ bool is_alias(const Node *node);
 Node *behind_aliases(Node *node);
 // Dots, packs, scatters and reductions, which each need a schedule of their own.
 bool is_anchor(const Node *node);
+
+// A scan whose rounds are steps in time, and not parts of a large job that are made apart to save memory.
+static inline bool is_stepwise(const Node *node) {
+  return node != NULL && node->op == OP_SCAN && !node->attributes.recompute;
+}
 
 void place_values(Fusion *fusion, Region *entry);
 void choose_roots(Fusion *fusion, Region *entry);

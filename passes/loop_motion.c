@@ -13,6 +13,16 @@
 #include "ir/rewrite.h"
 #include "passes/passes.h"
 
+int count_uses(const Region *region, const Node *value) {
+  int uses = 0;
+  for (int index = 0; index < region->yields.count; index++) uses += region->yields.items[index] == value;
+  FOR_EACH_NODE (node, region) {
+    for (int index = 0; index < node->operands.count; index++) uses += operand(node, index) == value;
+    for (int body = 0; body < node->body_count; body++) uses += count_uses(node->bodies[body], value);
+  }
+  return uses;
+}
+
 static bool is_invariant(const Node *value, const Node *loop) { return !is_inside(value, loop->bodies[0]); }
 
 static bool has_invariant_type(const Node *value, const Node *loop) {
@@ -77,6 +87,35 @@ static Node *project_all_rounds(Builder *outside, const Node *loop, const Node *
   return op_dot(outside, equation, operands[0], operands[1]);
 }
 
+static bool slices_columns_of(const Node *node, const Node *whole) {
+  if (node->op != OP_SLICE || operand(node, 0) != whole || whole->type.rank == 0) return false;
+  int last = whole->type.rank - 1;
+  for (int axis = 0; axis < last; axis++)
+    if (size_of(node, axis) != size_of(whole, axis)) return false;
+  return !is_symbolic(size_of(whole, last)) && !is_symbolic(size_of(node, last));
+}
+
+// A sum of which only some columns are read, as in a GRU, becomes sums of those columns. The slices of its
+// terms may then tile them, which makes their gradients concatenations and not sums of pads.
+static Node *slice_terms(Builder *builder, Node *slice, void *context) {
+  (void)context;
+  const Node *sum = slice->op == OP_SLICE ? operand(slice, 0) : NULL;
+  if (sum == NULL || sum->op != OP_ADD || sum->region != slice->region) return NULL;
+  int last = sum->type.rank - 1, slices = 0;
+  int64_t columns = 0;
+  FOR_EACH_NODE (node, sum->region) {
+    if (!slices_columns_of(node, sum)) continue;
+    slices++;
+    columns += size_of(node, last);
+  }
+  if (slices < count_uses(sum->region, sum) || columns >= size_of(sum, last)) return NULL;
+  Node *terms[2];
+  for (int side = 0; side < 2; side++)
+    terms[side] = op_slice(builder, operand(sum, side), last, slice->attributes.starts.items[last],
+                           size_of(slice, last));
+  return op_add(builder, terms[0], terms[1]);
+}
+
 static Node *hoist_from_scan(Builder *builder, Node *loop, void *is_projection) {
   if (loop->op != OP_SCAN || loop->attributes.recompute) return NULL;
   bool has_gradient = false;
@@ -90,6 +129,7 @@ static Node *hoist_from_scan(Builder *builder, Node *loop, void *is_projection) 
     map_node(is_projection, node->replacement, node);
     redirect_uses(builder->module, loop->bodies[0]);
   }
+  rewrite_region(builder->module, loop->bodies[0], slice_terms, NULL);
   return NULL;
 }
 
@@ -98,16 +138,6 @@ void hoist_projections(Module *module, const PassOptions *options) {
   NodeMap is_projection = {.arena = module->arena};
   rewrite_module(module, hoist_from_scan, &is_projection);
   remove_dead_code(module);
-}
-
-static int count_uses(const Region *region, const Node *value) {
-  int uses = 0;
-  for (int index = 0; index < region->yields.count; index++) uses += region->yields.items[index] == value;
-  FOR_EACH_NODE (node, region) {
-    for (int index = 0; index < node->operands.count; index++) uses += operand(node, index) == value;
-    for (int body = 0; body < node->body_count; body++) uses += count_uses(node->bodies[body], value);
-  }
-  return uses;
 }
 
 // `value` from every round that ran, for use after the loop.
@@ -121,15 +151,20 @@ static Node *all_rounds_of(Builder *after, Node *loop, Node *value) {
   return op_mark_axis(after, add_stack(after, loop, value), 0, operand(loop, 0));
 }
 
-// carry + dot(a, b) in every round is one dot of all the a and all the b.
-static void sink_sum_of_products(Builder *after, Node *loop, int index) {
+// What each round adds to a carry that serves for nothing else, or NULL.
+static Node *term_of_sum(const Node *loop, int index) {
   const Region *body = loop->bodies[0];
   Node *carry = body->arguments.items[1 + index], *sum = body->yields.items[index];
   if (sum->op != OP_ADD || operand(sum, 0) != carry || count_uses(body, carry) != 1 ||
       count_uses(body, sum) != 1)
-    return;
-  Node *dot = operand(sum, 1), *factors[2];
-  if (dot->op != OP_DOT) return;
+    return NULL;
+  return operand(sum, 1);
+}
+
+// carry + dot(a, b) in every round is one dot of all the a and all the b.
+static void sink_sum_of_products(Builder *after, Node *loop, int index) {
+  Node *dot = term_of_sum(loop, index), *factors[2];
+  if (dot == NULL || dot->op != OP_DOT) return;
   for (int side = 0; side < 2; side++)
     if (is_invariant(operand(dot, side), loop) || !can_stack(operand(dot, side), loop)) return;
   after->scope = dot->scope;
@@ -139,12 +174,26 @@ static void sink_sum_of_products(Builder *after, Node *loop, int index) {
   loop->results.items[index]->replacement = op_add(after, operand(loop, 1 + index), total);
 }
 
+// Likewise carry + a is one sum, if all the a are kept anyway: a recurrent bias's gradient.
+static void sink_sum_of_items(Builder *after, Node *loop, int index) {
+  Node *term = term_of_sum(loop, index);
+  const NodeList *yields = &loop->bodies[0]->yields;
+  bool is_stacked = false;
+  for (int item = (int)loop->attributes.count; item < yields->count; item++)
+    is_stacked |= yields->items[item] == term;
+  if (!is_stacked) return;
+  after->scope = term->scope;
+  Node *total = op_reduce_sum(after, all_rounds_of(after, loop, term), INTEGERS(0));
+  loop->results.items[index]->replacement = op_add(after, operand(loop, 1 + index), total);
+}
+
 static Node *move_out_of_loop(Builder *builder, Node *loop, void *may_sink) {
   if (loop->op != OP_SCAN && loop->op != OP_WHILE) return NULL;
   hoist_invariants(loop);
   builder->before = loop->next;
-  if (*(bool *)may_sink && loop->op == OP_SCAN && !loop->attributes.recompute)
-    for (int index = 0; index < loop->attributes.count; index++) sink_sum_of_products(builder, loop, index);
+  if (!*(bool *)may_sink || loop->op != OP_SCAN || loop->attributes.recompute) return NULL;
+  for (int index = 0; index < loop->attributes.count; index++) sink_sum_of_products(builder, loop, index);
+  for (int index = 0; index < loop->attributes.count; index++) sink_sum_of_items(builder, loop, index);
   return NULL;
 }
 

@@ -8,12 +8,14 @@ static const struct {
   const char *name;
   Pass *run;
 } pipeline[] = {
-    PASS(lift_variables),     PASS(decompose),        PASS(hoist_projections),     PASS(differentiate),
-    PASS(lower_convolutions), PASS(move_loop_work),   PASS(mask_padding),          PASS(lower_padding),
-    PASS(simplify),           PASS(choose_precision),
+    PASS(lift_variables),   PASS(decompose),          PASS(hoist_projections),
+    PASS(differentiate),    PASS(lower_convolutions), PASS(move_loop_work),
+    PASS(mask_padding),     PASS(lower_padding),      PASS(simplify),
+    PASS(choose_precision),
     PASS(resolve_buckets),  // From here on, each bucket is worked on by itself.
-    PASS(simplify),           PASS(choose_layouts),   PASS(hoist_loop_invariants), PASS(split_reductions),
-    PASS(simplify),           PASS(recompute),
+    PASS(simplify),         PASS(choose_layouts),     PASS(hoist_loop_invariants),
+    PASS(rotate_loops),     PASS(merge_loops),        PASS(split_reductions),
+    PASS(simplify),         PASS(recompute),
 };
 
 Pass *find_pass(const char *name) {

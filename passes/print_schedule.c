@@ -11,6 +11,7 @@ static void print_kernel(Text *text, const Module *module, const Kernel *kernel)
   text_print(text, "%s %s", kernel->anchor != NULL ? op_name(kernel->anchor->op) : "map",
              describe_type(&module->sizes, &kernel->domain));
   if (named->op == OP_DOT) text_print(text, " \"%s\"", named->attributes.equation);
+  if (kernel->groups > 0) text_print(text, " as %d groups", kernel->groups);
   if (*named->scope != '\0') text_print(text, " in %s", named->scope);
   text_print(text, ": loads");
   for (int index = 0; index < kernel->loads.count; index++)

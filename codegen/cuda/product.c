@@ -6,6 +6,9 @@
 //   pass the sums through shared memory, so that threads hold neighbouring columns
 //   evaluate and store what follows from them              (bias, dropout and residuals ride here)
 //
+// If the kernel has groups, a block takes the same few columns from each, so one thread has all of a cell's
+// gates.
+//
 // passes/staging.c has put both operands in memory, in whole chunks along the axes that the dot names.
 #include <string.h>
 
@@ -34,9 +37,11 @@ typedef struct {
   Space outer, terms, sides[2];  // The sides are the rows and the columns.
   bool has_term_lines[2];
   Tiling tiling;
-  int widths[2];    // The tiling's rows and columns.
-  Indices indices;  // Of the outer letters.
-  Value corner[2];  // The block's first row and column.
+  int widths[2];              // The tiling's rows and columns.
+  Indices indices;            // Of the outer letters.
+  Value corner[2];            // The block's first row, and its first column in a group.
+  int groups, group_columns;  // 1 if the kernel has none; how many of the block's columns each group gets.
+  Size group_width;
 } Product;
 
 static Size size_of_letter(const Product *product, char letter) { return product->sizes[letter - 'a']; }
@@ -83,6 +88,17 @@ static Index index_of(Code *code, const char *letters, const Indices *indices) {
   return index;
 }
 
+// Where the block's row or column number `own` is on its side of the product: past the end, if nowhere.
+static Value position_on_side(const Product *product, int side, Value own) {
+  Code *code = product->part->code;
+  if (side == LEFT || product->groups == 1) return plus(code, product->corner[side], own);
+  Value column = plus(code, product->corner[RIGHT], take_digit(code, &own, product->group_columns));
+  Value is_real =
+      both(code, is_below(code, own, product->groups), is_below(code, column, product->group_width));
+  Value position = plus(code, column, times_constant(code, own, product->group_width));
+  return choose(code, is_real, position, offset_constant(code, product->sides[RIGHT].extent));
+}
+
 static char fastest_letter(const Product *product, int side) {
   return product->equation.operands[side][product->dot->attributes.axes.items[side]];
 }
@@ -107,7 +123,7 @@ static void copy_one_chunk(const Product *product, int side, const Tile *tile, V
   Value along = times_constant(code, chunk, elements);
   Indices indices = product->indices;
   Value is_real = locate(product, &product->sides[side],
-                         plus(code, product->corner[side], tile->has_term_lines ? along : line), &indices);
+                         position_on_side(product, side, tile->has_term_lines ? along : line), &indices);
   is_real = both(code, is_real,
                  locate(product, &product->terms, plus(code, first_term, tile->has_term_lines ? line : along),
                         &indices));
@@ -189,9 +205,9 @@ static void multiply_all_lines(const Product *product, const WarpSums *sums) {
   WarpPlace warp = place_warp(product);
   Value has_work = NO_VALUE;
   for (int side = LEFT; side <= RIGHT; side++)
-    has_work = both(
-        code, has_work,
-        is_below(code, plus(code, product->corner[side], warp.first[side]), product->sides[side].extent));
+    has_work =
+        both(code, has_work,
+             is_below(code, position_on_side(product, side, warp.first[side]), product->sides[side].extent));
 
   Value zero = offset_constant(code, 0),
         round = open_loop(code, zero, offset_constant(code, lines + stages - 1), 1);
@@ -213,6 +229,32 @@ static void multiply_all_lines(const Product *product, const WarpSums *sums) {
   barrier(code);
 }
 
+// Evaluates and stores what follows from the sums at `index` in each group. `own` is the first group's, in
+// the first of the planes that the warps' shares of the terms are in.
+static void finish_sums(const Product *product, Value own, int64_t plane, Index index) {
+  Code *code = product->part->code;
+  Emitter *emitter = product->part->emitter;
+  int last = product->dot->type.rank - 1;
+  Index in_group[MAX_GROUPS];
+  for (int group = 0; group < product->groups; group++) {
+    Value sum = NO_VALUE;
+    for (int share = 0; share < product->tiling.term_warps; share++) {
+      Value offset = offset_constant(code, share * plane + (int64_t)group * product->group_columns);
+      Value term = load_now(code, advance(code, own, offset), REAL, code->lanes);
+      sum = share == 0 ? term : plus(code, sum, term);
+    }
+    in_group[group] = index;
+    in_group[group].along[last] = plus_constant(code, index.along[last], group * product->group_width);
+    provide_at(emitter, product->dot, &in_group[group], sum);
+  }
+  // A group's values go first, for they may read what a whole row's overwrite.
+  Type one_group = product->dot->type;
+  one_group.axes[last].size = product->group_width;
+  if (product->groups > 1) emit_stores(emitter, &one_group, &index);
+  for (int group = 0; group < product->groups; group++)
+    emit_stores(emitter, &product->dot->type, &in_group[group]);
+}
+
 static void store_block(const Product *product, const WarpSums *sums) {
   CudaPart *part = product->part;
   Code *code = part->code;
@@ -226,25 +268,21 @@ static void store_block(const Product *product, const WarpSums *sums) {
                   pitch);
   barrier(code);
 
-  int last = product->dot->type.rank - 1, lanes = vector_lanes(part->kernel, size_of(product->dot, last));
-  Value row = open_loop(code, part->thread, offset_constant(code, tiling.rows * tiling.columns / lanes),
-                        BLOCK_THREADS);
-  Value column = times_constant(code, residue(code, part->thread, tiling.columns / lanes), lanes);
-  row = quotient(code, row, tiling.columns / lanes);
+  int columns = product->group_columns, lanes = vector_lanes(part->kernel, product->group_width);
+  // A small block is done sooner by all of its threads than by a few with long vectors.
+  while (lanes > 1 && tiling.rows * columns / lanes < BLOCK_THREADS) lanes /= 2;
+  Value row =
+      open_loop(code, part->thread, offset_constant(code, tiling.rows * columns / lanes), BLOCK_THREADS);
+  Value column = times_constant(code, residue(code, part->thread, columns / lanes), lanes);
+  row = quotient(code, row, columns / lanes);
   Indices indices = product->indices;
   Value is_real = locate(product, &product->sides[LEFT], plus(code, product->corner[LEFT], row), &indices);
   Value position = plus(code, product->corner[RIGHT], column);
-  open_guard(code, both(code, is_real, is_below(code, position, size_of(product->dot, last))));
+  open_guard(code, both(code, is_real, is_below(code, position, product->group_width)));
   code->lanes = lanes;
-  indices.of[product->equation.result[last] - 'a'] = with_stride(position, lanes > 1);
-  Value own = element_pointer(code, planes, INTEGERS(pitch, 1), &(Index){{row, column}}),
-        sum = load_now(code, own, REAL, lanes);
-  for (int share = 1; share < tiling.term_warps; share++)
-    sum = plus(code, sum,
-               load_now(code, advance(code, own, offset_constant(code, share * plane)), REAL, lanes));
-  provide(part->emitter, product->dot, sum);
-  Index index = index_of(code, product->equation.result, &indices);
-  emit_stores(part->emitter, &product->dot->type, &index);
+  indices.of[product->sides[RIGHT].letters[0] - 'a'] = with_stride(position, lanes > 1);
+  Value own = element_pointer(code, planes, INTEGERS(pitch, 1), &(Index){{row, column}});
+  finish_sums(product, own, plane, index_of(code, product->equation.result, &indices));
   close_scope(code);
   close_scope(code);
 }
@@ -281,7 +319,12 @@ static Product plan_product(CudaPart *part) {
   measure_space(&product, &product.terms, fastest_term);
   measure_space(&product, &product.outer, '\0');
   problem.outer_count = product.outer.extent;
+  product.groups = (int)larger(1, part->kernel->groups);
+  product.group_width = size_of(dot, dot->type.rank - 1) / product.groups;
+  int shares = product.groups == 3 ? 4 : product.groups;  // Of a block's columns, which are a power of two.
+  if (shares > 1) problem.extents[RIGHT] = shares * product.group_width;
   product.tiling = choose_tiling(&problem);
+  product.group_columns = product.tiling.columns / shares;
   product.widths[LEFT] = product.tiling.rows;
   product.widths[RIGHT] = product.tiling.columns;
   return product;
@@ -290,13 +333,13 @@ static Product plan_product(CudaPart *part) {
 void schedule_cuda_product(CudaPart *part) {
   Code *code = part->code;
   Product product = plan_product(part);
-  int64_t counts[2];
-  for (int side = LEFT; side <= RIGHT; side++)
-    counts[side] = ceil_divide(product.sides[side].extent, product.widths[side]);
+  int spans[] = {product.tiling.rows, product.group_columns};
+  int64_t counts[] = {ceil_divide(product.sides[LEFT].extent, spans[LEFT]),
+                      ceil_divide(product.group_width, spans[RIGHT])};
   Value block = open_blocks(part, product.outer.extent * counts[LEFT] * counts[RIGHT]);
   // Neighbouring blocks share their rows, which then come from the second cache.
   for (int side = RIGHT; side >= LEFT; side--)
-    product.corner[side] = times_constant(code, take_digit(code, &block, counts[side]), product.widths[side]);
+    product.corner[side] = times_constant(code, take_digit(code, &block, counts[side]), spans[side]);
   locate(&product, &product.outer, block, &product.indices);
   WarpSums *sums = NEW(code->arena, WarpSums);
   start_warp_sums(code, sums, product.tiling.rows / product.tiling.row_warps,

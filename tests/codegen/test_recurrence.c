@@ -1,0 +1,135 @@
+// On a GPU a recurrent layer costs one launch a round, forward and backward, and still gives the right
+// values.
+#include "models/layers/recurrent.h"
+#include "passes/schedule.h"
+#include "tests/support/compiled.h"
+#include "tests/support/suite.h"
+
+typedef struct {
+  const char *name;
+  RnnType type;
+  Precision precision;
+  int directions, rows, units;
+  bool reverse, uses_last_state;
+  int forward_launches;  // Backward there is always one.
+} Recurrence;
+
+static const Recurrence recurrences[] = {
+    {"lstm_f32", RNN_LSTM, PRECISION_F32, 1, 3, 12, false, false, 1},
+    {"lstm_bf16", RNN_LSTM, PRECISION_BF16, 1, 18, 32, false, true, 1},
+    {"lstm_two_way_f32", RNN_LSTM, PRECISION_F32, 2, 2, 4, true, true, 1},
+    {"lstm_two_way_bf16", RNN_LSTM, PRECISION_BF16, 2, 3, 16, false, false, 1},
+    {"gru_f32", RNN_GRU, PRECISION_F32, 1, 3, 20, true, false, 1},
+    {"gru_bf16", RNN_GRU, PRECISION_BF16, 1, 1, 8, true, true, 1},
+    {"gru_two_way_f32", RNN_GRU, PRECISION_F32, 2, 3, 8, false, true, 1},
+    {"gru_two_way_tf32", RNN_GRU, PRECISION_TF32, 2, 3, 16, false, false, 1},
+    {"gru_two_way_bf16", RNN_GRU, PRECISION_BF16, 2, 3, 32, false, false, 1},
+    // Gates that are not whole chunks have a launch of their own.
+    {"odd_lstm_f32", RNN_LSTM, PRECISION_F32, 2, 3, 5, false, true, 2},
+    {"odd_gru_bf16", RNN_GRU, PRECISION_BF16, 2, 3, 12, true, false, 2},
+};
+
+// Returns the weighted sum of what the direction outputs.
+static Node *add_direction(Sketch *sketch, const Recurrence *recurrence, Node *frames, Node *rounds) {
+  Builder *builder = &sketch->builder;
+  bool is_lstm = recurrence->type == RNN_LSTM;
+  int64_t units = recurrence->units, width = units * (is_lstm ? 4 : 3);
+  RnnCell cell = {.type = recurrence->type, .units = units};
+  cell.kernel = real_input(sketch, TENSOR(F32, size_of(frames, 2), width));
+  cell.recurrent_kernel = input_between(sketch, TENSOR(F32, units, width), -0.3, 0.3);
+  cell.bias = real_input(sketch, TENSOR(F32, width));
+  if (!is_lstm) cell.recurrent_bias = real_input(sketch, TENSOR(F32, width));
+
+  Node *scan = begin_scan(builder, size_of(frames, 0), rounds);
+  scan->attributes.reverse = recurrence->reverse;
+  RnnState state = {.count = is_lstm ? 2 : 1};
+  for (int part = 0; part < state.count; part++) {
+    Type type = TENSOR(F32, size_of(frames, 1), units);
+    state.parts[part] =
+        add_carry(builder, scan,
+                  recurrence->uses_last_state ? real_input(sketch, type) : op_constant(builder, type, 0));
+  }
+  Builder body = builder_in_body(builder, scan, 0);
+  RnnState next = rnn_step(&body, &cell, add_slice(builder, scan, frames), state), last = next;
+  for (int part = 0; part < state.count; part++)
+    last.parts[part] = set_next(scan, state.parts[part], next.parts[part]);
+  Node *outputs = add_stack(builder, scan, next.parts[0]);
+  finish_node(builder, scan);
+  op_output(builder, format_string(sketch->arena, "outputs_%d", scan->id), outputs);
+  Node *sum = weighted_sum(sketch, outputs);
+  for (int part = 0; recurrence->uses_last_state && part < state.count; part++)
+    sum = op_add(builder, sum, weighted_sum(sketch, last.parts[part]));
+  return sum;
+}
+
+// Of at most 5 rounds.
+static Sketch *sketch_of(const Recurrence *recurrence, int rounds) {
+  Sketch *sketch = sketch_create((uint64_t)recurrence->units);
+  sketch->precision = recurrence->precision;
+  Node *length = GIVEN(sketch, SCALAR(I32), rounds), *loss = op_real(&sketch->builder, 0);
+  Size rows = symbolic_size(sketch, 2, recurrence->rows);
+  Node *frames = real_input(sketch, TENSOR(F32, 5, rows, 3));
+  for (int direction = 0; direction < recurrence->directions; direction++)
+    loss = op_add(&sketch->builder, loss, add_direction(sketch, recurrence, frames, length));
+  output_gradients(sketch, loss);
+  return sketch;
+}
+
+static void check_launches(void **state) {
+  const Recurrence *recurrence = *state;
+  Sketch *sketch = sketch_of(recurrence, 5);
+  const Schedule *schedule = schedule_of_sketch(sketch, find_target("sm_80"));
+  Text text = text_create(sketch->arena);
+  print_schedule(&text, schedule);
+  const StepList *steps = &schedule->entries.items[1].steps;
+  int loops = 0;
+  for (int position = 0; position < steps->count; position++) {
+    const Step *step = steps->items[position];
+    if (step->kind != STEP_LOOP) continue;
+    int launches = loops++ == 0 ? recurrence->forward_launches : 1;
+    if (step->body.count != launches)
+      fail_msg("loop %d should have %d launches:\n%s", loops, launches, strstr(text.bytes, "  loop"));
+  }
+  assert_int_equal(loops, 2);
+  sketch_destroy(sketch);
+}
+
+static void check_values(const Recurrence *recurrence, int rounds) {
+  Sketch *sketch = sketch_of(recurrence, rounds);
+  check_generated_code(sketch, find_target("sm_80"));
+  check_generated_code(sketch, find_target(NULL));
+  sketch_destroy(sketch);
+}
+
+static void check_some_rounds(void **state) { check_values(*state, 4); }
+
+static void no_rounds_and_all_rounds(void **state) {
+  (void)state;
+  check_values(&recurrences[2], 0);
+  check_values(&recurrences[2], 5);
+  check_values(&recurrences[6], 0);
+  check_values(&recurrences[6], 5);
+}
+
+// The directions' weights would evict each other from the cache.
+static void a_cpu_keeps_directions_apart(void **state) {
+  (void)state;
+  Sketch *sketch = sketch_of(&recurrences[2], 5);
+  const StepList *steps = &schedule_of_sketch(sketch, find_target(NULL))->entries.items[0].steps;
+  int loops = 0;
+  for (int position = 0; position < steps->count; position++)
+    loops += steps->items[position]->kind == STEP_LOOP;
+  assert_int_equal(loops, 4);
+  sketch_destroy(sketch);
+}
+
+int main(int argument_count, char **arguments) {
+  Suite suite = suite_create();
+  for (const Recurrence *each = recurrences; each < recurrences + COUNT_OF(recurrences); each++) {
+    add_test(&suite, format_string(suite.arena, "launches/%s", each->name), check_launches, each);
+    add_test(&suite, format_string(suite.arena, "values/%s", each->name), check_some_rounds, each);
+  }
+  ADD_TEST(&suite, no_rounds_and_all_rounds);
+  ADD_TEST(&suite, a_cpu_keeps_directions_apart);
+  return run_suite(&suite, argument_count, arguments);
+}
