@@ -46,6 +46,8 @@ static const struct {
      "how many to choose (default: 8), or which, as in 4x30,8x60"},
     {"batch-size", "N", PLANNING | NEEDS_BUCKETS, take_batch_size,
      "utterances in a batch (default: the config's)"},
+    {"memory", "SIZE", PLANNING | NEEDS_BUCKETS, take_memory,
+     "a limit on the peak, as in 40G; picks each bucket's largest batch, unless --batch-size is given"},
     {"working-memory", "SIZE", PLANNING | OPT | NEEDS_BUCKETS, take_working_memory,
      "a limit, as in 500M, on memory beside the state; activations are recomputed to meet it"},
     {"target", "cpu|cuda", PLANNING | OPT | NEEDS_BUCKETS, take_target,
@@ -185,6 +187,10 @@ static bool check_arguments(const Parser *parser) {
       return report_error(diagnostics, NOWHERE,
                           "--%s has no bearing on --emit model, whose sizes are symbolic",
                           options[index].name);
+  if (arguments->memory > 0 && arguments->working_memory > 0)
+    return report_error(
+        diagnostics, NOWHERE,
+        "--memory already limits the working memory, so --working-memory does not go with it");
   if (!settle_device(parser->reader.arena, diagnostics, &parser->reader.arguments->device)) return false;
   return arguments->emit != EMIT_PTX || arguments->device.target->capability > 0 ||
          report_error(diagnostics, NOWHERE, "--emit ptx needs --target cuda");

@@ -4,7 +4,7 @@
 #include "base/diagnostics.h"
 #include "cli/device_choice.h"
 
-enum { EXIT_USAGE = 2 };
+enum { EXIT_USAGE = 2, MOST_ROWS = 1 << 16 };
 
 typedef enum { RUN_COMPILE, RUN_PLAN, RUN_IMPORT, RUN_OPT } CommandKind;
 typedef enum { EMIT_PROGRAM, EMIT_MODEL, EMIT_IR, EMIT_SCHEDULE, EMIT_MLIR, EMIT_LLVM, EMIT_PTX } Emit;
@@ -24,7 +24,7 @@ typedef struct {
   DeviceChoice device;
   Words variables, overrides, manifests, passes;
   int bucket_count, batch_size;
-  int64_t working_memory;
+  int64_t memory, working_memory;
   LIST(BucketRequest) buckets;
   LIST(SizeBinding) sizes;
   Emit emit;

@@ -88,16 +88,23 @@ BucketList least_wasteful_buckets(Arena *arena, RowLengths rows, int64_t frame_s
   return buckets;
 }
 
+int first_bucket_for(BucketList buckets, RowLength row) {
+  int index = 0;
+  while (index < buckets.count &&
+         (row.samples > buckets.items[index].samples || row.tokens > buckets.items[index].tokens))
+    index++;
+  return index;
+}
+
 BucketFit fit_rows(BucketList buckets, RowLengths rows, int64_t frame_step) {
   BucketFit fit = {0};
   int64_t real = 0, all = 0;
   for (int index = 0; index < rows.count; index++) {
     RowLength row = rows.items[index];
-    const StapesBucket *bucket = buckets.items, *end = buckets.items + buckets.count;
-    while (bucket < end && (row.samples > bucket->samples || row.tokens > bucket->tokens)) bucket++;
-    if (bucket < end) {
+    int bucket = first_bucket_for(buckets, row);
+    if (bucket < buckets.count) {
       real += frames_of(row.samples, frame_step);
-      all += frames_of(bucket->samples, frame_step);
+      all += frames_of(buckets.items[bucket].samples, frame_step);
     } else {
       fit.misfits++;
       fit.most = (RowLength){larger(fit.most.samples, row.samples), larger(fit.most.tokens, row.tokens)};

@@ -16,5 +16,6 @@ typedef struct {
   RowLength most;  // ...and the most samples and tokens among them.
 } BucketFit;
 
-// Each row goes to the first bucket that holds it.
+// Where a row goes: `buckets.count` if none holds it.
+int first_bucket_for(BucketList buckets, RowLength row);
 BucketFit fit_rows(BucketList buckets, RowLengths rows, int64_t frame_step);

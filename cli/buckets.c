@@ -115,6 +115,18 @@ static bool check_bucket(Diagnostics *diagnostics, const Model *model, int sampl
                       (double)samples / sample_rate);
 }
 
+// --memory lowers these. A batch of more rows than its bucket has would be mostly filler.
+static void allow_largest_batches(BucketList buckets, RowLengths rows) {
+  for (int index = 0; index < buckets.count; index++) buckets.items[index].batch = 0;
+  for (int row = 0; row < rows.count; row++) {
+    int index = first_bucket_for(buckets, rows.items[row]);
+    if (index < buckets.count) buckets.items[index].batch++;
+  }
+  for (int index = 0; index < buckets.count; index++)
+    buckets.items[index].batch =
+        rows.count == 0 ? MOST_ROWS : larger(1, smaller(buckets.items[index].batch, MOST_ROWS));
+}
+
 bool plan_buckets(const Invocation *invocation, const Spec *spec, const Model *model,
                   const Tokenizer *tokenizer, BucketPlan *plan) {
   const Arguments *arguments = &invocation->arguments;
@@ -132,6 +144,7 @@ bool plan_buckets(const Invocation *invocation, const Spec *spec, const Model *m
     buckets.items[index].batch =
         arguments->batch_size > 0 ? arguments->batch_size : spec->learning.batch_size;
   }
+  if (arguments->memory > 0 && arguments->batch_size == 0) allow_largest_batches(buckets, rows);
   BucketFit fit = fit_rows(buckets, rows, speech->frame_step);
   if (fit.misfits > 0)
     report_warning(invocation->diagnostics, NOWHERE,

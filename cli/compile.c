@@ -5,7 +5,7 @@
 
 #include "base/files.h"
 #include "cli/attachments.h"
-#include "cli/buckets.h"
+#include "cli/memory_fit.h"
 #include "ir/text_form.h"
 #include "passes/passes.h"
 #include "passes/schedule.h"
@@ -42,7 +42,8 @@ static const char *runtime_folder(const Invocation *invocation) {
 }
 
 static bool prepare_program(const Invocation *invocation, const Spec *spec, const Model *model,
-                            ProgramOptions *options) {
+                            ProgramOptions *options, PassOptions *passes) {
+  const Arguments *arguments = &invocation->arguments;
   Attachment *attachments = NEW_ARRAY(invocation->arena, Attachment, 2);
   Tokenizer *tokenizer = load_vocabulary(invocation, spec, &attachments[0]);
   if (tokenizer == NULL) return false;
@@ -50,24 +51,12 @@ static bool prepare_program(const Invocation *invocation, const Spec *spec, cons
   bool planned = plan_buckets(invocation, spec, model, tokenizer, &plan);
   tokenizer_destroy(tokenizer);
   if (!planned || !describe_settings(invocation, spec, model, plan.padding, &attachments[1])) return false;
-  *options = (ProgramOptions){invocation->arguments.device.target, plan.buckets.items, plan.buckets.count,
-                              attachments, 2};
+  int64_t budget = arguments->working_memory;
+  if (arguments->memory > 0 && !fit_memory(invocation, spec, plan.buckets, &budget)) return false;
+  *passes = lowering_options(invocation->arena, arguments, plan.buckets, budget);
+  *options =
+      (ProgramOptions){arguments->device.target, plan.buckets.items, plan.buckets.count, attachments, 2};
   return true;
-}
-
-static PassOptions lowering_options(const Arguments *arguments, const Module *module,
-                                    const ProgramOptions *options) {
-  BucketSizes *sizes = NEW_ARRAY(module->arena, BucketSizes, options->bucket_count);
-  for (int index = 0; index < options->bucket_count; index++) {
-    StapesBucket bucket = options->buckets[index];
-    SizeBinding bindings[] = {
-        {BATCH_SYMBOL, bucket.batch}, {SAMPLES_SYMBOL, bucket.samples}, {TOKENS_SYMBOL, bucket.tokens}};
-    sizes[index] = (BucketSizes){arena_copy(module->arena, bindings, sizeof bindings), COUNT_OF(bindings)};
-  }
-  PassOptions passes = pass_options_for(&arguments->device, arguments->working_memory);
-  passes.buckets = sizes;
-  passes.bucket_count = options->bucket_count;
-  return passes;
 }
 
 static bool emit_module(const Invocation *invocation, const Module *module) {
@@ -127,15 +116,15 @@ bool run_compile(const Invocation *invocation) {
   if (arguments->emit == EMIT_MODEL) return emit_module(invocation, model->module);
 
   ProgramOptions options;
-  if (!prepare_program(invocation, spec, model, &options)) return false;
-  PassOptions passes = lowering_options(arguments, model->module, &options);
-  if (!run_passes(model->module, &passes)) return false;
+  PassOptions passes;
+  if (!prepare_program(invocation, spec, model, &options, &passes) || !run_passes(model->module, &passes))
+    return false;
   if (arguments->emit == EMIT_IR) return emit_module(invocation, model->module);
 
   Schedule *schedule = fuse(model->module, &passes);
   if (schedule == NULL) return false;
   plan_memory(schedule);
-  if (!check_memory_budget(schedule, arguments->working_memory)) return false;
+  if (!check_memory_budget(schedule, passes.memory_budget)) return false;
   if (arguments->emit == EMIT_SCHEDULE) return emit_schedule(invocation, schedule);
 
   Program *program = generate_program(invocation->arena, schedule, &options);

@@ -8,7 +8,7 @@
 #include "codegen/codegen.h"
 #include "passes/passes.h"
 
-enum { MOST_BUCKETS = 256, MOST_ROWS = 1 << 16, MOST_TOKENS = 1 << 20, LARGEST_SIZE = 1 << 30 };
+enum { MOST_BUCKETS = 256, MOST_TOKENS = 1 << 20, LARGEST_SIZE = 1 << 30 };
 
 const char *suggest_name(Arena *arena, const char *word, const char *prefix, const char *const *names,
                          int count) {
@@ -110,7 +110,7 @@ bool take_batch_size(OptionReader *reader, const char *value) {
          bad_value(reader, format_string(reader->arena, "a whole number from 1 to %d", MOST_ROWS), value);
 }
 
-bool take_working_memory(OptionReader *reader, const char *value) {
+static bool take_bytes(OptionReader *reader, const char *value, int64_t *result) {
   static const char units[] = "KMGT";
   size_t length = strspn(value, "0123456789.");
   char *end = NULL;
@@ -121,8 +121,16 @@ bool take_working_memory(OptionReader *reader, const char *value) {
   rest += unit != NULL;
   if (*end != '\0' || (*rest != '\0' && !same_string(rest, "B")) || bytes < 1 || bytes > 1e18)
     return bad_value(reader, "a number of bytes, as in 500M or 1.5G", value);
-  reader->arguments->working_memory = (int64_t)bytes;
+  *result = (int64_t)bytes;
   return true;
+}
+
+bool take_memory(OptionReader *reader, const char *value) {
+  return take_bytes(reader, value, &reader->arguments->memory);
+}
+
+bool take_working_memory(OptionReader *reader, const char *value) {
+  return take_bytes(reader, value, &reader->arguments->working_memory);
 }
 
 bool take_target(OptionReader *reader, const char *value) {

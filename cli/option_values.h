@@ -15,7 +15,7 @@ typedef struct {
 typedef bool ReadOption(OptionReader *reader, const char *value);
 
 ReadOption take_output, take_variable, take_override, take_data, take_buckets, take_batch_size, take_target,
-    take_arch, take_precision, take_collectives, take_emit, take_json, take_passes, take_size,
+    take_arch, take_precision, take_collectives, take_emit, take_json, take_passes, take_size, take_memory,
     take_working_memory;
 
 // "; did you mean <prefix><name>?", or "" if no name is close.

@@ -351,6 +351,29 @@ def test_a_memory_limit_trades_arithmetic_for_memory() -> None:
     assert "as in 500M" in stapes("plan", *shape, "--working-memory", "5X", status=2).stderr
 
 
+def test_memory_picks_each_buckets_largest_batch() -> None:
+    limit = 30_000_000
+    report = plan("conformer.yml", "--buckets", "1x3,3x6", "--memory", "30M")
+    assert report["peak_bytes"] <= limit
+    assert report["buckets"][0]["batch"] > 3 * report["buckets"][1]["batch"]
+    shape = ("conformer.yml", "--buckets", "3x6")
+    batch = plan(*shape, "--memory", "30M")["buckets"][0]["batch"]
+    peaks = [plan(*shape, "--batch-size", rows)["peak_bytes"] for rows in (batch, batch + 1)]
+    assert peaks[0] <= limit < peaks[1]
+    manifest = write_manifest("few.tsv", [(0.5, "a")] * 3)
+    assert plan("conformer.yml", "--data", manifest, "--memory", "1G")["buckets"][0]["batch"] == 3
+    assert "alone take" in stapes("plan", "conformer.yml", *BUCKET, "--memory", "1K", status=1).stderr
+
+
+def test_memory_recomputes_for_a_batch_that_is_given() -> None:
+    deep = ("--set", "model_config.config.encoder_num_blocks=6")
+    shape = ("conformer.yml", "--buckets", "4x3", "--batch-size", 2, *deep)
+    limit = plan(*shape)["peak_bytes"] * 3 // 4
+    report = plan(*shape, "--memory", limit)
+    assert report["peak_bytes"] <= limit
+    assert report["buckets"][0]["batch"] == 2
+
+
 def test_where_kernels_are_cached(monkeypatch: pytest.MonkeyPatch) -> None:
     """Each variable wins over those before it."""
     monkeypatch.delenv("STAPES_CACHE")
