@@ -18,12 +18,14 @@ struct Arena {
   size_t free_bytes;
 };
 
+void exit_out_of_memory(size_t bytes) {
+  fprintf(stderr, "error: out of memory (asked for %zu bytes)\n", bytes);
+  _Exit(1);
+}
+
 static void *allocate_or_exit(size_t bytes) {
   void *memory = calloc(1, bytes);
-  if (memory == NULL) {
-    fprintf(stderr, "error: out of memory (asked for %zu bytes)\n", bytes);
-    _Exit(1);
-  }
+  if (memory == NULL) exit_out_of_memory(bytes);
   return memory;
 }
 

@@ -10,6 +10,7 @@ void arena_destroy(Arena *arena);
 
 // Zeroed and aligned for any type. Ends the process when memory runs out, so runtime/core does not use it.
 void *arena_allocate(Arena *arena, size_t bytes);
+__attribute__((noreturn)) void exit_out_of_memory(size_t bytes);
 void *arena_copy(Arena *arena, const void *source, size_t bytes);
 
 #define NEW(arena, type) ((type *)arena_allocate(arena, sizeof(type)))

@@ -4,6 +4,7 @@
 #include <iconv.h>
 #include <stdint.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 
 Text text_create(Arena *arena) { return (Text){arena, arena_allocate(arena, 64), 0, 64}; }
@@ -21,17 +22,13 @@ void text_append(Text *text, const void *bytes, size_t length) {
   text->bytes[text->length] = '\0';
 }
 
+// vsnprintf counts what does not fit a byte at a time, which is slow for a long string.
 void text_print_list(Text *text, const char *format, va_list arguments) {
-  va_list again;
-  va_copy(again, arguments);
-  size_t room = text->capacity - text->length;
-  size_t length = (size_t)vsnprintf(text->bytes + text->length, room, format, arguments);
-  if (length >= room) {
-    reserve(text, length);
-    vsnprintf(text->bytes + text->length, length + 1, format, again);
-  }
-  text->length += length;
-  va_end(again);
+  char *printed = NULL;
+  int length = vasprintf(&printed, format, arguments);
+  if (length < 0) exit_out_of_memory(strlen(format));
+  text_append(text, printed, (size_t)length);
+  free(printed);
 }
 
 void text_print(Text *text, const char *format, ...) {
