@@ -173,7 +173,20 @@ static int64_t *list_offsets(const Type *type, Integers strides) {
   return offsets;
 }
 
-static void evaluate_dot(Equation equation, Value *const *operands, Value *result) {
+// With tf32 it is rounded as a GPU does it, ties away from zero. A bf16 product's operands are rounded
+// already.
+static double factor_of(const Node *dot, double value) {
+  if (dot->attributes.mantissa != PRECISION_TF32 || !isfinite(value)) return value;
+  union {
+    float real;
+    uint32_t bits;
+  } word = {(float)value};
+  word.bits = (word.bits + 0x1000) & ~0x1fffU;
+  return word.real;
+}
+
+static void evaluate_dot(const Node *dot, Value *const *operands, Value *result) {
+  Equation equation = equation_of(dot);
   const Value *left = operands[0], *right = operands[1];
   LetterSpace kept = letter_space(&equation, operands, result, equation.result, "");
   LetterSpace summed = letter_space(&equation, operands, left, equation.operands[0], equation.result);
@@ -190,7 +203,7 @@ static void evaluate_dot(Equation equation, Value *const *operands, Value *resul
     for (int64_t step = 0; step < depth; step++) {
       int64_t left_at = in_left.offset + left_steps[step], right_at = in_right.offset + right_steps[step];
       if (is_dense || (is_real(left, left_at) && is_real(right, right_at)))
-        sum += left->elements[left_at] * right->elements[right_at];
+        sum += factor_of(dot, left->elements[left_at]) * factor_of(dot, right->elements[right_at]);
     }
     result->elements[at] = sum;
   }
@@ -274,7 +287,7 @@ bool evaluate_op(const Node *node, Value *const *operands, Value *result) {
     case OP_SCATTER: evaluate_scatter(axis, operands[0], operands[1], result); return true;
     case OP_REDUCE_SUM:
     case OP_REDUCE_MAX: evaluate_reduction(node, operands[0], result); return true;
-    case OP_DOT: evaluate_dot(equation_of(node), operands, result); return true;
+    case OP_DOT: evaluate_dot(node, operands, result); return true;
     case OP_CONVOLUTION: evaluate_convolution(node, operands[0], operands[1], result); return true;
     default:
       if (!has_trait(node, ELEMENTWISE)) return false;
