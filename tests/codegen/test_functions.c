@@ -1,5 +1,5 @@
 // The emitted elementary functions against libm, over their range and at special values, on every target
-// that this machine runs.
+// that this machine runs or emulates.
 #include <float.h>
 #include <math.h>
 
@@ -45,9 +45,15 @@ static double draw_argument(Sketch *sketch, const Function *function, int at) {
          exp(random_real(sketch, log(2.0 * FLT_MIN), log(function->largest / 1.001)));
 }
 
-static bool is_close(const Function *function, double got, double wanted) {
+// What a GPU's exp adds to the relative error: it multiplies its argument by log2(e), and rounds.
+static double argument_error(const Function *function, const Target *target, double argument) {
+  bool has_exp = function->op == OP_EXP || function->op == OP_SIGMOID;
+  return target->capability > 0 && has_exp ? FLT_EPSILON / 2 * fmin(fabs(argument), 104) : 0;
+}
+
+static bool is_close(const Function *function, double got, double wanted, double more_error) {
   if (isnan(wanted) || isinf((float)wanted)) return isnan(wanted) ? isnan(got) : got == (float)wanted;
-  return fabs(got - wanted) <= fmax(function->relative * fabs(wanted), function->absolute);
+  return fabs(got - wanted) <= fmax((function->relative + more_error) * fabs(wanted), function->absolute);
 }
 
 static void check_function(const Function *function, const Target *target) {
@@ -62,7 +68,7 @@ static void check_function(const Function *function, const Target *target) {
   for (int at = 0; at < SAMPLES; at++) {
     double got = values_of(sketch, &outputs, "result")[at],
            wanted = evaluate_elementwise(result, &arguments[at]);
-    if (!is_close(function, got, wanted))
+    if (!is_close(function, got, wanted, argument_error(function, target, arguments[at])))
       fail_sketch(sketch, "on %s, %s(%.9g) is %.9g, not %.9g", target->name, op_name(function->op),
                   arguments[at], got, wanted);
   }
@@ -76,11 +82,12 @@ static void check_on_targets(void **state) {
   assert_true(can_run(find_target(NULL)));
   for (int index = 0; index < count; index++)
     if (can_run(&targets[index]) || can_emulate(&targets[index])) check_function(*state, &targets[index]);
+  check_function(*state, find_target("sm_61"));
+  check_function(*state, find_target("sm_80"));
 }
 
 // Every pair of troublesome values, through the ops whose meaning ir/ops.h gives for them.
 static void special_values_pass_through_plain_ops(void **state) {
-  (void)state;
   static const double reals[] = {0, -1.5, 2.5, NAN, INFINITY, -INFINITY, 3e9, -3e9};
   static const double integers[] = {0, -1, 1, 31, 32, -7, INT32_MIN, INT32_MAX};
   static const Opcode ops[] = {OP_MAXIMUM, OP_MINIMUM, OP_LESS,      OP_LESS_EQUAL,
@@ -99,7 +106,7 @@ static void special_values_pass_through_plain_ops(void **state) {
               op_convert(builder, left, BOOL));
   }
   Evaluation expected = evaluate_sketch(sketch);
-  Compiled compiled = compile_sketch(sketch, find_target(NULL));
+  Compiled compiled = compile_sketch(sketch, find_target(*state));
   Tensors outputs = run_compiled(&compiled, SKETCH_ENTRY, 0, &expected.inputs, NULL);
   for (int index = 0; index < expected.outputs.count; index++) {
     const Tensor *wanted = &expected.outputs.items[index];
@@ -116,6 +123,7 @@ int main(int argument_count, char **arguments) {
   Suite suite = suite_create();
   for (int index = 0; index < COUNT_OF(functions); index++)
     add_test(&suite, op_name(functions[index].op), check_on_targets, &functions[index]);
-  ADD_TEST(&suite, special_values_pass_through_plain_ops);
+  add_test(&suite, "special_values/native", special_values_pass_through_plain_ops, "native");
+  add_test(&suite, "special_values/sm_80", special_values_pass_through_plain_ops, "sm_80");
   return run_suite(&suite, argument_count, arguments);
 }

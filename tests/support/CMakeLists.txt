@@ -8,6 +8,11 @@ target_compile_definitions(compiled_test_support PRIVATE KERNEL_CACHE="${PROJECT
                            STAND_IN_DRIVER="$<TARGET_FILE:stand_in_cuda>")
 add_dependencies(compiled_test_support stand_in_cuda)
 
+# For scripts/gpu-check. It needs libc and the driver alone.
+add_executable(replay replay_main.c memory_run.c)
+set_target_properties(replay PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests)
+target_link_libraries(replay PRIVATE stapes_core stapes_base m)
+
 # Other processors run aarch64 programs in QEMU, against a cross-compiled runtime/core.
 find_program(CROSS_COMPILER aarch64-linux-gnu-gcc)
 find_program(EMULATOR qemu-aarch64)

@@ -6,10 +6,13 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "base/files.h"
 #include "passes/schedule.h"
 #include "runtime/core/host.h"
 #include "tests/support/emulator.h"
 #include "tests/support/memory_run.h"
+#include "tests/support/recording.h"
+#include "tests/support/suite.h"
 
 bool can_run(const Target *target) {
   StapesError error;
@@ -85,29 +88,28 @@ void unload_sketch(Compiled *compiled) {
   if (compiled->executable != NULL) unlink(compiled->executable);
 }
 
-typedef union {
-  float real;
-  int32_t integer;
-} Word;
-
 typedef struct {
   Sketch *sketch;
   const StapesHeader *image;
   Word *memory;  // A copy of the arena.
 } Run;
 
-static void spoil_working_memory(Run *run, int32_t garbage) {
-  for (int64_t at = run->image->constants_offset / 4; at < run->image->arena_bytes / 4; at++)
-    run->memory[at].integer = garbage;
+static Word word_of(const StapesTensor *place, double value) {
+  return place->element == STAPES_F32 ? (Word){.real = (float)value} : (Word){.integer = (int32_t)value};
+}
+
+// The entry's input or output of that name, or else the state, or NULL.
+static const StapesTensor *find_place(const StapesHeader *image, const StapesEntry *entry, const char *name,
+                                      StapesRole role) {
+  const StapesTensor *place = stapes_find_tensor(image, entry, name);
+  return place != NULL && place->role == role ? place : stapes_find_tensor(image, NULL, name);
 }
 
 static void write_tensor(Run *run, const StapesTensor *place, const Tensor *tensor) {
   if (tensor->count != stapes_element_count(place))
     fail_sketch(run->sketch, "%s has another size in the program", tensor->name);
   Word *words = &run->memory[place->offset / 4];
-  for (int64_t at = 0; at < tensor->count; at++)
-    words[at] = place->element == STAPES_F32 ? (Word){.real = (float)tensor->values[at]}
-                                             : (Word){.integer = (int32_t)tensor->values[at]};
+  for (int64_t at = 0; at < tensor->count; at++) words[at] = word_of(place, tensor->values[at]);
 }
 
 static void read_tensors(Run *run, int64_t first, int64_t count, Tensors *tensors) {
@@ -131,12 +133,9 @@ static Tensors run_on_threads(const Compiled *compiled, const char *entry_name, 
   run.memory = NEW_ARRAY(run.sketch->arena, Word, run.image->arena_bytes / 4);
   const StapesEntry *entry = stapes_find_entry(run.image, entry_name, bucket);
   if (entry == NULL) fail_sketch(run.sketch, "the program has no entry point %s", entry_name);
-  // A NaN, a number that would win any maximum, and another NaN: in f32, and in each half as bf16.
-  spoil_working_memory(&run, (int32_t[]){0x7fc07fc0, 0x7f007f00, -1}[threads - 1]);
+  spoil_working_memory(run.image, run.memory, threads - 1);
   for (int index = 0; index < inputs->count; index++) {
-    const StapesTensor *place = stapes_find_tensor(run.image, entry, inputs->items[index].name);
-    if (place == NULL || place->role != STAPES_INPUT)
-      place = stapes_find_tensor(run.image, NULL, inputs->items[index].name);
+    const StapesTensor *place = find_place(run.image, entry, inputs->items[index].name, STAPES_INPUT);
     if (place != NULL) write_tensor(&run, place, &inputs->items[index]);
   }
   const StapesKernel *kernels = compiled->kernels != NULL ? loaded_kernel_table(compiled->kernels) : NULL;
@@ -202,13 +201,49 @@ double tolerance_of(Precision precision) {
 
 Tensors expected_results(Sketch *sketch, const Target *target, int bucket, const Tensors *inputs) {
   Tensors expected = run_interpreter(sketch, reference_module(sketch), SKETCH_ENTRY, bucket, inputs);
-  if (sketch->precision != PRECISION_BF16) return expected;
+  if (sketch->precision == PRECISION_F32) return expected;
   PassOptions options = options_for(sketch, target);
   Tensors rounded = run_interpreter(sketch, lowered_module(sketch, &options), SKETCH_ENTRY, bucket, inputs);
   // Only the graph before the passes knows which elements are padding.
   for (Tensor *tensor = expected.items; tensor < expected.items + expected.count; tensor++)
     tensor->values = (double *)values_of(sketch, &rounded, tensor->name);
   return expected;
+}
+
+static void record_tensors(Text *file, const StapesHeader *image, int bucket, const Tensors *tensors,
+                           StapesRole role, double tolerance) {
+  for (const Tensor *tensor = tensors->items; tensor < tensors->items + tensors->count; tensor++) {
+    const StapesTensor *place =
+        find_place(image, stapes_find_entry(image, SKETCH_ENTRY, bucket), tensor->name, role);
+    if (place == NULL) continue;
+    RecordedTensor heading = {place - STAPES_TABLE(image, StapesTensor, tensors), role == STAPES_OUTPUT,
+                              allowed_error(tensor, tolerance)};
+    text_append(file, &heading, sizeof heading);
+    for (int64_t at = 0; at < tensor->count; at++) {
+      Word word = word_of(place, tensor->values[at]);
+      text_append(file, &word, sizeof word);
+    }
+    for (int64_t at = 0; at < tensor->count; at++)
+      text_append(file, &(bool){tensor->is_real == NULL || tensor->is_real[at]}, 1);
+  }
+}
+
+// If $STAPES_RECORD names a folder, runs on a GPU are kept there under their tests' names.
+static void record_run(const Compiled *compiled, int bucket, const Tensors *inputs, const Tensors *expected,
+                       double tolerance) {
+  static int count = 0;
+  const char *folder = getenv("STAPES_RECORD");
+  if (folder == NULL || !is_gpu(compiled->program->target)) return;
+  Arena *arena = compiled->sketch->arena;
+  const StapesHeader *image = compiled->program->image;
+  Text file = text_create(arena);
+  text_append(&file, &(int64_t){bucket}, sizeof(int64_t));
+  text_append(&file, image, (size_t)image->image_bytes);
+  record_tensors(&file, image, bucket, inputs, STAPES_INPUT, 0);
+  record_tensors(&file, image, bucket, expected, STAPES_OUTPUT, tolerance);
+  const char *path = format_string(arena, "%s/%s.%d", folder, running_test_name(), count++);
+  if (!make_folders(arena, folder_of(arena, path)) || !write_file(arena, path, file.bytes, file.length))
+    fail_sketch(compiled->sketch, "cannot write %s", path);
 }
 
 void check_program(Sketch *sketch, Program *program, double tolerance) {
@@ -221,6 +256,7 @@ void check_program(Sketch *sketch, Program *program, double tolerance) {
     const char *what = format_string(sketch->arena, "code for %s with %d lanes in %s, bucket %d",
                                      target->name, target->lanes, precision_name(sketch->precision), bucket);
     expect_close(sketch, what, &expected, &actual, tolerance);
+    record_run(&compiled, bucket, &inputs, &expected, tolerance);
   }
   unload_sketch(&compiled);
 }

@@ -35,13 +35,11 @@ Tensors run_compiled(const Compiled *compiled, const char *entry, int bucket, co
 bool has_matrix_product(Sketch *sketch);
 const char *precision_name(Precision precision);
 
-// What the interpreter gives before the passes or, for bf16, after them, where it rounds as the code does.
+// What the interpreter gives before the passes or, for tf32 and bf16, after them, where it rounds as the code
+// does.
 Tensors expected_results(Sketch *sketch, const Target *target, int bucket, const Tensors *inputs);
-// For expect_close against those results.
-//   tf32  Each operand is off by up to 2^-11 of itself. This allows for four products in a row.
-//   bf16  The interpreter sums in f64, so a value near a tie may round the other way: by up to 2^-7 of
-//   itself.
-//         This allows for two of those.
+// For expect_close against those results. The interpreter sums in f64, so a value near a tie may round the
+// other way: by up to 2^-10 of itself in tf32, and 2^-7 in bf16. This allows for four of those, and for two.
 double tolerance_of(Precision precision);
 
 // Against expected_results, in each bucket.

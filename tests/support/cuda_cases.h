@@ -5,6 +5,15 @@
 #include "tests/support/suite.h"
 
 typedef struct {
+  const char *architecture;
+  Precision precision;
+  int share;  // One graph in so many.
+} CudaKind;
+
+enum { CUDA_KIND_COUNT = 4 };
+extern const CudaKind cuda_kinds[CUDA_KIND_COUNT];
+
+typedef struct {
   const Target *target;
   Precision precision;
   const void *op_case;  // For sketch_of_case, or NULL for a random graph.

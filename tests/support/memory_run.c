@@ -2,6 +2,12 @@
 
 enum { PART_COUNT = 2 };
 
+void spoil_working_memory(const StapesHeader *image, Word *memory, int kind) {
+  static const int32_t garbage[] = {0x7fc07fc0, 0x7f007f00, -1};
+  for (int64_t at = image->constants_offset / 4; at < image->arena_bytes / 4; at++)
+    memory[at].integer = garbage[kind];
+}
+
 static StapesTensor bytes_between(int64_t begin, int64_t end) {
   return (StapesTensor){.rank = 1, .sizes = {(end - begin) / 4}, .offset = begin, .bytes = end - begin};
 }

@@ -167,6 +167,14 @@ void expect_output(const Evaluation *evaluation, const char *output, const doubl
   for (int64_t at = 0; at < count; at++) expect_element(evaluation, output, at, expected[at], 1e-12);
 }
 
+double allowed_error(const Tensor *expected, double tolerance) {
+  double scale = 0.1;
+  for (int64_t at = 0; at < expected->count; at++)
+    if (counts(expected, at) && isfinite(expected->values[at]))
+      scale = fmax(scale, fabs(expected->values[at]));
+  return expected->is_integral ? 0 : tolerance * scale;
+}
+
 void expect_close(Sketch *sketch, const char *what, const Tensors *expected, const Tensors *actual,
                   double tolerance) {
   if (expected->count == 0) fail_sketch(sketch, "%s: there is nothing to compare", what);
@@ -174,10 +182,7 @@ void expect_close(Sketch *sketch, const char *what, const Tensors *expected, con
     const Tensor *wanted = &expected->items[index], *got = find_tensor(actual, wanted->name);
     if (got == NULL || got->count != wanted->count)
       fail_sketch(sketch, "%s: %s is missing, or has another size", what, wanted->name);
-    double scale = 0.1;
-    for (int64_t at = 0; at < wanted->count; at++)
-      if (counts(wanted, at) && isfinite(wanted->values[at])) scale = fmax(scale, fabs(wanted->values[at]));
-    double allowed = wanted->is_integral ? 0 : tolerance * scale;
+    double allowed = allowed_error(wanted, tolerance);
     // A NaN on either side fails: among real elements, it is padding that has leaked.
     for (int64_t at = 0; at < wanted->count; at++)
       if (counts(wanted, at) && got->values[at] != wanted->values[at] &&

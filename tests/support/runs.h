@@ -46,6 +46,7 @@ void expect_output(const Evaluation *evaluation, const char *output, const doubl
 
 // Each real element of `expected` may be off by `tolerance` times its tensor's largest, or times a tenth if
 // that is more: a result that cancels to 0 still has the rounding errors of its terms.
+double allowed_error(const Tensor *expected, double tolerance);
 void expect_close(Sketch *sketch, const char *what, const Tensors *expected, const Tensors *actual,
                   double tolerance);
 

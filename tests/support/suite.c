@@ -28,10 +28,23 @@ void add_seeded_tests(Suite *suite, const char *name, CMUnitTestFunction test, i
              arena_copy(suite->arena, &seed, sizeof seed));
 }
 
+static const char *running_name;
+
+const char *running_test_name(void) { return running_name; }
+
+static void run_named_test(void **state) {
+  struct CMUnitTest *test = *state;
+  running_name = test->name;
+  test->test_func(&test->initial_state);
+}
+
 int run_suite(Suite *suite, int argument_count, char **arguments) {
   if (argument_count > 1) cmocka_set_test_filter(arguments[1]);
+  Suite named = {.arena = suite->arena};
+  for (int index = 0; index < suite->tests.count; index++)
+    add_test(&named, suite->tests.items[index].name, run_named_test, &suite->tests.items[index]);
   int failures =
-      _cmocka_run_group_tests(arguments[0], suite->tests.items, (size_t)suite->tests.count, NULL, NULL);
+      _cmocka_run_group_tests(arguments[0], named.tests.items, (size_t)named.tests.count, NULL, NULL);
   arena_destroy(suite->arena);
   return failures != 0;
 }

@@ -30,6 +30,8 @@ void add_seeded_tests(Suite *suite, const char *name, CMUnitTestFunction test, i
 // Runs those that match the pattern in the first argument, or all. Returns the exit status.
 int run_suite(Suite *suite, int argument_count, char **arguments);
 
+const char *running_test_name(void);
+
 #define assert_contains(text, part)                                                \
   do {                                                                             \
     if (strstr(text, part) == NULL) fail_msg("\"%s\" is not in:\n%s", part, text); \
