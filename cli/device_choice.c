@@ -47,5 +47,6 @@ PassOptions pass_options_for(const DeviceChoice *choice, int64_t memory_budget) 
   return (PassOptions){.panel_width = choice->target->panel_width,
                        .memory_budget = memory_budget,
                        .precision = choice->precision,
-                       .is_for_gpu = choice->target->capability > 0};
+                       .is_for_gpu = choice->target->capability > 0,
+                       .has_small_blocks = choice->target->capability < 80};
 }

@@ -7,6 +7,7 @@
 #include "codegen/content_name.h"
 #include "codegen/launch.h"
 #include "ir/equation.h"
+#include "ir/tiled_attention.h"
 
 _Static_assert((int)MAX_LOOP_DEPTH == (int)STAPES_MAX_LOOP_DEPTH &&
                    (int)MAX_LAUNCH_ARGUMENTS == (int)STAPES_MAX_ARGUMENTS &&
@@ -73,7 +74,9 @@ static int64_t add_kernel(Writer *writer, const char *kind, const LaunchCode *co
 }
 
 static int64_t flops_of(const Kernel *kernel) {
-  return kernel->anchor != NULL && kernel->anchor->op == OP_DOT ? dot_flops(kernel->anchor) : 0;
+  if (kernel->anchor == NULL) return 0;
+  if (has_trait(kernel->anchor, TILED)) return tiled_attention_flops(kernel->anchor);
+  return kernel->anchor->op == OP_DOT ? dot_flops(kernel->anchor) : 0;
 }
 
 static void collect_kernels(Arena *arena, const Step *step, Launch *launch) {

@@ -17,6 +17,7 @@ typedef enum {
   REDUCTION = 4,
   EFFECT = 8,         // Has no value, and is never dead.
   MANY_RESULTS = 16,  // Has no value itself: see `results`.
+  TILED = 32,  // A GPU has a kernel for it, and all else takes its decomposition: see ir/tiled_attention.h.
 } Trait;
 
 typedef enum { ROLE_NONE, ROLE_WEIGHT, ROLE_STATISTIC, ROLE_SLOT } Role;

@@ -277,8 +277,10 @@ static bool run_region(Interpreter *interpreter, const Region *region) {
 
 // ---- The interface
 
+static bool is_evaluated_whole(const Node *node) { return node->op == OP_CONVOLUTION; }
+
 Interpreter *interpreter_create(Module *module) {
-  if (!module->failed) decompose_ops(module, true);
+  if (!module->failed) decompose_ops(module, is_evaluated_whole);
   if (module->failed) return NULL;
   Arena *arena = arena_create();
   Interpreter *interpreter = NEW(arena, Interpreter);

@@ -31,3 +31,6 @@ double evaluate_elementwise(const Node *node, const double *operands);
 #define HASH_STEP 0x9e3779b9U
 #define HASH_FIRST_FACTOR 0x21f0aaadU
 #define HASH_SECOND_FACTOR 0x735a2d97U
+
+// A random number is the highest bits of a hash, as a fraction. Dropout keeps those below 1 - rate.
+enum { RANDOM_BITS = 24 };

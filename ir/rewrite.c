@@ -124,14 +124,14 @@ NodeList captured_values(Module *module, const Node *node) {
   return captures;
 }
 
-static Node *decompose_node(Builder *builder, Node *node, void *keep_differentiable) {
-  const OpInfo *info = &op_table[node->op];
-  if (info->decompose == NULL || (*(bool *)keep_differentiable && info->gradient != NULL)) return NULL;
-  return info->decompose(builder, node);
+static Node *decompose_node(Builder *builder, Node *node, void *context) {
+  bool (**is_kept)(const Node *) = context;
+  Decomposition *decompose = op_table[node->op].decompose;
+  return decompose == NULL || (*is_kept != NULL && (*is_kept)(node)) ? NULL : decompose(builder, node);
 }
 
-void decompose_ops(Module *module, bool keep_differentiable) {
+void decompose_ops(Module *module, bool (*is_kept)(const Node *node)) {
   // A decomposition may itself use an op that has one.
   bool changed = true;
-  while (changed) changed = rewrite_module(module, decompose_node, &keep_differentiable);
+  while (changed) changed = rewrite_module(module, decompose_node, (void *)&is_kept);
 }

@@ -29,5 +29,5 @@ NodeList captured_values(Module *module, const Node *node);
 // Removes what no effect depends on, down to single carries, slices and results.
 void remove_dead_code(Module *module);
 
-// Replaces each op that has a decomposition: all of them, or just those without a gradient rule of their own.
-void decompose_ops(Module *module, bool keep_differentiable);
+// Replaces each op that has a decomposition, but for those that `is_kept`, which may be NULL, accepts.
+void decompose_ops(Module *module, bool (*is_kept)(const Node *node));

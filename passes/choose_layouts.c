@@ -14,6 +14,7 @@
 #include "ir/equation.h"
 #include "ir/ops.h"
 #include "ir/rewrite.h"
+#include "ir/tiled_attention.h"
 #include "passes/passes.h"
 #include "passes/staging.h"
 
@@ -95,7 +96,23 @@ static Node *lay_out_dot(Builder *builder, Node *dot, void *context) {
   return reorder(builder, result, product.result, equation.result);
 }
 
+// Its factors go to shared memory as a product's do, and a warp reads its statistics side by side.
+static void lay_out_attention(Builder *builder, Node *node) {
+  Precision precision = (Precision)node->attributes.mantissa;
+  for (TiledRole role = 0; role <= TILED_LOG_SUMS; role++) {
+    Node *value = tiled_operand(node, role);
+    if (value == NULL || reads_a_stage(value)) continue;
+    node->operands.items[tiled_position(node, role)] = stage_beneath_views(
+        builder, value, value->type.rank - 1, role <= TILED_COTANGENT ? precision : PRECISION_F32);
+  }
+}
+
+static Node *lay_out_node(Builder *builder, Node *node, void *options) {
+  if (has_trait(node, TILED)) lay_out_attention(builder, node);
+  return lay_out_dot(builder, node, options);
+}
+
 void choose_layouts(Module *module, const PassOptions *options) {
   PassOptions context = *options;
-  rewrite_module(module, lay_out_dot, &context);
+  rewrite_module(module, lay_out_node, &context);
 }

@@ -1,15 +1,27 @@
-// Replaces whole ops by the plain ones that they stand for.
+// Replaces whole ops by the plain ones that they stand for or, on a GPU, by those that it has kernels for.
+#include "ir/op_table.h"
 #include "ir/rewrite.h"
+#include "ir/tiled_attention.h"
 #include "passes/passes.h"
+
+static bool has_gradient_rule(const Node *node) { return op_table[node->op].gradient != NULL; }
+static bool is_tiled(const Node *node) { return has_trait(node, TILED); }
+
+static Node *tile_node(Builder *builder, Node *node, void *precision) {
+  return node->op == OP_ATTENTION ? tile_attention(builder, node, *(Precision *)precision) : NULL;
+}
+
+static bool has_room_for_tiles(const PassOptions *options) {
+  return options->is_for_gpu && !options->has_small_blocks;
+}
 
 // Ops without a gradient rule are differentiated through their decomposition.
 void decompose(Module *module, const PassOptions *options) {
-  (void)options;
-  decompose_ops(module, true);
+  if (has_room_for_tiles(options)) rewrite_module(module, tile_node, &(Precision){options->precision});
+  decompose_ops(module, has_gradient_rule);
 }
 
 // A convolution stays whole until here because its own gradient beats that of its windows, a scatter.
 void lower_convolutions(Module *module, const PassOptions *options) {
-  (void)options;
-  decompose_ops(module, false);
+  decompose_ops(module, has_room_for_tiles(options) ? is_tiled : NULL);
 }

@@ -41,7 +41,8 @@ Node *behind_aliases(Node *node) {
 }
 
 bool is_anchor(const Node *node) {
-  return node->op == OP_DOT || node->op == OP_PACK || node->op == OP_SCATTER || has_trait(node, REDUCTION);
+  return node->op == OP_DOT || node->op == OP_PACK || node->op == OP_SCATTER ||
+         has_trait(node, REDUCTION | TILED);
 }
 
 Schedule *fuse(Module *module, const PassOptions *options) {

@@ -52,7 +52,8 @@ static void note_accesses(Map *history, const Kernel *kernel, int position) {
 }
 
 static Launch launch_of(const Kernel *kernel) {
-  bool is_product = kernel->anchor != NULL && kernel->anchor->op == OP_DOT;
+  bool is_product =
+      kernel->anchor != NULL && (kernel->anchor->op == OP_DOT || has_trait(kernel->anchor, TILED));
   return (Launch){NULL, kernel->loads.count + kernel->stores.count, is_product,
                   !is_product && element_count(&kernel->domain) > MOST_ELEMENTS_BESIDE_A_PRODUCT};
 }

@@ -7,7 +7,8 @@
 //
 // lower_padding then writes each fill as a select on an iota and a comparison, and forgets all lengths.
 //
-// Expects: no gradient, and no op that has a decomposition. Ensures: no real value depends on padding.
+// Expects: no gradient, and no op that has a decomposition but the tiled ones, which take their lengths as an
+// operand. Ensures: no real value depends on padding.
 #include "ir/equation.h"
 #include "ir/op_table.h"
 #include "ir/ops.h"
@@ -70,7 +71,7 @@ static Node *mask_operands(Builder *builder, Node *node, void *context) {
     case OP_SCATTER: mask_scatter(builder, node); break;
     case OP_SCAN: mask_sequences(builder, node); break;
     default:
-      if (node->op == OP_GRADIENT || op_table[node->op].decompose != NULL)
+      if (node->op == OP_GRADIENT || (op_table[node->op].decompose != NULL && !has_trait(node, TILED)))
         node_error(builder->module, node, "%s must be expanded before padding is masked", op_name(node->op));
   }
   return NULL;

@@ -15,7 +15,8 @@ typedef struct {
   int64_t panel_width;    // The target's products read their right operand in panels of this many columns.
   int64_t memory_budget;  // Bytes for an entry point's intermediate values, or 0 for no limit.
   Precision precision;
-  bool is_for_gpu;  // Products read stages and not panels, and fusion spares launches above all.
+  bool is_for_gpu;        // Products read stages and not panels, and fusion spares launches above all.
+  bool has_small_blocks;  // The GPU gives a block 48 KB of shared memory, too little for attention's tiles.
 } PassOptions;
 
 typedef void Pass(Module *module, const PassOptions *options);

@@ -115,6 +115,11 @@ static Node *simplify_view(Builder *builder, Node *node) {
       if (source->op == OP_RESHAPE && same_type(&operand(source, 0)->type, &node->type))
         return operand(source, 0);
       break;
+    case OP_SLICE:
+      if (source->op == OP_PAD && same_integers(source->attributes.starts, node->attributes.starts) &&
+          same_sizes(&operand(source, 0)->type, &node->type))
+        return operand(source, 0);
+      break;
     default: break;
   }
   return same_sizes(&source->type, &node->type) ? source : NULL;

@@ -59,7 +59,7 @@ static Node *stage(Builder *builder, Node *value, int axis, int64_t multiple, Pr
   return BUILD(builder, OP_STAGE, INFERRED, layout, value);
 }
 
-static Node *stage_beneath_views(Builder *builder, Node *value, int axis, Precision precision) {
+Node *stage_beneath_views(Builder *builder, Node *value, int axis, Precision precision) {
   // A rounded product is stored as it is; any other rounding is the stage's own.
   if (value->op == OP_ROUND && precision == PRECISION_BF16 && operand(value, 0)->op != OP_DOT)
     return stage_beneath_views(builder, operand(value, 0), axis, precision);

@@ -11,6 +11,8 @@ typedef struct {
 } MatrixProduct;
 
 Node *build_staged_product(Builder *builder, MatrixProduct product);
+// The same value, from memory that holds it in whole chunks along `axis`.
+Node *stage_beneath_views(Builder *builder, Node *value, int axis, Precision precision);
 
 // A stage, or a view or mask of one. A kernel turns it into an address, so it must never be stored itself.
 bool reads_a_stage(const Node *value);

@@ -80,6 +80,8 @@ static void schedule_part(CudaPart *part) {
     schedule_cuda_map(part);
   else if (anchor->op == OP_DOT)
     schedule_cuda_product(part);
+  else if (has_trait(anchor, TILED))
+    schedule_cuda_attention(part);
   else if (anchor->op == OP_SCATTER)
     schedule_cuda_scatter(part);
   else
@@ -161,10 +163,12 @@ LaunchCode write_cuda_launch(Arena *arena, const Target *target, const Launch *l
   else
     schedule_side_by_side(&part, emitters, count);
   close_scope(code);
-  text_print(&text,
-             "%%v%d: !llvm.ptr<1>, %%v%d: i32) attributes {nvvm.kernel, nvvm.reqntid = array<i32: %d, 1, 1>} "
-             "{\n%s  llvm.return\n}\n",
-             guard.id, threshold.id, BLOCK_THREADS, code_text(code));
+  text_print(
+      &text,
+      "%%v%d: !llvm.ptr<1>, %%v%d: i32) attributes {nvvm.kernel, nvvm.reqntid = array<i32: %d, 1, 1>%s} "
+      "{\n%s  llvm.return\n}\n",
+      guard.id, threshold.id, BLOCK_THREADS, part.wants_all_registers ? ", nvvm.minctasm = 1 : i32" : "",
+      code_text(code));
   const char *heading =
       "llvm.mlir.global external @stapes_shared() {addr_space = 3 : i32, alignment = 128 : i64} : "
       "!llvm.array<0 x i8>\nllvm.func @";

@@ -113,7 +113,7 @@ static Tile tile_of(const Product *product, int side, Value stage) {
   bool has_term_lines = product->has_term_lines[side];
   return (Tile){advance(code, product->part->shared, times_constant(code, first_line, LINE_WORDS)),
                 product->precision, has_term_lines,
-                has_term_lines ? line_elements(product) : product->widths[side]};
+                has_term_lines ? line_elements(product) : product->widths[side], 0};
 }
 
 static void copy_one_chunk(const Product *product, int side, const Tile *tile, Value first_term, Value line,

@@ -16,11 +16,13 @@ typedef struct {
   Value thread, block;  // In the block; in the launch.
   Value shared;         // Dynamic shared memory, aligned to 128 bytes.
   int64_t first_block, block_count, shared_bytes;
+  bool wants_all_registers;  // Else ptxas may spill a few, to make room for a second block.
 } CudaPart;
 
 void schedule_cuda_map(CudaPart *part);
 void schedule_cuda_reduction(CudaPart *part);
 void schedule_cuda_product(CudaPart *part);
+void schedule_cuda_attention(CudaPart *part);
 void schedule_cuda_scatter(CudaPart *part);
 
 // The map of the one row, along axis 0, that has the block's number.

@@ -14,15 +14,27 @@ Node *op_random(Builder *builder, Node *key, Type type) {
 }
 
 // Hashing one axis at a time leaves a single hash in a kernel's innermost loop.
-Node *decompose_random(Builder *builder, Node *node) {
-  Node *bits = op_with_number(builder, OP_HASH, operand(node, 0), (double)node->attributes.stream);
-  for (int axis = 0; axis < node->type.rank; axis++) {
-    Type type = insert_axis(bits->type, axis, (Axis){size_of(node, axis), NULL});
+static Node *hash_other_axes(Builder *builder, Node *bits, const Type *whole) {
+  for (int axis = bits->type.rank; axis < whole->rank; axis++) {
+    Type type = insert_axis(bits->type, axis, (Axis){whole->axes[axis].size, NULL});
     bits = op_broadcast_along(builder, bits, type, INTEGERS(axis));
     bits = op_binary(builder, OP_HASH, bits, op_iota(builder, type, axis));
   }
-  Node *mantissa = op_convert(builder, op_with_number(builder, OP_SHIFT_RIGHT, bits, 8), F32);
-  return op_mark_padding(builder, op_scale(builder, mantissa, 0x1p-24), node->type);
+  return bits;
+}
+
+Node *random_bits(Builder *builder, Node *key, int64_t stream, Type type) {
+  return hash_other_axes(builder, op_with_number(builder, OP_HASH, key, (double)stream), &type);
+}
+
+Node *random_from_bits(Builder *builder, Node *bits, Type type) {
+  bits = op_with_number(builder, OP_SHIFT_RIGHT, hash_other_axes(builder, bits, &type), 32 - RANDOM_BITS);
+  return op_scale(builder, op_convert(builder, bits, F32), ldexp(1, -RANDOM_BITS));
+}
+
+Node *decompose_random(Builder *builder, Node *node) {
+  Node *bits = random_bits(builder, operand(node, 0), node->attributes.stream, SCALAR(I32));
+  return op_mark_padding(builder, random_from_bits(builder, bits, node->type), node->type);
 }
 
 // Box and Muller's transform.
@@ -33,9 +45,18 @@ Node *op_random_normal(Builder *builder, Node *key, Type type) {
   return op_multiply(builder, radius, op_unary(builder, OP_COS, angle));
 }
 
+Node *survives_dropout(Builder *builder, Node *numbers, double rate) {
+  return op_with_number(builder, OP_LESS, numbers, 1 - rate);
+}
+
+double dropout_gain(double rate) { return rate < 1 ? 1 / (1 - rate) : 0; }
+
+Node *drop_by_numbers(Builder *builder, Node *numbers, Node *value, double rate) {
+  Node *is_kept = survives_dropout(builder, numbers, rate);
+  return op_select_or(builder, is_kept, op_scale(builder, value, dropout_gain(rate)), 0);
+}
+
 Node *op_dropout(Builder *builder, Node *key, Node *value, double rate) {
   if (rate <= 0) return value;
-  Node *is_kept =
-      op_with_number(builder, OP_LESS, op_random(builder, key, without_padding(value->type)), 1 - rate);
-  return op_select_or(builder, is_kept, op_scale(builder, value, rate < 1 ? 1 / (1 - rate) : 0), 0);
+  return drop_by_numbers(builder, op_random(builder, key, without_padding(value->type)), value, rate);
 }

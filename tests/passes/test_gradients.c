@@ -13,9 +13,30 @@ static void note_ops(const Region *region) {
   }
 }
 
+static bool has_attention(const Sketch *sketch) {
+  FOR_EACH_NODE (node, sketch->builder.region)
+    if (node->op == OP_ATTENTION) return true;
+  return false;
+}
+
+static void tile_for_gpu(Sketch *sketch) {
+  lift_variables(sketch->module, &(PassOptions){0});
+  decompose(sketch->module, &(PassOptions){.is_for_gpu = true});
+}
+
+static void note_tiled_ops(Sketch *sketch) {
+  tile_for_gpu(sketch);
+  FOR_EACH_NODE (node, reference_module(sketch)->entries.items[0].body)
+    is_covered[node->op] |= has_trait(node, TILED);
+}
+
 static void check_case(void **state) {
   Sketch *sketch = sketch_of_case(*state);
   check_gradients(sketch);
+  if (has_attention(sketch)) {
+    tile_for_gpu(sketch);
+    check_gradients(sketch);
+  }
   sketch_destroy(sketch);
 }
 
@@ -56,6 +77,7 @@ static void every_op_has_a_case(void **state) {
   for (int index = 0; index < cases.tests.count; index++) {
     Sketch *sketch = sketch_of_case(cases.tests.items[index].initial_state);
     note_ops(sketch->builder.region);
+    if (has_attention(sketch)) note_tiled_ops(sketch);
     sketch_destroy(sketch);
   }
   arena_destroy(cases.arena);

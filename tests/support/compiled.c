@@ -34,6 +34,7 @@ static bool is_gpu(const Target *target) { return target->capability > 0; }
 static PassOptions options_for(Sketch *sketch, const Target *target) {
   PassOptions options = pass_options(sketch, target->panel_width);
   options.is_for_gpu = is_gpu(target);
+  options.has_small_blocks = target->capability < 80;
   return options;
 }
 

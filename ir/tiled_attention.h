@@ -1,0 +1,46 @@
+// Attention in the form that a GPU computes tile by tile, without ever storing the scores.
+//
+// Both ops are dense. They ignore the frames at or past each row's length, and give zeros there. Their
+// `causal`, `chunk`, `history` and `value` are attention's (ir/ops.h), and their `mantissa` is a dot's.
+//
+// tiled_attention gives [batch, frames, heads, head size + a few]. The extra columns all hold the
+// log-sum-exp of the query's scores, through which no gradient flows.
+//
+// attention_gradient gives the gradients of the operands that its `axis`, an AttentionIndex, runs along, side
+// by side in the last axis. Those of the positions are [batch, 2 frames - 1, heads, head size]: one for each
+// row. So every element of a result is one sum over a line of the scores, which one block can own.
+#pragma once
+
+#include "ir/builder.h"
+
+typedef enum { BY_QUERY, BY_KEY, BY_OFFSET } AttentionIndex;
+
+// In the order of the operands. Those up to the cotangent are the factors of products.
+typedef enum {
+  TILED_QUERY,
+  TILED_KEY,
+  TILED_VALUE,
+  TILED_POSITION_QUERY,  // These two are optional together.
+  TILED_POSITIONS,
+  TILED_COTANGENT,     // Like the query. These three are the gradient's alone.
+  TILED_LOG_SUMS,      // [batch, heads, frames]
+  TILED_EXPECTATIONS,  // Likewise: the cotangent's product with the attended value.
+  TILED_DROPOUT_BITS,  // Optional, i32 [batch, heads, frames]: the random bits before the key's index.
+  TILED_LENGTHS,       // i32 [batch]
+  TILED_ROLES
+} TiledRole;
+
+enum { TILED_FACTORS = TILED_COTANGENT + 1 };
+
+// -1 or NULL if the node has no such operand.
+int tiled_position(const Node *node, TiledRole role);
+Node *tiled_operand(const Node *node, TiledRole role);
+AttentionIndex index_of_factor(TiledRole role);
+// What dropout multiplies the weights that it keeps by.
+double tiled_dropout_gain(const Node *node);
+
+// The value of an attention node, from a tiled one. NULL if its heads are too wide for the tiles.
+Node *tile_attention(Builder *builder, Node *attention, Precision precision);
+
+// Twice the multiplications in a static node's products, with no regard to windows or lengths.
+int64_t tiled_attention_flops(const Node *node);
