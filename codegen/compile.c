@@ -1,4 +1,5 @@
 // Compiles kernels on all processors, through a cache of objects.
+#include <assert.h>
 #include <errno.h>
 #include <pthread.h>
 #include <sched.h>
@@ -63,6 +64,7 @@ bool compile_kernels(Arena *arena, Diagnostics *diagnostics, Program *program, c
   Job job = {.program = program, .cache_folder = cache_folder};
   Worker workers[MOST_WORKERS] = {0};
   int count = count_workers(program);
+  assert(count > 0);
   for (int index = count - 1; index >= 0; index--) {
     Worker *worker = &workers[index];
     *worker = (Worker){.job = &job, .arena = arena_create()};

@@ -4,6 +4,8 @@
 // gradient, a weight's update. Each kernel joins the earliest of the last few launches that its memory
 // allows, so a block of layers costs about as many launches as its longest chain of dependencies. Going no
 // further back keeps values from living much longer, and keeps equal layers' launches equal.
+#include <assert.h>
+
 #include "base/map.h"
 #include "passes/fusion.h"
 
@@ -83,6 +85,7 @@ void share_launches(Fusion *fusion, StepList *steps) {
     if (position == launches.count)
       APPEND(fusion->arena, launches,
              (Launch){.step = arena_copy(arena, &(Step){.kind = STEP_TOGETHER}, sizeof(Step))});
+    assert(position < launches.count);
     Launch *launch = &launches.items[position];
     APPEND(arena, launch->step->body, step);
     launch->arguments += part.arguments;

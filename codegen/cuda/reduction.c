@@ -82,7 +82,7 @@ static int choose_team_size(bool along_rows, int64_t results, int64_t vectors) {
   if (along_rows && vectors >= LONG_ROW && results < FEW_ROWS) return BLOCK_THREADS;
   int size = 1;
   // Neighbours along a row read neighbouring memory, so there a team pays even when there are threads enough.
-  while (size < WARP_THREADS && 4 * size <= vectors && (along_rows || size * results < ENOUGH_THREADS))
+  while (size < WARP_THREADS && 4L * size <= vectors && (along_rows || size * results < ENOUGH_THREADS))
     size *= 2;
   return size;
 }
