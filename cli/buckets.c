@@ -1,5 +1,6 @@
 #include "cli/buckets.h"
 
+#include <assert.h>
 #include <inttypes.h>
 #include <math.h>
 #include <stdlib.h>
@@ -117,6 +118,7 @@ static bool check_bucket(Diagnostics *diagnostics, const Model *model, int sampl
 
 // --memory lowers these. A batch of more rows than its bucket has would be mostly filler.
 static void allow_largest_batches(BucketList buckets, RowLengths rows) {
+  assert(buckets.items != NULL);
   for (int index = 0; index < buckets.count; index++) buckets.items[index].batch = 0;
   for (int row = 0; row < rows.count; row++) {
     int index = first_bucket_for(buckets, rows.items[row]);

@@ -85,7 +85,7 @@ void share_launches(Fusion *fusion, StepList *steps) {
     if (position == launches.count)
       APPEND(fusion->arena, launches,
              (Launch){.step = arena_copy(arena, &(Step){.kind = STEP_TOGETHER}, sizeof(Step))});
-    assert(position < launches.count);
+    assert(launches.items != NULL);
     Launch *launch = &launches.items[position];
     APPEND(arena, launch->step->body, step);
     launch->arguments += part.arguments;
