@@ -24,6 +24,7 @@ class BenchmarkError(Exception):
 @dataclass(frozen=True)
 class Outcome:
     output: str
+    messages: str
     seconds: float
     peak_resident_bytes: int
 
@@ -45,7 +46,7 @@ def run(*words: object, environment: Mapping[str, str] | None = None) -> Outcome
             raise BenchmarkError(
                 f"`{shlex.join(command)}` ended with {process.returncode}:\n{messages.read()}"
             )
-        return Outcome(output.read(), seconds, usage.ru_maxrss * 1024)
+        return Outcome(output.read(), messages.read(), seconds, usage.ru_maxrss * 1024)
 
 
 def call_script_function(*words: object) -> None:
