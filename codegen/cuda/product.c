@@ -275,6 +275,11 @@ static void store_block(const Product *product, const WarpSums *sums) {
       open_loop(code, part->thread, offset_constant(code, tiling.rows * columns / lanes), BLOCK_THREADS);
   Value column = times_constant(code, residue(code, part->thread, columns / lanes), lanes);
   row = quotient(code, row, columns / lanes);
+  if (columns == WARP_THREADS / 2) {
+    // Two rows are read at once, and it is those that are two apart that share no bank.
+    Value low = take_digit(code, &row, 2), high = take_digit(code, &row, 2);
+    row = plus(code, times_constant(code, plus(code, times_constant(code, row, 2), low), 2), high);
+  }
   Indices indices = product->indices;
   Value is_real = locate(product, &product->sides[LEFT], plus(code, product->corner[LEFT], row), &indices);
   Value position = plus(code, product->corner[RIGHT], column);

@@ -40,5 +40,7 @@ Tiling choose_tiling(const TilingProblem *problem) {
 // At most 96 KB, which every card with asynchronous copies has.
 int count_stages(const Target *target, Tiling tiling) {
   if (target->capability < 80) return 2;
-  return tiling.rows + tiling.columns > 128 ? 3 : 4;
+  int lines = tiling.rows + tiling.columns;
+  // A small block waits for memory and not for arithmetic, so it has as many on their way as 48 KB hold.
+  return lines > 128 ? 3 : (int)larger(4, 48 * 1024 / (lines * LINE_WORDS * ELEMENT_BYTES));
 }

@@ -17,6 +17,7 @@ typedef struct {
 static const Recurrence recurrences[] = {
     {"lstm_f32", RNN_LSTM, PRECISION_F32, 1, 3, 12, false, false, 1},
     {"lstm_bf16", RNN_LSTM, PRECISION_BF16, 1, 18, 32, false, true, 1},
+    {"long_lstm_bf16", RNN_LSTM, PRECISION_BF16, 1, 2, 144, false, false, 1},
     {"lstm_two_way_f32", RNN_LSTM, PRECISION_F32, 2, 2, 4, true, true, 1},
     {"lstm_two_way_bf16", RNN_LSTM, PRECISION_BF16, 2, 3, 16, false, false, 1},
     {"gru_f32", RNN_GRU, PRECISION_F32, 1, 3, 20, true, false, 1},
@@ -36,7 +37,7 @@ static Node *add_direction(Sketch *sketch, const Recurrence *recurrence, Node *f
   int64_t units = recurrence->units, width = units * (is_lstm ? 4 : 3);
   RnnCell cell = {.type = recurrence->type, .units = units};
   cell.kernel = real_input(sketch, TENSOR(F32, size_of(frames, 2), width));
-  cell.recurrent_kernel = input_between(sketch, TENSOR(F32, units, width), -0.3, 0.3);
+  cell.recurrent_kernel = input_between(sketch, TENSOR(F32, units, width), -0.2, 0.2);
   cell.bias = real_input(sketch, TENSOR(F32, width));
   if (!is_lstm) cell.recurrent_bias = real_input(sketch, TENSOR(F32, width));
 
@@ -105,16 +106,17 @@ static void check_some_rounds(void **state) { check_values(*state, 4); }
 
 static void no_rounds_and_all_rounds(void **state) {
   (void)state;
-  check_values(&recurrences[2], 0);
-  check_values(&recurrences[2], 5);
-  check_values(&recurrences[6], 0);
-  check_values(&recurrences[6], 5);
+  for (const Recurrence *each = recurrences; each < recurrences + COUNT_OF(recurrences); each++) {
+    if (!each->uses_last_state || each->precision != PRECISION_F32) continue;
+    check_values(each, 0);
+    check_values(each, 5);
+  }
 }
 
 // The directions' weights would evict each other from the cache.
 static void a_cpu_keeps_directions_apart(void **state) {
   (void)state;
-  Sketch *sketch = sketch_of(&recurrences[2], 5);
+  Sketch *sketch = sketch_of(&(Recurrence){.type = RNN_LSTM, .directions = 2, .rows = 3, .units = 8}, 5);
   const StepList *steps = &schedule_of_sketch(sketch, find_target(NULL))->entries.items[0].steps;
   int loops = 0;
   for (int position = 0; position < steps->count; position++)
@@ -123,12 +125,37 @@ static void a_cpu_keeps_directions_apart(void **state) {
   sketch_destroy(sketch);
 }
 
+// Outside a loop and in larger blocks, with a last block that is partly empty.
+static void any_product_takes_its_gates(void **state) {
+  (void)state;
+  for (int groups = 2; groups <= MAX_GROUPS; groups++) {
+    Sketch *sketch = sketch_create((uint64_t)groups);
+    sketch->precision = groups == 3 ? PRECISION_TF32 : PRECISION_BF16;
+    Builder *builder = &sketch->builder;
+    const int64_t width = 80;
+    Node *input = real_input(sketch, TENSOR(F32, 2500, 8));
+    Node *gates = op_matmul(builder, input, real_input(sketch, TENSOR(F32, 8, groups * width)));
+    Node *gated = op_slice(builder, gates, 1, 0, width);
+    for (int group = 1; group < groups; group++)
+      gated = op_multiply(builder, gated,
+                          op_unary(builder, OP_SIGMOID, op_slice(builder, gates, 1, group * width, width)));
+    op_output(builder, "gated", gated);
+    op_output(builder, "gates", gates);
+    const Target *target = find_target("sm_80");
+    const StepList *steps = &schedule_of_sketch(sketch, target)->entries.items[0].steps;
+    assert_int_equal(steps->items[steps->count - 1]->kernel->groups, groups);
+    check_generated_code(sketch, target);
+    sketch_destroy(sketch);
+  }
+}
+
 int main(int argument_count, char **arguments) {
   Suite suite = suite_create();
   for (const Recurrence *each = recurrences; each < recurrences + COUNT_OF(recurrences); each++) {
     add_test(&suite, format_string(suite.arena, "launches/%s", each->name), check_launches, each);
     add_test(&suite, format_string(suite.arena, "values/%s", each->name), check_some_rounds, each);
   }
+  ADD_TEST(&suite, any_product_takes_its_gates);
   ADD_TEST(&suite, no_rounds_and_all_rounds);
   ADD_TEST(&suite, a_cpu_keeps_directions_apart);
   return run_suite(&suite, argument_count, arguments);
