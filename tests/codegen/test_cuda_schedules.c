@@ -54,6 +54,16 @@ static void expect_no_bank_conflicts(Sketch *sketch, const char *path) {
     fail_sketch(sketch, "%d of the tiles' %d wavefronts are conflicts", (int)conflicts, (int)wavefronts);
 }
 
+static void check_with_counters(Sketch *sketch, Program *program, double tolerance) {
+  char counters[] = P_tmpdir "/stapes-counters-XXXXXX";
+  close(mkstemp(counters));
+  setenv("STAPES_GPU_COUNTERS", counters, true);
+  check_program(sketch, program, tolerance);
+  unsetenv("STAPES_GPU_COUNTERS");
+  if (program->target->capability >= 80) expect_no_bank_conflicts(sketch, counters);
+  unlink(counters);
+}
+
 // A whole block and a ragged one each way, and terms enough to go round the stages.
 static void check_tiling(void **state) {
   const TilingCase *test = *state;
@@ -76,13 +86,7 @@ static void check_tiling(void **state) {
   Program *program = program_of_sketch(sketch, find_target(test->kind->architecture));
   forced = NULL;
   assert_true(forced_count > 0);
-  char counters[] = P_tmpdir "/stapes-counters-XXXXXX";
-  close(mkstemp(counters));
-  setenv("STAPES_GPU_COUNTERS", counters, true);
-  check_program(sketch, program, 0);
-  unsetenv("STAPES_GPU_COUNTERS");
-  if (program->target->capability >= 80) expect_no_bank_conflicts(sketch, counters);
-  unlink(counters);
+  check_with_counters(sketch, program, 0);
   sketch_destroy(sketch);
 }
 
@@ -118,6 +122,7 @@ typedef enum {
   WAVEFRONT = 1 << 6,
   SHUFFLES = 1 << 7,
   BARRIERS = 1 << 8,
+  ATTENTION = 1 << 9,
 } Sign;
 
 typedef struct {
@@ -168,6 +173,34 @@ static Node *lattice(Sketch *sketch, Builder *builder, Type type) {
   return op_ctc_loss(builder, logits, input_between(sketch, TENSOR(I32, rows.size, 4), 1, 4));
 }
 
+// Takes all four of its kernels.
+static Node *attention(Sketch *sketch, Builder *builder, Type type) {
+  Size frames = type.axes[0].size, size = type.axes[1].size;
+  Node *inputs[] = {real_input(sketch, TENSOR(F32, 1, frames, 2, size)), NULL}, *gradients[2];
+  inputs[1] = real_input(sketch, TENSOR(F32, 2 * frames - 1, 2, size));
+  Attention parts = {.query = inputs[0],
+                     .key = inputs[0],
+                     .value = inputs[0],
+                     .position_query = inputs[0],
+                     .positions = inputs[1]};
+  Node *attended = op_attention(builder, &parts);
+  op_gradient(builder, weighted_sum(sketch, attended), 2, inputs, gradients);
+  op_output(builder, "d_positions", gradients[1]);
+  return op_add(builder, attended, gradients[0]);
+}
+
+static void attention_has_no_bank_conflicts(void **state) {
+  (void)state;
+  for (int is_bf16 = 0; is_bf16 < 2; is_bf16++) {
+    Sketch *sketch = sketch_create(0);
+    sketch->precision = is_bf16 ? PRECISION_BF16 : PRECISION_TF32;
+    op_output(&sketch->builder, "value", attention(sketch, &sketch->builder, TENSOR(F32, 70, 36)));
+    check_with_counters(sketch, program_of_sketch(sketch, find_target("sm_80")),
+                        tolerance_of(sketch->precision));
+    sketch_destroy(sketch);
+  }
+}
+
 static const ScheduleCase schedule_cases[] = {
     {"map_of_vectors", swish, 70, 24, MAP, BARRIERS},
     {"map_of_scalars", swish, 70, 7, MAP, BARRIERS},
@@ -182,6 +215,7 @@ static const ScheduleCase schedule_cases[] = {
     {"scatter", embedding_gradient, 30, 40, SCATTER, 0},
     {"split_sum", weight_gradient, 2048, 9, PRODUCT | REDUCES, 0},
     {"shared_launch", three_kernels, 40, 20, SHARED_LAUNCH | MAP | PRODUCT | REDUCES, 0},
+    {"attention", attention, 70, 36, ATTENTION, PRODUCT},
     {"wavefront", lattice, 3, 12, WAVEFRONT, 0},
 };
 
@@ -190,6 +224,7 @@ static Sign signs_of_kernel(const Kernel *kernel) {
   Sign signs = anchor == NULL             ? MAP
                : anchor->op == OP_DOT     ? PRODUCT
                : anchor->op == OP_SCATTER ? SCATTER
+               : has_trait(anchor, TILED) ? ATTENTION
                                           : REDUCES;
   for (int index = 0; index < kernel->phases.count; index++)
     if (kernel->phases.items[index] > 0) signs |= PHASES;
@@ -245,5 +280,6 @@ int main(int argument_count, char **arguments) {
     add_test(&suite, schedule_cases[index].name, check_schedule, &schedule_cases[index]);
   for (const CudaKind *kind = cuda_kinds; kind < cuda_kinds + CUDA_KIND_COUNT; kind++)
     for (int layouts = 0; layouts < 4; layouts++) add_tiling_tests(&suite, kind, layouts / 2, layouts % 2);
+  ADD_TEST(&suite, attention_has_no_bank_conflicts);
   return run_suite(&suite, argument_count, arguments);
 }
