@@ -150,6 +150,7 @@ Node *op_power_spectrum(Builder *builder, Node *frames, int64_t points, int64_t 
 
 // softmax((query . key + position_query . positions[i - j]) / sqrt(head size)) . value.
 // The operands are query, key, value, then the two position operands if any, then the dropout key if any.
+// On a GPU it becomes the ops of ir/tiled_attention.h.
 typedef struct {
   Node *query, *key, *value;  // [batch, frames, heads, head size]
   Node *position_query;       // Like query, or NULL.

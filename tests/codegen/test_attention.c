@@ -111,6 +111,28 @@ static void tiles_are_used_where_they_fit(void **state) {
   assert_int_equal(count_tiled_for(8, (PassOptions){0}), 0);
 }
 
+static void expect_refusal(const char *node, const char *message) {
+  Sketch *sketch = sketch_create(0);
+  const char *text =
+      format_string(sketch->arena,
+                    "%%heads = parameter : f32[2, 5, 3, 4]\n%%rows = parameter : f32[2, 3, 5]\n"
+                    "%%lengths = parameter : i32[2]\n%%result = %s\n",
+                    node);
+  assert_null(parse_text(sketch, text));
+  assert_contains(sketch->messages, message);
+  sketch_destroy(sketch);
+}
+
+static void wrong_operands_are_named(void **state) {
+  (void)state;
+  expect_refusal("tiled_attention %heads, %heads, %heads, %rows, %lengths",
+                 "operand 3 of tiled_attention must be i32[2, 3, 5], not f32[2, 3, 5]");
+  expect_refusal("tiled_attention %heads, %heads, %heads, %heads, %heads, %lengths",
+                 "attention needs the positions f32[9, 3, 4]");
+  expect_refusal("attention_gradient %heads, %heads, %heads, %heads, %rows, %rows, %lengths, axis=2",
+                 "no operand along that axis");
+}
+
 static int64_t working_bytes_for(int frames) {
   Shape shape = {frames, {frames, frames}, 36, .has_positions = true, .has_dropout = true};
   Sketch *sketch = sketch_of_shape(&shape, PRECISION_TF32);
@@ -157,6 +179,7 @@ int main(int argument_count, char **arguments) {
     }
   }
   ADD_TEST(&suite, tiles_are_used_where_they_fit);
+  ADD_TEST(&suite, wrong_operands_are_named);
   ADD_TEST(&suite, memory_grows_linearly);
   ADD_TEST(&suite, the_gradients_share_a_launch_and_count_their_flops);
   return run_suite(&suite, argument_count, arguments);
