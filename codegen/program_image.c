@@ -5,6 +5,7 @@
 
 #include "base/map.h"
 #include "codegen/content_name.h"
+#include "codegen/kernel_key.h"
 #include "codegen/launch.h"
 #include "ir/equation.h"
 #include "ir/tiled_attention.h"
@@ -21,7 +22,7 @@ typedef struct {
   Program *program;
   int64_t scratch_bytes;
   Text strings;
-  Map string_offsets, kernel_numbers;
+  Map string_offsets, kernel_numbers, known_launches;
   LIST(StapesTensor) tensors;
   LIST(StapesArgument) arguments;
   LIST(StapesCommand) commands;
@@ -107,10 +108,20 @@ static void describe_launch(Writer *writer, const Step *step, int loop_depth, St
   }
   const Node *named = largest->anchor != NULL ? largest->anchor : largest->stores.items[0].value;
   const char *kind = largest->anchor != NULL ? op_name(named->op) : step->is_wavefront ? "wavefront" : "map";
-  LaunchCode code = target->capability > 0 ? write_cuda_launch(scratch, target, &launch)
-                                           : write_cpu_launch(scratch, target, largest);
-  command->kernel = add_kernel(writer, kind, &code, scratch);
-  command->count = code.count;
+  // A GPU's code also depends on how its arguments are aligned, and on the kernels beside it.
+  Text key = text_create(scratch);
+  if (target->capability == 0) append_kernel_key(&key, largest);
+  const StapesCommand *known =
+      key.length > 0 ? map_find(&writer->known_launches, key.bytes, key.length) : NULL;
+  if (known == NULL) {
+    LaunchCode code = target->capability > 0 ? write_cuda_launch(scratch, target, &launch)
+                                             : write_cpu_launch(scratch, target, largest);
+    StapesCommand fresh = {.kernel = add_kernel(writer, kind, &code, scratch), .count = code.count};
+    known = *map_slot(&writer->known_launches, key.bytes, key.length) =
+        arena_copy(writer->arena, &fresh, sizeof fresh);
+  }
+  command->kernel = known->kernel;
+  command->count = known->count;
   const char *shape = describe_type(&writer->schedule->module->sizes, &largest->domain);
   command->name = add_string(
       writer, format_string(scratch, "%s %s %s", kind, *named->scope != '\0' ? named->scope : "-", shape));
@@ -241,7 +252,8 @@ Program *generate_program(Arena *arena, const Schedule *schedule, const ProgramO
                    .program = program,
                    .strings = text_create(arena),
                    .string_offsets = {.arena = arena},
-                   .kernel_numbers = {.arena = arena}};
+                   .kernel_numbers = {.arena = arena},
+                   .known_launches = {.arena = arena}};
   add_string(&writer, "");
   for (int index = 0; index < schedule->module->state.count; index++) {
     const StateSlot *slot = &schedule->module->state.items[index];
