@@ -382,6 +382,12 @@ void store_now(Code *code, Value pointer, Value value) {
   write_pinned(code, REAL, 0, form, VALUES(pointer, value));
 }
 
+void prefetch(Code *code, Value pointer) {
+  write_pinned(code, REAL, 0,
+               "\"llvm.intr.prefetch\"($0) <{cache = 1 : i32, hint = 2 : i32, rw = 0 : i32}> : (#0) -> ()",
+               VALUES(pointer));
+}
+
 Value new_variable(Code *code, Kind kind, int lanes) {
   Value operands[] = {offset_constant(code, 1), {.kind = kind, .lanes = lanes}};
   expand(code, POINTER, 1, "llvm.alloca $0 x #1 : (#0) -> #r", operands);

@@ -113,5 +113,7 @@ Value advance(Code *code, Value pointer, Value elements);
 Value load_invariant(Code *code, Value pointer, Kind kind, int lanes);
 Value load_now(Code *code, Value pointer, Kind kind, int lanes);
 void store_now(Code *code, Value pointer, Value value);
+// Asks a processor for the line of memory, into its second cache. The address need not be valid.
+void prefetch(Code *code, Value pointer);
 // A pointer to a value that ends up in a register.
 Value new_variable(Code *code, Kind kind, int lanes);

@@ -68,7 +68,9 @@ static void note_use(Fusion *fusion, const Node *user, int index) {
   bool grows = element_count(&user->type) >= 2 * element_count(&value->type);
   fact->uses += user_fact->uses;
   fact->is_spread |= user_fact->is_spread || (grows && user->op == OP_BROADCAST);
-  fact->is_windowed |= user_fact->is_windowed || (grows && user->op == OP_GATHER);
+  fact->is_windowed |=
+      user_fact->is_windowed ||
+      (user->op == OP_GATHER && 4 * element_count(&user->type) > 5 * element_count(&value->type));
   fact->is_repacked |= user_fact->is_repacked;
 }
 

@@ -43,9 +43,9 @@ void choose_blocks(const Target *target, ProductShape *shape) {
       rows > 4L * target->tile_rows ? target->tile_rows : (int)even_step(rows, target->tile_rows, 1);
   shape->terms =
       cut(shape->terms, rows <= 2L * target->tile_rows ? STREAMED_TERMS : PANEL_BYTES / ELEMENT_BYTES / width,
-          target->lanes);
+          working_lanes(target));
   int64_t row_unit = shape->tile_rows;
-  while (shape->left_runs_along_rows && row_unit % target->lanes != 0) row_unit += shape->tile_rows;
+  while (shape->left_runs_along_rows && row_unit % working_lanes(target) != 0) row_unit += shape->tile_rows;
 
   ProductShape trial = *shape;
   double best_time = INFINITY;

@@ -10,13 +10,13 @@ void schedule_map(CpuKernel *cpu) {
   const Type *domain = &cpu->kernel->domain;
   int axis = innermost_axis(domain, all_axes(domain));
   Integers others = axes_without(all_axes(domain), axis);
-  int64_t size = axis_size(domain, axis), step = even_step(size, LONGEST_PIECE, cpu->target->lanes),
+  int64_t size = axis_size(domain, axis), step = even_step(size, LONGEST_PIECE, working_lanes(cpu->target)),
           pieces = ceil_divide(size, step);
   Value task = open_tasks(cpu, count_along(domain, others) * pieces, element_count(domain));
   Span span = piece_of(code, take_digit(code, &task, pieces), step, size);
   Index index = origin(code);
   unflatten(code, task, domain, others, &index);
-  for (Strips strips = strips_of(span, size, cpu->target->lanes); next_strip(code, &strips);) {
+  for (Strips strips = strips_of(span, size, working_lanes(cpu->target)); next_strip(code, &strips);) {
     index.along[axis] = strips.position;
     emit_stores(cpu->emitter, domain, &index);
   }

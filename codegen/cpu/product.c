@@ -9,7 +9,7 @@
 #include "codegen/cpu/blocking.h"
 #include "ir/equation.h"
 
-enum { MOST_TILE_ROWS = 16, MOST_TILE_VECTORS = 4 };
+enum { MOST_TILE_ROWS = 16, MOST_TILE_VECTORS = 4, FEWEST_ELEMENTS_TO_PREFETCH = 1 << 16 };
 
 typedef struct {
   CpuKernel *cpu;
@@ -40,17 +40,59 @@ static Block block_at(Code *code, Blocks blocks, Value number) {
   return block;
 }
 
+// Copies the indices of the letters that both have.
+static void share_indices(const char *from_letters, const Index *from, Integers from_axes,
+                          const char *to_letters, Index *to) {
+  for (int number = 0; number < from_axes.count; number++) {
+    int axis = axis_of_letter(to_letters, from_letters[from_axes.items[number]]);
+    if (axis >= 0) to->along[axis] = from->along[from_axes.items[number]];
+  }
+}
+
+// One block of terms of one task.
+typedef struct {
+  Value outer, column_block;
+  Span columns;
+  Block rows, terms;
+  Index in_result, in_left;  // Along the outer axes.
+} Work;
+
+static int64_t column_blocks(const ProductShape *shape) {
+  return ceil_divide(shape->columns, shape->column_step);
+}
+
+static Work locate_task(const Product *product, Value task) {
+  Code *code = product->cpu->code;
+  const ProductShape *shape = &product->shape;
+  Work work = {.outer = task, .in_result = origin(code), .in_left = origin(code)};
+  work.column_block = take_digit(code, &work.outer, column_blocks(shape));
+  work.columns = piece_of(code, work.column_block, shape->column_step, shape->columns);
+  work.rows = block_at(code, shape->rows, take_digit(code, &work.outer, block_count(shape->rows)));
+  unflatten(code, work.outer, &product->dot->type, product->outer_axes, &work.in_result);
+  share_indices(product->equation.result, &work.in_result, product->outer_axes, product->equation.operands[0],
+                &work.in_left);
+  return work;
+}
+
+static Index result_row(const Product *product, const Work *work, Value row) {
+  Index in_left = origin(product->cpu->code), index = work->in_result;
+  unflatten(product->cpu->code, row, &product->left->type, product->row_axes, &in_left);
+  share_indices(product->equation.operands[0], &in_left, product->row_axes, product->equation.result, &index);
+  return index;
+}
+
 static Value span_length(Code *code, Span span) { return minus(code, span.end, span.begin); }
 
 static Value at(Code *code, Value pointer, int64_t elements) {
   return advance(code, pointer, offset_constant(code, elements));
 }
 
-static void fill_left_block(const Product *product, Index index, Block rows, Block terms) {
+static void fill_left_block(const Product *product, const Work *work) {
+  Index index = work->in_left;
   Code *code = product->cpu->code;
   const Type *type = &product->left->type;
   bool by_rows = product->shape.left_runs_along_rows;
-  Block lines = by_rows ? terms : rows, vectors = by_rows ? rows : terms;
+  Block lines = by_rows ? work->terms : work->rows, vectors = by_rows ? work->rows : work->terms;
   int64_t length = axis_size(type, product->vector_axis);
 
   Value line = open_span(code, lines.flat);
@@ -62,7 +104,7 @@ static void fill_left_block(const Product *product, Index index, Block rows, Blo
   unflatten(code, run, type,
             axes_without(by_rows ? product->row_axes : product->term_axes, product->vector_axis), &index);
   destination = advance(code, destination, times_constant(code, run, length));
-  for (Strips strips = strips_of(vectors.elements, length, product->cpu->target->lanes);
+  for (Strips strips = strips_of(vectors.elements, length, working_lanes(product->cpu->target));
        next_strip(code, &strips);) {
     index.along[product->vector_axis] = strips.position;
     Value value = widen(code, evaluate(product->cpu->emitter, product->left, &index));
@@ -72,9 +114,18 @@ static void fill_left_block(const Product *product, Index index, Block rows, Blo
   close_scope(code);
 }
 
+static int64_t tiles_in_a_block(const ProductShape *shape) {
+  return ceil_divide(block_size(shape->rows), shape->tile_rows);
+}
+
+// While the tiles pass over one panel, each fetches its share of the next: this many elements for each term.
+static int64_t upcoming_step(const Product *product) {
+  return ceil_divide(product->cpu->target->panel_width, tiles_in_a_block(&product->shape));
+}
+
 // Rows past the block's end compute with whatever scratch holds, and nothing reads their results.
 static void multiply_tile(const Product *product, Value left, Value panel, Value result, Value term_count,
-                          Value adds_on) {
+                          Value adds_on, Value upcoming) {
   Code *code = product->cpu->code;
   const Target *target = product->cpu->target;
   int rows = product->shape.tile_rows, lanes = code->lanes = target->lanes;
@@ -88,6 +139,8 @@ static void multiply_tile(const Product *product, Value left, Value panel, Value
     }
   }
   Value term = open_loop(code, offset_constant(code, 0), term_count, 1);
+  if (upcoming.id != 0)
+    prefetch(code, advance(code, upcoming, times_constant(code, term, upcoming_step(product))));
   left = advance(code, left, times_constant(code, term, product->term_pitch));
   panel = advance(code, panel, times_constant(code, term, target->panel_width));
   for (int vector = 0; vector < vectors; vector++)
@@ -111,46 +164,53 @@ static void multiply_tile(const Product *product, Value left, Value panel, Value
   code->lanes = 1;
 }
 
-static void multiply_block(const Product *product, Value outer, Block rows, Block terms, Span columns) {
+static void multiply_block(const Product *product, const Work *work, const Work *next) {
   Code *code = product->cpu->code;
   const ProductShape *shape = &product->shape;
+  const Node *right = operand(product->dot, 1);
   int64_t width = product->cpu->target->panel_width, term_count = shape->terms.runs * shape->terms.length;
-  Value adds_on = block_count(shape->terms) > 1
-                      ? compare(code, "sgt", terms.flat.begin, offset_constant(code, 0))
-                      : NO_VALUE;
-  Value column = open_loop(code, columns.begin, columns.end, width);
+  Value zero = offset_constant(code, 0), terms = span_length(code, work->terms.flat);
+  Value adds_on =
+      block_count(shape->terms) > 1 ? compare(code, "sgt", work->terms.flat.begin, zero) : NO_VALUE;
+  Value packed = loaded_pointer(product->cpu->emitter, right);
   Integers strides = INTEGERS(round_up(shape->columns, width) * term_count, term_count, width);
-  Value panel = element_pointer(code, loaded_pointer(product->cpu->emitter, operand(product->dot, 1)),
-                                strides, &(Index){{outer, column, terms.flat.begin}});
-  Value zero = offset_constant(code, 0);
-  Value row = open_loop(code, zero, span_length(code, rows.flat), shape->tile_rows);
+  Value next_block = element_pointer(code, packed, strides,
+                                     &(Index){{next->outer, next->columns.begin, next->terms.flat.begin}});
+
+  Value column = open_loop(code, work->columns.begin, work->columns.end, width),
+        own_column = minus(code, column, work->columns.begin);
+  Value panel =
+      element_pointer(code, packed, strides, &(Index){{work->outer, column, work->terms.flat.begin}});
+  Value next_panel = choose(code, compare(code, "slt", plus_constant(code, column, width), work->columns.end),
+                            at(code, panel, width * term_count), next_block);
+  Value tile =
+      open_loop(code, zero,
+                quotient(code, plus_constant(code, span_length(code, work->rows.flat), shape->tile_rows - 1),
+                         shape->tile_rows),
+                1);
+  Value row = times_constant(code, tile, shape->tile_rows);
+  // A block of one tile streams its panels, which the processor foresees by itself.
+  Value upcoming = NO_VALUE;
+  if (element_count(&right->type) >= FEWEST_ELEMENTS_TO_PREFETCH && tiles_in_a_block(shape) > 1)
+    upcoming =
+        advance(code, next_panel, times(code, times_constant(code, terms, upcoming_step(product)), tile));
   Value left = advance(code, product->left_block, times_constant(code, row, product->row_pitch));
   Value result = element_pointer(code, product->result_block, INTEGERS(1, product->result_pitch),
-                                 &(Index){{minus(code, column, columns.begin), row}});
-  multiply_tile(product, left, panel, result, span_length(code, terms.flat), adds_on);
+                                 &(Index){{own_column, row}});
+  multiply_tile(product, left, panel, result, terms, adds_on, upcoming);
   close_scope(code);
   close_scope(code);
 }
 
-// Copies the indices of the letters that both have.
-static void share_indices(const char *from_letters, const Index *from, Integers from_axes,
-                          const char *to_letters, Index *to) {
-  for (int number = 0; number < from_axes.count; number++) {
-    int axis = axis_of_letter(to_letters, from_letters[from_axes.items[number]]);
-    if (axis >= 0) to->along[axis] = from->along[from_axes.items[number]];
-  }
-}
-
-static void store_block(const Product *product, Index index, Block rows, Span columns) {
+static void store_block(const Product *product, const Work *work) {
   Code *code = product->cpu->code;
-  Index in_left = origin(code);
-  Value row = open_span(code, rows.flat);
-  unflatten(code, row, &product->left->type, product->row_axes, &in_left);
-  share_indices(product->equation.operands[0], &in_left, product->row_axes, product->equation.result, &index);
-  Value start = minus(code, times_constant(code, minus(code, row, rows.flat.begin), product->result_pitch),
-                      columns.begin);
+  Value row = open_span(code, work->rows.flat);
+  Index index = result_row(product, work, row);
+  Value start =
+      minus(code, times_constant(code, minus(code, row, work->rows.flat.begin), product->result_pitch),
+            work->columns.begin);
   Value sums = advance(code, product->result_block, start);
-  for (Strips strips = strips_of(columns, product->shape.columns, product->cpu->target->lanes);
+  for (Strips strips = strips_of(work->columns, product->shape.columns, working_lanes(product->cpu->target));
        next_strip(code, &strips);) {
     index.along[product->dot->type.rank - 1] = strips.position;
     provide(product->cpu->emitter, product->dot,
@@ -209,29 +269,28 @@ void schedule_product(CpuKernel *cpu) {
   Code *code = cpu->code;
   Product product = plan_product(cpu);
   const ProductShape *shape = &product.shape;
-  int64_t column_blocks = ceil_divide(shape->columns, shape->column_step),
-          term_blocks = block_count(shape->terms);
-  Value task = open_tasks(cpu, shape->outer_count * block_count(shape->rows) * column_blocks,
+  int64_t term_blocks = block_count(shape->terms);
+  Value task = open_tasks(cpu, shape->outer_count * block_count(shape->rows) * column_blocks(shape),
                           dot_flops(product.dot) / 32);
-  Value outer = task, column_block = take_digit(code, &outer, column_blocks);
-  Span columns = piece_of(code, column_block, shape->column_step, shape->columns);
-  Block rows = block_at(code, shape->rows, take_digit(code, &outer, block_count(shape->rows)));
-  Index in_result = origin(code), in_left = origin(code);
-  unflatten(code, outer, &product.dot->type, product.outer_axes, &in_result);
-  share_indices(product.equation.result, &in_result, product.outer_axes, product.equation.operands[0],
-                &in_left);
+  Work work = locate_task(&product, task);
+  Value term_block = open_span(code, whole_span(code, term_blocks));
+  work.terms = block_at(code, shape->terms, term_block);
+  // Past the last task this is nowhere, which does no harm to a prefetch.
+  Value following = plus_constant(code, plus(code, times_constant(code, task, term_blocks), term_block), 1);
+  Block next_terms = block_at(code, shape->terms, take_digit(code, &following, term_blocks));
+  Work next = locate_task(&product, following);
+  next.terms = next_terms;
 
-  Block terms = block_at(code, shape->terms, open_span(code, whole_span(code, term_blocks)));
   // If the left block holds all the terms, the task before may have left the very one that this task needs.
-  bool may_reuse = term_blocks == 1 && column_blocks > 1;
+  bool may_reuse = term_blocks == 1 && column_blocks(shape) > 1;
   if (may_reuse) {
-    Value starts_a_row = compare(code, "eq", column_block, offset_constant(code, 0));
+    Value starts_a_row = compare(code, "eq", work.column_block, offset_constant(code, 0));
     open_if(code, binary(code, "arith.ori", starts_a_row, compare(code, "eq", task, cpu->first_task)));
   }
-  fill_left_block(&product, in_left, rows, terms);
+  fill_left_block(&product, &work);
   if (may_reuse) close_scope(code);
-  multiply_block(&product, outer, rows, terms, columns);
+  multiply_block(&product, &work, &next);
   close_scope(code);
-  store_block(&product, in_result, rows, columns);
+  store_block(&product, &work);
   close_scope(code);
 }

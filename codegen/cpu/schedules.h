@@ -19,6 +19,10 @@ void schedule_product(CpuKernel *cpu);
 void schedule_pack(CpuKernel *cpu);
 void schedule_scatter(CpuKernel *cpu);
 
+// The lanes for fused elementwise work. It is mostly long chains of dependent instructions, so two registers'
+// worth at a time keep a core busier than one.
+static inline int working_lanes(const Target *target) { return 2 * target->lanes; }
+
 // Opens the loop over `count` pieces of work, and returns a piece's number. They become the kernel's tasks if
 // `elements`, the work of all of them, is worth waking other threads for.
 Value open_tasks(CpuKernel *cpu, int64_t count, int64_t elements);
