@@ -86,8 +86,7 @@ static void check_code(void **state) {
   Node *loss = sketch->builder.region->first;
   while (loss->op != OP_OUTPUT || !same_string(loss->attributes.name, "loss")) loss = loss->next;
   unlink_node(loss);
-  // Of the cards that get tiles, this one has the least shared memory.
-  check_generated_code(sketch, find_target("sm_86"));
+  check_generated_code(sketch, find_target("sm_80"));
   sketch_destroy(sketch);
 }
 

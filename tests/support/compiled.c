@@ -63,8 +63,9 @@ Program *program_of_sketch(Sketch *sketch, const Target *target) {
 // The runtime asks for libcuda.so.1 by name, and so gets the one that is loaded already.
 static void use_stand_in_driver(Sketch *sketch, const Target *target) {
   if (dlopen(STAND_IN_DRIVER, RTLD_NOW) == NULL) fail_sketch(sketch, "%s", dlerror());
-  setenv("STAPES_GPU_CAPABILITY",
-         format_string(sketch->arena, "%d.%d", target->capability / 10, target->capability % 10), true);
+  // Of the cards that run code for sm_80, sm_86 has the least shared memory.
+  int card = target->capability == 80 ? 86 : target->capability;
+  setenv("STAPES_GPU_CAPABILITY", format_string(sketch->arena, "%d.%d", card / 10, card % 10), true);
 }
 
 Compiled compile_sketch(Sketch *sketch, const Target *target) {
