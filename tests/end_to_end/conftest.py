@@ -1,5 +1,6 @@
 import functools
 import os
+import sys
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
@@ -24,6 +25,19 @@ def shared() -> Path:
         stop = pytest.fail if os.environ.get("CI") == "true" else pytest.skip
         stop("there is no ../shared")
     return folder
+
+
+@pytest.fixture
+def conform(shared: Path) -> Callable[..., None]:
+    """Holds the compiler against one of TensorFlowASR's recorded cases, with options for conform.py."""
+
+    def check(case: str, *options: object) -> None:
+        done = run(
+            sys.executable, shared / "tools/conform.py", STAPES, shared / "conformance" / case, *options
+        )
+        assert done.stdout.endswith("1 passed, 0 failed\n")
+
+    return check
 
 
 @pytest.fixture(scope="session")

@@ -2,20 +2,13 @@
 
 import json
 import math
-import sys
+import os
+from collections.abc import Callable
 from pathlib import Path
 
 import pytest
+from gpu_check import CASES, SLACKS
 from harness import ROOT, STAPES, read_metrics, run
-
-CASES = [
-    "rnnt",
-    "conformer_transducer",
-    "conformer_transducer_streaming",
-    "conformer_ctc",
-    "deepspeech2",
-    "deepspeech2_uni",
-]
 
 FULL_SIZE_RNNT = """\
 {% import "examples/datasets/librispeech/sentencepiece/sp.yml.j2" as decoder_config with context %}
@@ -26,9 +19,13 @@ FULL_SIZE_RNNT = """\
 
 
 @pytest.mark.parametrize("case", CASES)
-def test_losses_and_tokens_are_upstreams(shared: Path, case: str) -> None:
-    done = run(sys.executable, shared / "tools/conform.py", STAPES, shared / "conformance" / case)
-    assert done.stdout.endswith("1 passed, 0 failed\n")
+def test_losses_and_tokens_are_upstreams(conform: Callable[..., None], case: str) -> None:
+    conform(case)
+
+
+@pytest.mark.parametrize("case", CASES if "STAPES_ALL_TARGETS" in os.environ else CASES[:2])
+def test_losses_in_bf16_are_near_upstreams(conform: Callable[..., None], case: str) -> None:
+    conform(case, "--slack", SLACKS["bf16"], "--", "--precision", "bf16")
 
 
 def test_the_unedited_full_size_rnn_transducer_trains_on_an4(shared: Path, tmp_path: Path) -> None:
