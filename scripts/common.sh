@@ -38,7 +38,7 @@ install_packages() {
   ((${#others[@]} == 0)) || say "apt does not offer ${others[*]}. See 'Other systems' in docs/development.md"
 }
 
-# install_python_packages VENV REQUIREMENTS makes the virtual environment if need be, and fills it once.
+# install_python_packages VENV REQUIREMENTS [PIP_OPTION...] makes the virtual environment if need be, and fills it once.
 install_python_packages() {
   local venv=$1 requirements=$2 installed
   installed=$venv/installed-$(basename "$requirements")
@@ -48,7 +48,7 @@ install_python_packages() {
   fi
   cmp -s "$requirements" "$installed" && return
   say "Installing $requirements in $venv"
-  "$venv/bin/python" -m pip install --quiet --disable-pip-version-check -r "$requirements" >&2
+  "$venv/bin/python" -m pip install --quiet --disable-pip-version-check -r "$requirements" "${@:3}" >&2
   cp "$requirements" "$installed"
 }
 

@@ -31,7 +31,7 @@ def test_results_are_upstreams(conform: Callable[..., None], case: str, precisio
 def test_ptxas_makes_a_cubin_for_each_card(monkeypatch: pytest.MonkeyPatch, tmp_path: Path) -> None:
     ptxas = shutil.which("ptxas") or shutil.which("/usr/local/cuda/bin/ptxas")
     if ptxas is None:
-        pytest.skip("there is no ptxas")
+        (pytest.fail if os.environ.get("CI") == "true" else pytest.skip)("there is no ptxas")
     monkeypatch.setenv("STAPES_PTXAS", ptxas)
     program, options = tmp_path / "program", ("--target=cuda", "--precision=bf16", "--buckets=1x9")
     run(STAPES, "compile", CONFIGS / "conformer_transducer.yml", *options, "-o", program)

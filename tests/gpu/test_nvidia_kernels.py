@@ -28,7 +28,7 @@ def cutlass_headers() -> Path:
         return Path(given)
     package = importlib.util.find_spec("cutlass_library")
     if package is None or package.origin is None:
-        pytest.skip("CUTLASS is not installed (PyPI's nvidia-cutlass)")
+        missing("CUTLASS (PyPI's nvidia-cutlass)")
     return Path(package.origin).parent / "source/include"
 
 
