@@ -18,8 +18,14 @@ static Node *transformer_rate(Builder *builder, const ScheduleSpec *spec, Node *
 }
 
 static Node *exponential_rate(Builder *builder, const ScheduleSpec *spec, Node *step) {
-  Node *periods = op_with_number(builder, OP_DIVIDE, step, spec->decay_steps);
-  if (spec->staircase) periods = op_unary(builder, OP_FLOOR, periods);
+  Node *periods = NULL;
+  if (spec->staircase && spec->decay_steps == floor(spec->decay_steps) && spec->decay_steps <= INT32_MAX) {
+    // A rounded quotient can fall just short of a whole number, and the stair would come a step late.
+    periods = op_convert(builder, op_with_number(builder, OP_DIVIDE, step, spec->decay_steps), F32);
+  } else {
+    periods = op_with_number(builder, OP_DIVIDE, op_convert(builder, step, F32), spec->decay_steps);
+    if (spec->staircase) periods = op_unary(builder, OP_FLOOR, periods);
+  }
   return op_scale(builder, power_of(builder, spec->decay_rate, periods), spec->initial_learning_rate);
 }
 
@@ -39,7 +45,7 @@ static Node *cosine_rate(Builder *builder, const ScheduleSpec *spec, Node *step)
 Node *scheduled_rate(Builder *builder, const ScheduleSpec *spec, Node *step) {
   switch (spec->type) {
     case SCHEDULE_TRANSFORMER: return transformer_rate(builder, spec, op_convert(builder, step, F32));
-    case SCHEDULE_EXPONENTIAL: return exponential_rate(builder, spec, op_convert(builder, step, F32));
+    case SCHEDULE_EXPONENTIAL: return exponential_rate(builder, spec, step);
     case SCHEDULE_COSINE: return cosine_rate(builder, spec, op_convert(builder, step, F32));
     case SCHEDULE_CONSTANT: break;
   }

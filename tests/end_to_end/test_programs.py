@@ -86,3 +86,14 @@ def test_a_program_stands_alone(compiled: Compiled, corpus: Path, tmp_path: Path
     libraries = re.findall(r"file=(?:\S*/)?(lib\S+)", done.stderr)
     assert "libc.so.6" in libraries
     assert [name for name in libraries if re.search("(?i)llvm|mlir|python|hdf5|yaml|stapes", name)] == []
+
+
+def test_a_stair_of_the_learning_rate_comes_on_its_step(
+    compiled: Compiled, corpus: Path, tmp_path: Path
+) -> None:
+    """In f32, 41 * (1 / 41) is just below 1."""
+    stairs = "{initial_learning_rate: 0.01, decay_steps: 41, decay_rate: 0.5, staircase: true}"
+    key = "learning_config.optimizer_config.config.learning_rate"
+    rate = f"{key}={{class_name: ExponentialDecay, config: {stairs}}}"
+    run(compiled("rnnt", BUCKET, "--set", rate), "train", "--data", corpus, "--out", tmp_path, "--steps=42")
+    assert [step["learning_rate"] for step in read_metrics(tmp_path)[40:]] == pytest.approx([0.01, 0.005])
