@@ -7,8 +7,11 @@
 static Node *reduce_time(Builder *builder, Node *input, int64_t factor) {
   if (factor <= 1) return input;
   Axis runs = derive_axis(builder, input->type.axes[1], 1, factor - 1, factor);
-  Node *grouped = op_windows(builder, input, 1, runs, factor, factor, 1, op_integer(builder, 0));
-  return op_reshape(builder, grouped, 2, 2, INTEGERS(factor * width_of(input)));
+  Size whole_runs = size_formula(&builder->module->sizes, runs.size, factor, 0, 1);
+  Node *grouped = op_pad(builder, op_fill_padding(builder, input, INTEGERS(1), 0), 1, 0, whole_runs);
+  grouped = op_reshape(builder, grouped, 1, 1, INTEGERS(runs.size, factor));
+  return op_mark_axis(builder, op_reshape(builder, grouped, 2, 2, INTEGERS(factor * width_of(input))), 1,
+                      runs.lengths);
 }
 
 Node *rnn_encoder(const Layer *encoder, Node *features, const RnnEncoderSpec *spec) {
