@@ -47,7 +47,8 @@ static const struct {
     {"batch-size", "N", PLANNING | NEEDS_BUCKETS, take_batch_size,
      "utterances in a batch (default: the config's)"},
     {"memory", "SIZE", PLANNING | NEEDS_BUCKETS, take_memory,
-     "a limit on the peak, as in 40G; picks each bucket's largest batch, unless --batch-size is given"},
+     "a limit on the peak, as in 40G; picks each bucket's largest batch, unless --batch-size is given. Leave "
+     "a GPU's driver about 1G"},
     {"working-memory", "SIZE", PLANNING | OPT | NEEDS_BUCKETS, take_working_memory,
      "a limit, as in 500M, on memory beside the state; activations are recomputed to meet it"},
     {"target", "cpu|cuda", PLANNING | OPT | NEEDS_BUCKETS, take_target,

@@ -10,8 +10,9 @@ static const Target targets[] = {
 
 #define GPU(number, gets_cubin) \
   { "sm_" #number, "nvptx64-nvidia-cuda", "sm_" #number, 4, 0, 0, number, gets_cubin }
-static const Target gpus[] = {GPU(60, false), GPU(61, false), GPU(70, false), GPU(75, true),  GPU(80, true),
-                              GPU(86, true),  GPU(89, true),  GPU(90, true),  GPU(100, true), GPU(120, true)};
+static const Target gpus[] = {GPU(60, false), GPU(61, false), GPU(62, false), GPU(70, false), GPU(72, false),
+                              GPU(75, true),  GPU(80, true),  GPU(86, true),  GPU(87, true),  GPU(89, true),
+                              GPU(90, true),  GPU(100, true), GPU(120, true)};
 
 static const char *host_name(void) {
 #if defined(__x86_64__)

@@ -2,6 +2,7 @@
 #include <errno.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include "base/files.h"
@@ -67,10 +68,19 @@ void attach_cuda_module(Arena *arena, Diagnostics *diagnostics, Program *program
                         const char *const *architectures, int count, const char *cache_folder) {
   const char *ptx = program_ptx(arena, program), *assembler = find_assembler(arena);
   attach_to_program(arena, program, (Attachment){"cuda/ptx", ptx, strlen(ptx)});
+  if (assembler == NULL && getenv("STAPES_PTXAS") == NULL)
+    report_warning(
+        diagnostics, NOWHERE,
+        "no ptxas is on PATH or in CUDA_HOME, so the driver will compile the kernels when the program first "
+        "starts, which can take minutes; set STAPES_PTXAS to one, or to nothing for silence");
+  // A toolkit is often upgraded in place.
+  struct stat version = {0};
+  if (assembler != NULL) stat(assembler, &version);
   for (int index = 0; assembler != NULL && index < count; index++) {
     const char *architecture = architectures[index];
     if (!find_target(architecture)->gets_cubin) continue;
-    const char *key = format_string(arena, "%s %s %s", assembler, architecture, content_name(arena, ptx));
+    const char *key = format_string(arena, "%s %lld %lld %s %s", assembler, (long long)version.st_size,
+                                    (long long)version.st_mtime, architecture, content_name(arena, ptx));
     Attachment cubin = {.name = format_string(arena, "cuda/%s", architecture)};
     cubin.bytes = read_cached(arena, cache_folder, key, &cubin.length);
     if (cubin.bytes == NULL) {

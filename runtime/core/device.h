@@ -27,7 +27,7 @@ struct StapesDevice {
   const char *name;
 };
 
-#define STAPES_MEMORY_ADVICE "compile it with a smaller --batch-size or shorter --buckets"
+#define STAPES_MEMORY_ADVICE "compile it with a smaller --batch-size or --memory, or shorter --buckets"
 
 StapesStatus stapes_open_cpu(const StapesHeader *image, const StapesKernel *kernels, int threads,
                              StapesDevice **device, StapesError *error);

@@ -100,6 +100,9 @@ static StapesStatus choose_card(Card *card, int ordinal, StapesError *error) {
 }
 
 static StapesStatus check_card(const Card *card, const StapesHeader *image, Needs needs, StapesError *error) {
+  if (card->capability < needs.capability && card->capability < 60)
+    return stapes_fail(error, STAPES_UNAVAILABLE, "stapes needs a GPU of sm_60 or later, and the %s is sm_%d",
+                       card->name, card->capability);
   if (card->capability < needs.capability)
     return stapes_fail(error, STAPES_UNAVAILABLE,
                        "the program needs a GPU of sm_%d or later, and the %s is sm_%d; compile it with "

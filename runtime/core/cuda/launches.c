@@ -3,6 +3,10 @@
 // its body. Being a copy, that also stays as it was if the body overwrites the count or condition.
 #include "runtime/core/cuda/launches.h"
 
+#include <inttypes.h>
+
+#include "runtime/core/device.h"
+
 // Holds if the i32 at `address` exceeds `threshold`.
 typedef struct {
   CudaAddress address;
@@ -190,7 +194,12 @@ StapesStatus stapes_capture_entry(const Launcher *launcher, const StapesEntry *e
   if (status == STAPES_OK) status = stapes_driver_status(driver, "cuStreamEndCapture", ended, error);
   if (status == STAPES_OK) status = CALL_DRIVER(driver, cuGraphInstantiateWithFlags, ready, graph, 0);
   if (graph != NULL) driver->cuGraphDestroy(graph);
-  return status == STAPES_OK ? CALL_DRIVER(driver, cuGraphUpload, *ready, launcher->stream) : status;
+  if (status == STAPES_OK) status = CALL_DRIVER(driver, cuGraphUpload, *ready, launcher->stream);
+  if (status != STAPES_OUT_OF_MEMORY) return status;
+  return stapes_fail(error, status,
+                     "the GPU has no memory left for the driver's record of a step's %" PRId64
+                     " launches; %s",
+                     entry->launches, STAPES_MEMORY_ADVICE);
 }
 
 StapesStatus stapes_profile_entry(const Launcher *launcher, const StapesEntry *entry, StapesTiming *timings,
