@@ -1,0 +1,52 @@
+// The spec's optimizer, noise and batches.
+#pragma once
+
+#include <stdbool.h>
+
+// With s the number of updates done so far:
+//   constant     initial_learning_rate
+//   transformer  max(min_lr, min(max_lr, scale * dmodel^-0.5 * min(s^-0.5, s * warmup_steps^-1.5)))
+//   exponential  initial_learning_rate * decay_rate^(s / decay_steps), the exponent floored if staircase
+//   cosine       a line from initial_learning_rate to warmup_target while s < warmup_steps, and then
+//                warmup_target * (alpha + (1 - alpha) * (1 + cos(pi * min(1, (s - warmup_steps) /
+//                decay_steps))) / 2)
+typedef enum { SCHEDULE_CONSTANT, SCHEDULE_TRANSFORMER, SCHEDULE_EXPONENTIAL, SCHEDULE_COSINE } ScheduleType;
+
+typedef struct {
+  ScheduleType type;
+  double initial_learning_rate;
+  double dmodel, scale;
+  double max_lr, min_lr;  // INFINITY and 0 when not set.
+  double warmup_steps;    // May be 0 in a cosine schedule, whose warmup_target is then the initial rate.
+  double decay_steps, decay_rate;
+  bool staircase;
+  double warmup_target, alpha;
+} ScheduleSpec;
+
+// Adam. A decay or limit of 0 is off, and at most one of the three limits is on.
+typedef struct {
+  ScheduleSpec learning_rate;
+  double beta_1, beta_2, epsilon;
+  bool amsgrad;
+  double weight_decay;
+  double clipnorm;  // Limits each variable's gradient on its own.
+  double global_clipnorm, clipvalue;
+} OptimizerSpec;
+
+// Gaussian noise, once `step` updates are done. A stddev of 0 is off.
+typedef struct {
+  int step;
+  double stddev;
+} NoiseSpec;
+
+// Only the parts that the model has can be on.
+typedef struct {
+  NoiseSpec encoder, decoder, predict_net, joint_net;
+} WeightNoiseSpec;
+
+typedef struct {
+  OptimizerSpec optimizer;
+  WeightNoiseSpec weight_noise;          // gwn_config
+  NoiseSpec gradient_noise;              // gradn_config
+  int batch_size, ga_steps, num_epochs;  // Each at least 1.
+} LearningSpec;

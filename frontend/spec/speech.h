@@ -1,0 +1,60 @@
+// The spec's features and augmentations.
+#pragma once
+
+#include <stdbool.h>
+
+#include "base/diagnostics.h"
+
+typedef enum { AUGMENT_FREQ_MASKING, AUGMENT_GAUSS_NOISE, AUGMENT_TIME_MASKING } AugmentationType;
+
+// A mean, minimum or maximum is that of the utterance, before the first of this augmentation's masks.
+typedef enum { MASK_NUMBER, MASK_MEAN, MASK_MIN, MASK_MAX } MaskFill;
+
+typedef struct {
+  MaskFill fill;
+  double number;  // For MASK_NUMBER.
+} MaskValue;
+
+typedef struct {
+  AugmentationType type;
+  double prob;  // Drawn per utterance, and for each mask anew.
+  int num_masks;
+  MaskValue mask_value;
+  int mask_factor;      // Frequency masks: widths are drawn from [0, mask_factor).
+  double p_upperbound;  // Time masks: widths are drawn from [0, floor(length * p_upperbound)).
+  double mean, stddev;  // Noise.
+} AugmentationSpec;
+
+// In the order in which they apply.
+typedef struct {
+  const AugmentationSpec *items;
+  int count;
+} AugmentationList;
+
+typedef enum {
+  FEATURE_LOG_MEL_SPECTROGRAM,
+  FEATURE_SPECTROGRAM,
+  FEATURE_MFCC,
+  FEATURE_LOG_GAMMATONE_SPECTROGRAM,
+} FeatureType;
+
+typedef enum { LOG_BASE_E, LOG_BASE_10 } LogBase;
+
+typedef struct {
+  FeatureType feature_type;
+  int sample_rate;
+  double frame_ms, stride_ms;
+  int frame_length, frame_step;  // The same in samples.
+  int nfft;                      // Any positive size. At least frame_length with use_librosa_like_stft.
+  int num_feature_bins;
+  double preemphasis;  // 0 for none.
+  bool pad_end, use_librosa_like_stft;
+  double epsilon;
+  double lower_edge_hertz, upper_edge_hertz;
+  LogBase log_base;
+  bool normalize_signal, normalize_zscore, normalize_min_max;  // Never both of the last two.
+  int padding;                                                 // Zeros appended to the signal.
+  AugmentationList signal_augment;                             // Never holds frequency masks.
+  AugmentationList feature_augment;
+  Location location;
+} SpeechSpec;
