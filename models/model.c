@@ -62,6 +62,11 @@ static Node *accumulated_rows(Builder *builder) {
   return read_variable(builder, "optimizer/accumulated_rows", SCALAR(F32), ROLE_SLOT, filled_with(0));
 }
 
+// Kept on the device, so that the host has nothing to wait for until the step ends.
+static Node *accumulated_loss(Builder *builder) {
+  return read_variable(builder, "optimizer/accumulated_loss", SCALAR(F32), ROLE_SLOT, filled_with(0));
+}
+
 // A step's first micro-batch overwrites the sum, so an interrupted or skipped step leaves nothing behind.
 static void add_to_sum(Builder *builder, Node *is_first, Node *sum, Node *term) {
   Node *earlier = op_select(builder, is_first, op_real(builder, 0), sum);
@@ -80,6 +85,7 @@ static Node *accumulate(Network *network, Node *loss_sum, Node *rows, Node *micr
     add_to_sum(&builder, is_first, sum, gradients[index]);
   }
   add_to_sum(&builder, is_first, accumulated_rows(&builder), rows);
+  add_to_sum(&builder, is_first, accumulated_loss(&builder), loss_sum);
   return finite;
 }
 
@@ -123,6 +129,7 @@ static void build_update(Module *module, const Spec *spec, const Network *traine
     APPEND(module->arena, network->weights, weight);
   }
   Node *share = share_of_each(&builder, accumulated_rows(&builder));
+  op_output(&builder, "loss", op_multiply(&builder, accumulated_loss(&builder), share));
   Update update = begin_update(network, &spec->learning, key, network->step);
   Node **gradients = gradients_of(network, update.regularization);
   for (int index = 0; index < network->weights.count && !module->failed; index++) {

@@ -17,6 +17,7 @@ typedef struct {
 
   // NULL where there is nothing to do ahead of time.
   StapesStatus (*prepare)(StapesDevice *device, const StapesEntry *entry, StapesError *error);
+  StapesStatus (*reserve_runs)(StapesDevice *device, int64_t runs, StapesError *error);
   StapesStatus (*prefetch)(StapesDevice *device, int64_t offset, const void *source, size_t bytes,
                            StapesError *error);
 } StapesDeviceMethods;

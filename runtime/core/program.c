@@ -1,4 +1,5 @@
 // The public calls on a loaded program: each checks its arguments and hands over to the device.
+#include <inttypes.h>
 #include <stdlib.h>
 
 #include "runtime/core/device.h"
@@ -88,6 +89,13 @@ StapesStatus stapes_prepare(StapesProgram *program, const StapesEntry *entry, St
   RETURN_IF_FAILED(check_entry(entry, error));
   if (program->device->methods->prepare == NULL) return STAPES_OK;
   return program->device->methods->prepare(program->device, entry, error);
+}
+
+StapesStatus stapes_reserve_runs(StapesProgram *program, int64_t runs, StapesError *error) {
+  if (runs < 1 || runs > INT32_MAX)
+    return stapes_fail(error, STAPES_INVALID_ARGUMENT, "cannot reserve memory for %" PRId64 " runs", runs);
+  if (program->device->methods->reserve_runs == NULL) return STAPES_OK;
+  return program->device->methods->reserve_runs(program->device, runs, error);
 }
 
 StapesStatus stapes_run(StapesProgram *program, const StapesEntry *entry, StapesError *error) {

@@ -76,6 +76,10 @@ const char *stapes_device_name(const StapesProgram *program);
 STAPES_MUST_USE StapesStatus stapes_prepare(StapesProgram *program, const StapesEntry *entry,
                                             StapesError *error);
 
+// Pins the host memory that a GPU needs to be given this many runs, with their inputs, and no wait between
+// them. At first there is enough for one; writes that do not fit wait for the runs before them.
+STAPES_MUST_USE StapesStatus stapes_reserve_runs(StapesProgram *program, int64_t runs, StapesError *error);
+
 // These copy a whole tensor: `bytes` is 4 for each of its elements.
 STAPES_MUST_USE StapesStatus stapes_write(StapesProgram *program, const StapesTensor *tensor,
                                           const void *source, size_t bytes, StapesError *error);

@@ -69,6 +69,11 @@ bool recognizer_prepare(Recognizer *recognizer, const char *name, const Dataset 
   return true;
 }
 
+bool recognizer_reserve_runs(Recognizer *recognizer, int64_t runs) {
+  StapesError error;
+  return succeeded(recognizer, stapes_reserve_runs(recognizer->program, runs, &error), &error);
+}
+
 bool recognizer_prefetch(Recognizer *recognizer, const char *name, Loader *loader) {
   const LoadedBatch *batch = stapes_is_for_cuda(recognizer->image) ? loader_peek(loader) : NULL;
   if (batch == NULL) return true;

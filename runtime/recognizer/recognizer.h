@@ -26,6 +26,9 @@ int recognizer_loader_threads(const Recognizer *recognizer);
 // Readies the entry `name` of each bucket that the data set uses, so that its runs allocate nothing.
 bool recognizer_prepare(Recognizer *recognizer, const char *name, const Dataset *dataset);
 
+// Lets a GPU be given this many runs, with their inputs, before the host waits for it.
+bool recognizer_reserve_runs(Recognizer *recognizer, int64_t runs);
+
 // Between a run and the reading of its outputs: sends a GPU the audio of the loader's next batch, which the
 // entry `name` is to have.
 bool recognizer_prefetch(Recognizer *recognizer, const char *name, Loader *loader);

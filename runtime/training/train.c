@@ -35,8 +35,8 @@ typedef struct {
 } Trainer;
 
 typedef struct {
-  double loss, audio_seconds;
-  float regularization, learning_rate, gradient_norm;
+  double audio_seconds;
+  float loss, regularization, learning_rate, gradient_norm;
 } StepResult;
 
 static PRINTF_LIKE(2) void say(Trainer *trainer, const char *format, ...) {
@@ -121,7 +121,9 @@ static bool prepare_entries(Trainer *trainer) {
   Recognizer *recognizer = trainer->recognizer;
   const TrainingRun *run = trainer->run;
   return recognizer_prepare(recognizer, "train", run->data) &&
-         (trainer->batches_per_step == 1 || recognizer_prepare(recognizer, "update", run->data)) &&
+         (trainer->batches_per_step == 1 ||
+          (recognizer_prepare(recognizer, "update", run->data) &&
+           recognizer_reserve_runs(recognizer, trainer->batches_per_step + 1))) &&
          (run->eval_data == NULL || recognizer_prepare(recognizer, "evaluate", run->eval_data));
 }
 
@@ -136,6 +138,7 @@ static void reserve_step_rows(Trainer *trainer) {
 
 // ---- A step
 
+// A GPU is only given work here. The host waits for it once, at the first output.
 static bool compute_step(Trainer *trainer, StepResult *result) {
   Recognizer *recognizer = trainer->recognizer;
   EntryInputs inputs = {.seed = trainer->run->seed, .step = (int32_t)trainer->step};
@@ -147,17 +150,12 @@ static bool compute_step(Trainer *trainer, StepResult *result) {
     if (entry == NULL) return false;
     for (int row = 0; row < batch->row_count; row++)
       APPEND(recognizer->arena, trainer->step_rows, batch->rows[row]);
-    float loss = 0;
-    if (!recognizer_prefetch(recognizer, "train", trainer->loader) ||
-        !recognizer_read_output(recognizer, entry, "loss", &loss, 1))
-      return false;
-    result->loss += (double)loss * batch->row_count;
     result->audio_seconds += batch->audio_seconds;
+    if (!recognizer_prefetch(recognizer, "train", trainer->loader)) return false;
   }
-  result->loss /= trainer->step_rows.count;
   if (trainer->batches_per_step > 1)
     entry = recognizer_run(recognizer, "update", (EntryInputs){.seed = inputs.seed, .step = inputs.step});
-  return entry != NULL &&
+  return entry != NULL && recognizer_read_output(recognizer, entry, "loss", &result->loss, 1) &&
          recognizer_read_output(recognizer, entry, "regularization", &result->regularization, 1) &&
          recognizer_read_output(recognizer, entry, "learning_rate", &result->learning_rate, 1) &&
          recognizer_read_output(recognizer, entry, "gradient_norm", &result->gradient_norm, 1);
@@ -189,7 +187,7 @@ static bool check_finite(Trainer *trainer, const StepResult *result) {
 
 static bool record_step(Trainer *trainer, const StepResult *result, double seconds) {
   LogField fields[] = {{"loss", result->loss},
-                       {"total_loss", result->loss + result->regularization},
+                       {"total_loss", (double)result->loss + result->regularization},
                        {"learning_rate", result->learning_rate},
                        {"gradient_norm", result->gradient_norm},
                        {"epoch", epochs_at(trainer, trainer->step)},

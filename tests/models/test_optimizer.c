@@ -208,7 +208,7 @@ static void accumulation_equals_a_larger_batch(void **state) {
     assert_same_values(weights_of(split), before, 0);
     run_entry(split, "update", (Feed){.step = step});
     assert_same_values(weights_of(split), weights_of(whole), 1e-9);
-    const char *outputs[] = {"regularization", "learning_rate", "gradient_norm"};
+    const char *outputs[] = {"loss", "regularization", "learning_rate", "gradient_norm"};
     for (int index = 0; index < COUNT_OF(outputs); index++)
       assert_near(scalar_of(split, outputs[index]), scalar_of(whole, outputs[index]), 1e-9);
   }

@@ -228,18 +228,24 @@ static void a_later_failure_names_the_call_and_the_error(void **state) {
 
 // ---- Commands
 
+static StapesArgument add_step_outputs(ImageBuilder *builder) {
+  StapesArgument loss = image_tensor(builder, "loss", STAPES_OUTPUT, STAPES_F32, 0, 0);
+  const char *others[] = {"regularization", "learning_rate", "gradient_norm"};
+  for (int other = 0; other < COUNT_OF(others); other++)
+    image_tensor(builder, others[other], STAPES_OUTPUT, STAPES_F32, 0, 0);
+  return loss;
+}
+
 // A batch's loss is its first sample. Its rows' losses are its first samples, and their tokens its labels.
-static void add_model_entries(ImageBuilder *builder, int index) {
+static void add_model_entries(ImageBuilder *builder, int index, StapesArgument sum) {
   StapesBucket bucket = builder->buckets.items[index];
   StapesCommand once = {.count = 1};
   image_entry(builder, "train", index);
   StapesArgument audio =
       image_tensor(builder, "audio", STAPES_INPUT, STAPES_F32, bucket.batch, bucket.samples);
-  StapesArgument loss = image_tensor(builder, "loss", STAPES_OUTPUT, STAPES_F32, 0, 0);
-  const char *others[] = {"regularization", "learning_rate", "gradient_norm"};
-  for (int other = 0; other < COUNT_OF(others); other++)
-    image_tensor(builder, others[other], STAPES_OUTPUT, STAPES_F32, 0, 0);
+  StapesArgument loss = add_step_outputs(builder);
   image_command(builder, "copy model", twin_copy, once, ARGUMENTS(loss, audio));
+  image_command(builder, "add model", twin_add, once, ARGUMENTS(sum, loss));
   image_entry(builder, "evaluate", index);
   audio = image_tensor(builder, "audio", STAPES_INPUT, STAPES_F32, bucket.batch, bucket.samples);
   StapesArgument labels = image_tensor(builder, "labels", STAPES_INPUT, STAPES_I32, bucket.batch, 1);
@@ -249,25 +255,37 @@ static void add_model_entries(ImageBuilder *builder, int index) {
   image_command(builder, "copy model", twin_copy, once, ARGUMENTS(tokens, labels));
 }
 
+// Its loss is the sum of the bits of every batch's loss so far, so that none may be lost or seen twice.
+static void add_update_entry(ImageBuilder *builder, StapesArgument sum) {
+  image_entry(builder, "update", -1);
+  image_tensor(builder, "step", STAPES_INPUT, STAPES_I32, 0, 0);
+  StapesArgument loss = add_step_outputs(builder);
+  image_command(builder, "copy model", twin_copy, (StapesCommand){.count = 1}, ARGUMENTS(loss, sum));
+}
+
 // Also writes m.tsv, whose rows make two batches in each of the first two buckets, and none in the third.
-static ImageBuilder model_builder(void) {
-  static const char settings[] =
+// The second bucket's audio has `samples` samples a row.
+static ImageBuilder model_builder(int accumulation_steps, int samples) {
+  const char *settings = format_string(
+      test_arena,
       "{\"model\": \"echo\", \"decoder\": \"ctc\", \"sample_rate\": 100, \"tokenizer\": \"characters\", "
-      "\"normalization_form\": \"NFKC\", \"vocabulary_size\": 29, \"accumulation_steps\": 1, \"epochs\": 2, "
-      "\"shuffle\": true, \"frame_rule\": [], \"padding\": null, \"fingerprint\": \"\"}";
+      "\"normalization_form\": \"NFKC\", \"vocabulary_size\": 29, \"accumulation_steps\": %d, \"epochs\": 2, "
+      "\"shuffle\": true, \"frame_rule\": [], \"padding\": null, \"fingerprint\": \"\"}",
+      accumulation_steps);
   ImageBuilder builder = image_begin();
   image_attach(&builder, "vocabulary", ENGLISH, strlen(ENGLISH));
   image_attach(&builder, "settings", settings, strlen(settings));
-  image_tensor(&builder, "weight", STAPES_WEIGHT, STAPES_F32, 1, 0);
+  StapesArgument sum = image_tensor(&builder, "weight", STAPES_WEIGHT, STAPES_F32, COPY_WORDS, 0);
   image_entry(&builder, "init", -1);
+  if (accumulation_steps > 1) add_update_entry(&builder, sum);
   for (int index = 0; index < 3; index++) {
-    APPEND(test_arena, builder.buckets, (StapesBucket){8 << index, 1, COPY_WORDS});
-    add_model_entries(&builder, index);
+    APPEND(test_arena, builder.buckets, (StapesBucket){index == 0 ? 8 : samples + index - 1, 1, COPY_WORDS});
+    add_model_entries(&builder, index, sum);
   }
   Text manifest = text_create(test_arena);
   for (int row = 0; row < 14; row++) {
-    float samples[16] = {(float)(row + 1) / 16};
-    put_audio(format_string(test_arena, "%d.wav", row), SF_FORMAT_WAV | SF_FORMAT_FLOAT, 100, 1, samples,
+    float audio[16] = {(float)(row + 1) / 16};
+    put_audio(format_string(test_arena, "%d.wav", row), SF_FORMAT_WAV | SF_FORMAT_FLOAT, 100, 1, audio,
               row + 2);
     text_print(&manifest, "%d.wav\t1\t%c\n", row, 'a' + row);
   }
@@ -286,7 +304,7 @@ static const char *steps_in(const char *path) {
 
 static void commands_give_what_they_do_on_a_cpu(void **state) {
   (void)state;
-  ImageBuilder builder = model_builder();
+  ImageBuilder builder = model_builder(1, 16);
   const StapesHeader *cuda = image_finish_for_cuda(&builder, PLAIN_PTX), *cpu = image_finish(&builder);
   const StapesKernel *kernels = builder.kernels.items;
   assert_int_equal(run_command_line(cpu, kernels, "train --data m.tsv --out cpu").status, 0);
@@ -311,16 +329,36 @@ static void commands_give_what_they_do_on_a_cpu(void **state) {
   assert_contains(result.messages, "this program is for a CPU");
 }
 
+static int waits_in(const StapesHeader *image, const char *command_line) {
+  int before = spy.waits;
+  assert_int_equal(run_command_line(image, NULL, command_line).status, 0);
+  return spy.waits - before;
+}
+
+// The long bucket's batches are each as large as the least pinned memory.
+static void a_step_of_several_batches_waits_once(void **state) {
+  (void)state;
+  ImageBuilder builder = model_builder(5, 1 << 16);
+  const StapesHeader *cuda = image_finish_for_cuda(&builder, PLAIN_PTX), *cpu = image_finish(&builder);
+  int after_one = waits_in(cuda, "train --data m.tsv --out one --steps 1");
+  assert_int_equal(waits_in(cuda, "train --data m.tsv --out gpu --steps 4") - after_one, 3);
+  assert_int_equal(spy.side_uploads, 4 + 19);
+  CommandResult result =
+      run_command_line(cpu, builder.kernels.items, "train --data m.tsv --out cpu --steps 4");
+  assert_int_equal(result.status, 0);
+  assert_string_equal(steps_in("gpu/metrics.jsonl"), steps_in("cpu/metrics.jsonl"));
+}
+
 static void only_info_works_without_a_driver(void **state) {
   (void)state;
-  ImageBuilder builder = model_builder();
+  ImageBuilder builder = model_builder(1, 16);
   const StapesHeader *image = image_finish_for_cuda(&builder, PLAIN_PTX);
   spy.library = "libabsent.so.1";
   CommandResult result = run_command_line(image, builder.kernels.items, "info --json");
   assert_int_equal(result.status, 0);
-  // Beside the arena: the largest audio, two integers, and a gate for each of 9 commands.
+  // Beside the arena: the largest audio, two integers, and a gate for each of 12 commands.
   assert_contains(result.output, format_string(test_arena, "\"gpu_bytes\": %d,",
-                                               (int)image->arena_bytes + 4 * (4 * 32 + 2 + 9)));
+                                               (int)image->arena_bytes + 4 * (4 * 17 + 2 + 12)));
   result = run_command_line(image, builder.kernels.items, "train --data m.tsv --out run");
   assert_int_equal(result.status, 1);
   assert_contains(result.messages, "found no driver");
@@ -338,6 +376,7 @@ int main(void) {
                                      GPU_TEST(damaged_programs_are_refused),
                                      GPU_TEST(a_later_failure_names_the_call_and_the_error),
                                      GPU_TEST(commands_give_what_they_do_on_a_cpu),
+                                     GPU_TEST(a_step_of_several_batches_waits_once),
                                      GPU_TEST(only_info_works_without_a_driver)};
   return cmocka_run_group_tests(tests, NULL, NULL);
 }

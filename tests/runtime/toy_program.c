@@ -8,7 +8,7 @@ float (*toy_hook)(int step);
 
 // The tensors of the state, which lie side by side.
 typedef struct {
-  float statistic, momentum, gradient, weight;
+  float statistic, momentum, gradient, loss_sum, rows, weight;
 } State;
 
 static void initialize(void *const *arguments, int64_t begin, int64_t end, void *scratch) {
@@ -35,7 +35,16 @@ static void accumulate(void *const *arguments, int64_t begin, int64_t end, void 
     state->statistic =
         0.9f * state->statistic + audio[row * bucket->samples] * (float)labels[row * bucket->tokens];
   }
+  if (*micro_batch == 0) state->loss_sum = state->rows = 0;
+  state->loss_sum += *loss * (float)*row_count;
+  state->rows += (float)*row_count;
   state->gradient += 0.01f * sinf((float)(*seed + 7 * *step + 3 * *micro_batch));
+}
+
+static void average_loss(void *const *arguments, int64_t begin, int64_t end, void *scratch) {
+  (void)begin, (void)end, (void)scratch;
+  const State *state = arguments[0];
+  *(float *)arguments[1] = state->loss_sum / state->rows;
 }
 
 static void update(void *const *arguments, int64_t begin, int64_t end, void *scratch) {
@@ -127,6 +136,8 @@ ToyProgram toy_program(ToyOptions options) {
   StapesArgument state = image_tensor(&builder, "norm/vars/2", STAPES_STATISTIC, STAPES_F32, 0, 0);
   image_tensor(&builder, "optimizer/momentum", STAPES_SLOT, STAPES_F32, 0, 0);
   image_tensor(&builder, "optimizer/gradient", STAPES_SLOT, STAPES_F32, 0, 0);
+  image_tensor(&builder, "optimizer/loss_sum", STAPES_SLOT, STAPES_F32, 0, 0);
+  image_tensor(&builder, "optimizer/rows", STAPES_SLOT, STAPES_F32, 0, 0);
   image_tensor(&builder, "dense/vars/0", STAPES_WEIGHT, STAPES_F32,
                options.weight_count ? options.weight_count : 1, 0);
   image_entry(&builder, "init", -1);
@@ -135,6 +146,8 @@ ToyProgram toy_program(ToyOptions options) {
   if (accumulates) {
     image_entry(&builder, "update", -1);
     add_update(&builder, state, integers(&builder, "step", 0, 0));
+    StapesArgument loss = result(&builder, "loss", 0);
+    image_command(&builder, "divide toy", average_loss, (StapesCommand){.count = 1}, ARGUMENTS(state, loss));
   }
   for (int index = 0; index < 2; index++) {
     APPEND(test_arena, builder.buckets,

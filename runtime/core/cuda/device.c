@@ -13,7 +13,7 @@
 enum { LEAST_TRANSIT_BYTES = 1 << 20 };
 
 typedef struct {
-  size_t transit, outputs, staging, integers, gates;
+  size_t inputs, outputs, staging, integers, gates;
 } Sizes;
 
 typedef struct {
@@ -31,11 +31,12 @@ typedef struct {
   CudaAddress staging;  // Starts the one allocation beside the arena.
   CudaStream copy_stream;
   CudaEvent staging_filled, staging_emptied;
-  char *transit, *outputs, *prefetched;  // Pinned, in one allocation.
+  char *outputs, *transit;  // Pinned.
+  size_t transit_bytes;
 
   // What has been queued since the host last waited, and may still be using pinned memory.
   size_t transit_used;
-  bool prefetching, running;
+  bool running;
 
   Prefetch prefetch;
   const StapesEntry *last_run;  // Whose outputs are in `outputs`, or on their way there. May be NULL.
@@ -51,8 +52,7 @@ static const StapesTensor *tensors_of(const StapesHeader *image, const StapesEnt
 }
 
 static Sizes sizes_for(const StapesHeader *image) {
-  Sizes sizes = {.transit = LEAST_TRANSIT_BYTES,
-                 .integers = (size_t)stapes_integer_count(image) * sizeof(int32_t),
+  Sizes sizes = {.integers = (size_t)stapes_integer_count(image) * sizeof(int32_t),
                  .gates = (size_t)image->commands.count * sizeof(int32_t)};
   for (int64_t number = 0; number < image->entries.count; number++) {
     const StapesEntry *entry = &STAPES_TABLE(image, StapesEntry, entries)[number];
@@ -62,7 +62,7 @@ static Sizes sizes_for(const StapesHeader *image) {
       *(tensor->role == STAPES_INPUT ? &inputs : &outputs) += bytes_of(tensor);
       if (tensor->role == STAPES_INPUT) sizes.staging = larger(sizes.staging, bytes_of(tensor));
     }
-    sizes.transit = larger(sizes.transit, inputs);
+    sizes.inputs = larger(sizes.inputs, inputs);
     sizes.outputs = larger(sizes.outputs, outputs);
   }
   return sizes;
@@ -84,17 +84,24 @@ static StapesStatus enter(const Gpu *gpu, StapesError *error) {
 static StapesStatus wait_for_gpu(Gpu *gpu, StapesError *error) {
   TRY_DRIVER(&gpu->card.driver, cuStreamSynchronize, gpu->launcher.stream);
   gpu->transit_used = 0;
-  gpu->prefetching = gpu->running = false;
+  gpu->running = false;
+  return STAPES_OK;
+}
+
+// Copies at most `transit_bytes` to pinned memory that no queued copy uses.
+static StapesStatus pin(Gpu *gpu, const void *source, size_t bytes, const void **pinned, StapesError *error) {
+  if (bytes > gpu->transit_bytes - gpu->transit_used) RETURN_IF_FAILED(wait_for_gpu(gpu, error));
+  *pinned = memcpy(gpu->transit + gpu->transit_used, source, bytes);
+  gpu->transit_used += bytes;
   return STAPES_OK;
 }
 
 static StapesStatus upload(Gpu *gpu, CudaAddress address, const char *source, size_t bytes,
                            StapesError *error) {
   for (size_t done = 0, piece = 0; done < bytes; done += piece) {
-    piece = smaller(bytes - done, gpu->sizes.transit);
-    if (piece > gpu->sizes.transit - gpu->transit_used) RETURN_IF_FAILED(wait_for_gpu(gpu, error));
-    const void *pinned = memcpy(gpu->transit + gpu->transit_used, source + done, piece);
-    gpu->transit_used += piece;
+    piece = smaller(bytes - done, gpu->transit_bytes);
+    const void *pinned = NULL;
+    RETURN_IF_FAILED(pin(gpu, source + done, piece, &pinned, error));
     TRY_DRIVER(&gpu->card.driver, cuMemcpyHtoDAsync_v2, address + done, pinned, piece, gpu->launcher.stream);
   }
   return STAPES_OK;
@@ -103,7 +110,7 @@ static StapesStatus upload(Gpu *gpu, CudaAddress address, const char *source, si
 static StapesStatus download(Gpu *gpu, CudaAddress address, char *destination, size_t bytes,
                              StapesError *error) {
   for (size_t done = 0, piece = 0; done < bytes; done += piece) {
-    piece = smaller(bytes - done, gpu->sizes.transit);
+    piece = smaller(bytes - done, gpu->transit_bytes);
     TRY_DRIVER(&gpu->card.driver, cuMemcpyDtoHAsync_v2, gpu->transit, address + done, piece,
                gpu->launcher.stream);
     RETURN_IF_FAILED(wait_for_gpu(gpu, error));
@@ -120,11 +127,10 @@ static StapesStatus gpu_prefetch(StapesDevice *device, int64_t offset, const voi
   gpu->prefetch.source = NULL;
   if (bytes == 0) return STAPES_OK;
   RETURN_IF_FAILED(enter(gpu, error));
-  if (gpu->prefetching) RETURN_IF_FAILED(wait_for_gpu(gpu, error));
-  memcpy(gpu->prefetched, source, bytes);
-  gpu->prefetching = true;
+  const void *pinned = NULL;
+  RETURN_IF_FAILED(pin(gpu, source, bytes, &pinned, error));
   TRY_DRIVER(driver, cuStreamWaitEvent, gpu->copy_stream, gpu->staging_emptied, 0);
-  TRY_DRIVER(driver, cuMemcpyHtoDAsync_v2, gpu->staging, gpu->prefetched, bytes, gpu->copy_stream);
+  TRY_DRIVER(driver, cuMemcpyHtoDAsync_v2, gpu->staging, pinned, bytes, gpu->copy_stream);
   TRY_DRIVER(driver, cuEventRecord, gpu->staging_filled, gpu->copy_stream);
   TRY_DRIVER(driver, cuStreamWaitEvent, gpu->launcher.stream, gpu->staging_filled, 0);
   gpu->prefetch = (Prefetch){source, offset, bytes};
@@ -231,6 +237,7 @@ static void gpu_close(StapesDevice *device) {
     close_event(driver, gpu->launcher.events[index / 2][index % 2]);
   close_event(driver, gpu->staging_filled);
   close_event(driver, gpu->staging_emptied);
+  if (gpu->outputs != NULL) driver->cuMemFreeHost(gpu->outputs);
   if (gpu->transit != NULL) driver->cuMemFreeHost(gpu->transit);
   if (gpu->staging != 0) driver->cuMemFree_v2(gpu->staging);
   if (gpu->launcher.arena != 0) driver->cuMemFree_v2(gpu->launcher.arena);
@@ -264,18 +271,28 @@ static StapesStatus allocate_on_gpu(Gpu *gpu, size_t arena_bytes, StapesError *e
                      (double)total_bytes / 1e6, STAPES_MEMORY_ADVICE);
 }
 
-static StapesStatus allocate_pinned(Gpu *gpu, StapesError *error) {
-  size_t bytes = gpu->sizes.transit + gpu->sizes.outputs + gpu->sizes.staging + sizeof(int32_t);
+static StapesStatus allocate_pinned(Gpu *gpu, size_t bytes, char **memory, StapesError *error) {
   void *pinned = NULL;
   StapesStatus status = CALL_DRIVER(&gpu->card.driver, cuMemHostAlloc, &pinned, bytes, 0);
   if (status == STAPES_OUT_OF_MEMORY)
     return stapes_fail(error, status, "cannot pin the %.0f MB of host memory that the program needs; %s",
                        (double)bytes / 1e6, STAPES_MEMORY_ADVICE);
-  RETURN_IF_FAILED(status);
-  gpu->transit = pinned;
-  gpu->outputs = gpu->transit + gpu->sizes.transit;
-  gpu->prefetched = gpu->outputs + gpu->sizes.outputs;
-  gpu->launcher.pinned_word = (int32_t *)(gpu->prefetched + gpu->sizes.staging);
+  *memory = pinned;
+  return status;
+}
+
+// The last of the runs may be followed by a prefetch for the next.
+static StapesStatus gpu_reserve_runs(StapesDevice *device, int64_t runs, StapesError *error) {
+  Gpu *gpu = (Gpu *)device;
+  size_t bytes = larger((size_t)runs * gpu->sizes.inputs + gpu->sizes.staging, LEAST_TRANSIT_BYTES);
+  if (bytes <= gpu->transit_bytes) return STAPES_OK;
+  RETURN_IF_FAILED(enter(gpu, error));
+  RETURN_IF_FAILED(wait_for_gpu(gpu, error));
+  char *transit = NULL;
+  RETURN_IF_FAILED(allocate_pinned(gpu, bytes, &transit, error));
+  if (gpu->transit != NULL) gpu->card.driver.cuMemFreeHost(gpu->transit);
+  gpu->transit = transit;
+  gpu->transit_bytes = bytes;
   return STAPES_OK;
 }
 
@@ -294,7 +311,9 @@ static StapesStatus start(Gpu *gpu, const StapesHeader *image, int ordinal, Stap
   RETURN_IF_FAILED(stapes_open_card(&gpu->card, image, ordinal, error));
   RETURN_IF_FAILED(create_streams(gpu, error));
   RETURN_IF_FAILED(allocate_on_gpu(gpu, arena_bytes, error));
-  RETURN_IF_FAILED(allocate_pinned(gpu, error));
+  RETURN_IF_FAILED(allocate_pinned(gpu, gpu->sizes.outputs + sizeof(int32_t), &gpu->outputs, error));
+  gpu->launcher.pinned_word = (int32_t *)(gpu->outputs + gpu->sizes.outputs);
+  RETURN_IF_FAILED(gpu_reserve_runs(&gpu->device, 1, error));
   TRY_DRIVER(&gpu->card.driver, cuMemsetD8Async, gpu->launcher.arena, 0, arena_bytes, gpu->launcher.stream);
   RETURN_IF_FAILED(upload_integers(gpu, error));
   return wait_for_gpu(gpu, error);
@@ -307,6 +326,7 @@ StapesStatus stapes_open_cuda(const StapesHeader *image, StapesOptions options, 
                                               .run = gpu_run,
                                               .close = gpu_close,
                                               .prepare = gpu_prepare,
+                                              .reserve_runs = gpu_reserve_runs,
                                               .prefetch = gpu_prefetch};
   Gpu *gpu = calloc(1, sizeof *gpu + (size_t)image->entries.count * sizeof(CudaReadyGraph));
   if (gpu == NULL) return stapes_fail(error, STAPES_OUT_OF_MEMORY, "out of memory");
