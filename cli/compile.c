@@ -6,10 +6,13 @@
 #include "base/files.h"
 #include "cli/attachments.h"
 #include "cli/memory_fit.h"
+#include "codegen/program_cache.h"
 #include "ir/text_form.h"
 #include "passes/passes.h"
 #include "passes/schedule.h"
 #include "runtime/recognizer/report.h"
+
+enum { MOST_CACHED_PROGRAM_BYTES = 500 * 1000 * 1000 };
 
 static const char *environment(const char *name) {
   const char *value = getenv(name);
@@ -41,22 +44,80 @@ static const char *runtime_folder(const Invocation *invocation) {
   return join_path(invocation->arena, prefix, "lib/stapes");
 }
 
-static bool prepare_program(const Invocation *invocation, const Spec *spec, const Model *model,
-                            ProgramOptions *options, PassOptions *passes) {
-  const Arguments *arguments = &invocation->arguments;
-  Attachment *attachments = NEW_ARRAY(invocation->arena, Attachment, 2);
-  Tokenizer *tokenizer = load_vocabulary(invocation, spec, &attachments[0]);
+// All that is settled before the passes run.
+typedef struct {
+  const Spec *spec;
+  Module *module;
+  BucketList buckets;
+  Attachment attachments[2];
+} Source;
+
+static bool prepare_source(const Invocation *invocation, const Spec *spec, const Model *model,
+                           Source *source) {
+  *source = (Source){.spec = spec, .module = model->module};
+  Tokenizer *tokenizer = load_vocabulary(invocation, spec, &source->attachments[0]);
   if (tokenizer == NULL) return false;
-  BucketPlan plan;
+  BucketPlan plan = {0};
   bool planned = plan_buckets(invocation, spec, model, tokenizer, &plan);
   tokenizer_destroy(tokenizer);
-  if (!planned || !describe_settings(invocation, spec, model, plan.padding, &attachments[1])) return false;
+  source->buckets = plan.buckets;
+  return planned && describe_settings(invocation, spec, model, plan.padding, &source->attachments[1]);
+}
+
+// Whatever lower_module and lower_to_schedule read must be in here.
+static const char *key_of(const Invocation *invocation, const Source *source, const char *cache) {
+  const Arguments *arguments = &invocation->arguments;
+  Text recipe = text_create(arena_create());
+  int64_t numbers[] = {arguments->device.precision, arguments->memory,     arguments->working_memory,
+                       arguments->batch_size,       source->buckets.count, source->module->stream_count};
+  text_append(&recipe, numbers, sizeof numbers);
+  text_append(&recipe, source->buckets.items, sizeof(StapesBucket) * (size_t)source->buckets.count);
+  for (int index = 0; index < COUNT_OF(source->attachments); index++) {
+    const Attachment *attachment = &source->attachments[index];
+    text_append(&recipe, &attachment->length, sizeof attachment->length);
+    text_append(&recipe, attachment->bytes, attachment->length);
+  }
+  print_module(&recipe, source->module);
+  const char *key = program_key(invocation->arena, cache, arguments->device.target, &recipe);
+  arena_destroy(recipe.arena);
+  return key;
+}
+
+static bool lower_module(const Invocation *invocation, const Source *source, PassOptions *passes) {
+  const Arguments *arguments = &invocation->arguments;
   int64_t budget = arguments->working_memory;
-  if (arguments->memory > 0 && !fit_memory(invocation, spec, plan.buckets, &budget)) return false;
-  *passes = lowering_options(invocation->arena, arguments, plan.buckets, budget);
-  *options =
-      (ProgramOptions){arguments->device.target, plan.buckets.items, plan.buckets.count, attachments, 2};
-  return true;
+  if (arguments->memory > 0 && !fit_memory(invocation, source->spec, source->buckets, &budget)) return false;
+  *passes = lowering_options(invocation->arena, arguments, source->buckets, budget);
+  return run_passes(source->module, passes);
+}
+
+static Schedule *lower_to_schedule(const Invocation *invocation, const Source *source) {
+  PassOptions passes;
+  Schedule *schedule = lower_module(invocation, source, &passes) ? fuse(source->module, &passes) : NULL;
+  if (schedule == NULL) return NULL;
+  plan_memory(schedule);
+  return check_memory_budget(schedule, passes.memory_budget) ? schedule : NULL;
+}
+
+static Program *lower_to_program(const Invocation *invocation, const Source *source) {
+  const Schedule *schedule = lower_to_schedule(invocation, source);
+  ProgramOptions options = {invocation->arguments.device.target, source->buckets.items, source->buckets.count,
+                            source->attachments, COUNT_OF(source->attachments)};
+  return schedule == NULL ? NULL : generate_program(invocation->arena, schedule, &options);
+}
+
+static Program *compile_program(const Invocation *invocation, const Source *source, const char *cache) {
+  Diagnostics *diagnostics = invocation->diagnostics;
+  const char *key = key_of(invocation, source, cache);
+  Program *program = read_cached_program(invocation->arena, cache, key, invocation->arguments.device.target);
+  if (program != NULL) return program;
+  int earlier_warnings = diagnostics->warning_count;
+  program = lower_to_program(invocation, source);
+  if (program == NULL || !compile_kernels(invocation->arena, diagnostics, program, cache)) return NULL;
+  // A warning must come again the next time.
+  if (diagnostics->warning_count == earlier_warnings)
+    write_cached_program(diagnostics, cache, key, program, MOST_CACHED_PROGRAM_BYTES);
+  return program;
 }
 
 static bool emit_module(const Invocation *invocation, const Module *module) {
@@ -87,19 +148,20 @@ static bool emit_kernels(const Invocation *invocation, const Program *program) {
   return write_text(invocation, &text);
 }
 
-static bool emit_ptx(const Invocation *invocation, Program *program) {
-  if (!compile_kernels(invocation->arena, invocation->diagnostics, program, cache_folder(invocation)))
-    return false;
+static bool emit_ptx(const Invocation *invocation, const Source *source) {
+  const Program *program = compile_program(invocation, source, cache_folder(invocation));
+  if (program == NULL) return false;
   Text text = text_create(invocation->arena);
   text_print(&text, "%s", program_ptx(invocation->arena, program));
   return write_text(invocation, &text);
 }
 
-static bool emit_program(const Invocation *invocation, Program *program) {
+static bool emit_program(const Invocation *invocation, const Source *source) {
   const Arguments *arguments = &invocation->arguments;
   Diagnostics *diagnostics = invocation->diagnostics;
   const char *runtime = runtime_folder(invocation), *cache = cache_folder(invocation);
-  if (runtime == NULL || !compile_kernels(invocation->arena, diagnostics, program, cache)) return false;
+  Program *program = runtime == NULL ? NULL : compile_program(invocation, source, cache);
+  if (program == NULL) return false;
   if (program->target->capability > 0)
     attach_cuda_module(invocation->arena, diagnostics, program, arguments->device.architectures.items,
                        arguments->device.architectures.count, cache);
@@ -115,23 +177,21 @@ bool run_compile(const Invocation *invocation) {
   if (model == NULL) return false;
   if (arguments->emit == EMIT_MODEL) return emit_module(invocation, model->module);
 
-  ProgramOptions options;
-  PassOptions passes;
-  if (!prepare_program(invocation, spec, model, &options, &passes) || !run_passes(model->module, &passes))
-    return false;
-  if (arguments->emit == EMIT_IR) return emit_module(invocation, model->module);
+  Source source;
+  if (!prepare_source(invocation, spec, model, &source)) return false;
+  if (arguments->emit == EMIT_IR)
+    return lower_module(invocation, &source, &(PassOptions){0}) && emit_module(invocation, model->module);
+  if (arguments->emit == EMIT_SCHEDULE) {
+    const Schedule *schedule = lower_to_schedule(invocation, &source);
+    return schedule != NULL && emit_schedule(invocation, schedule);
+  }
+  if (arguments->command != RUN_PLAN && arguments->emit == EMIT_PROGRAM)
+    return emit_program(invocation, &source);
+  if (arguments->command != RUN_PLAN && arguments->emit == EMIT_PTX) return emit_ptx(invocation, &source);
 
-  Schedule *schedule = fuse(model->module, &passes);
-  if (schedule == NULL) return false;
-  plan_memory(schedule);
-  if (!check_memory_budget(schedule, passes.memory_budget)) return false;
-  if (arguments->emit == EMIT_SCHEDULE) return emit_schedule(invocation, schedule);
-
-  Program *program = generate_program(invocation->arena, schedule, &options);
+  const Program *program = lower_to_program(invocation, &source);
   if (program == NULL) return false;
-  if (arguments->command == RUN_PLAN)
-    return print_program_report(stdout, program->image, arguments->json, invocation->diagnostics);
-  if (arguments->emit == EMIT_PTX) return emit_ptx(invocation, program);
-  return arguments->emit == EMIT_PROGRAM ? emit_program(invocation, program)
-                                         : emit_kernels(invocation, program);
+  return arguments->command == RUN_PLAN
+             ? print_program_report(stdout, program->image, arguments->json, invocation->diagnostics)
+             : emit_kernels(invocation, program);
 }

@@ -1,5 +1,12 @@
 #include "codegen/cache.h"
 
+#include <dirent.h>
+#include <fcntl.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
 #include "base/files.h"
 #include "codegen/content_name.h"
 
@@ -21,4 +28,42 @@ bool write_cached(Arena *arena, const char *folder, const char *key, const void 
   text_append(&entry, content_name_of_bytes(arena, bytes, length), CHECKSUM_LENGTH);
   return make_folders(arena, folder) &&
          write_file(arena, join_path(arena, folder, content_name(arena, key)), entry.bytes, entry.length);
+}
+
+void mark_as_used(Arena *arena, const char *folder, const char *key) {
+  utimensat(AT_FDCWD, join_path(arena, folder, content_name(arena, key)), NULL, 0);
+}
+
+typedef struct {
+  const char *path;
+  int64_t bytes, used_at;
+} CacheEntry;
+
+static int newest_first(const void *left, const void *right) {
+  int64_t first = ((const CacheEntry *)left)->used_at, second = ((const CacheEntry *)right)->used_at;
+  return (first < second) - (first > second);
+}
+
+static bool is_content_name(const char *name) {
+  return strlen(name) == CHECKSUM_LENGTH && strspn(name, "0123456789abcdef") == CHECKSUM_LENGTH;
+}
+
+void trim_cache(Arena *arena, const char *folder, int64_t most_bytes) {
+  DIR *listing = opendir(folder);
+  if (listing == NULL) return;
+  LIST(CacheEntry) entries = {0};
+  for (const struct dirent *file = readdir(listing); file != NULL; file = readdir(listing)) {
+    const char *path = join_path(arena, folder, file->d_name);
+    struct stat status;
+    if (is_content_name(file->d_name) && stat(path, &status) == 0)
+      APPEND(arena, entries,
+             (CacheEntry){path, status.st_size, status.st_mtim.tv_sec * 1000000000 + status.st_mtim.tv_nsec});
+  }
+  closedir(listing);
+  if (entries.count > 0) qsort(entries.items, (size_t)entries.count, sizeof(CacheEntry), newest_first);
+  int64_t bytes = 0;
+  for (int index = 0; index < entries.count; index++) {
+    bytes += entries.items[index].bytes;
+    if (index > 0 && bytes > most_bytes) unlink(entries.items[index].path);
+  }
 }
