@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "cli/option_values.h"
+#include "cli/vocab_options.h"
 
 static const struct {
   const char *name, *usage;
@@ -17,6 +18,7 @@ static const struct {
     [RUN_IMPORT] = {"import", "CONFIG WEIGHTS -o OUT", 2,
                     "Converts a Keras .weights.h5 file to safetensors."},
     [RUN_OPT] = {"opt", "FILE --passes A,B", 1, "Runs passes on IR text, and prints the result."},
+    [RUN_VOCAB] = {"vocab", "[CONFIG]", 1, "Builds a vocabulary from the transcripts of manifests."},
 };
 
 enum {
@@ -24,6 +26,7 @@ enum {
   PLAN = 1 << RUN_PLAN,
   IMPORT = 1 << RUN_IMPORT,
   OPT = 1 << RUN_OPT,
+  VOCAB = 1 << RUN_VOCAB,
   PLANNING = COMPILE | PLAN,
   REPEATS = 1 << COUNT_OF(commands),
   NEEDS_BUCKETS = REPEATS << 1,  // It has no bearing on `--emit model`.
@@ -35,13 +38,14 @@ static const struct {
   ReadOption *read;
   const char *help;
 } options[] = {
-    {"output", "FILE", COMPILE | IMPORT | OPT, take_output,
+    {"output", "FILE", VOCAB | COMPILE | IMPORT | OPT, take_output,
      "also -o; text goes to standard output without it"},
-    {"var", "NAME=VALUE", PLANNING | IMPORT | REPEATS, take_variable, "a template variable; repeatable"},
-    {"set", "KEY.PATH=VALUE", PLANNING | IMPORT | REPEATS, take_override,
+    {"var", "NAME=VALUE", VOCAB | PLANNING | IMPORT | REPEATS, take_variable,
+     "a template variable; repeatable"},
+    {"set", "KEY.PATH=VALUE", VOCAB | PLANNING | IMPORT | REPEATS, take_override,
      "overrides a config value; repeatable"},
-    {"data", "MANIFEST", PLANNING | REPEATS | NEEDS_BUCKETS, take_data,
-     "lengths to plan buckets from; repeatable (default: the config's)"},
+    {"data", "MANIFEST", VOCAB | PLANNING | REPEATS | NEEDS_BUCKETS, take_data,
+     "the data to plan buckets or a vocabulary from; repeatable (default: the config's)"},
     {"buckets", "N|SECONDSxTOKENS,...", PLANNING | NEEDS_BUCKETS, take_buckets,
      "how many to choose (default: 8), or which, as in 4x30,8x60"},
     {"batch-size", "N", PLANNING | NEEDS_BUCKETS, take_batch_size,
@@ -62,6 +66,9 @@ static const struct {
     {"emit", "KIND", COMPILE, take_emit,
      "program (the default); or as text, model, ir, schedule, mlir, llvm or ptx"},
     {"json", NULL, PLANNING | IMPORT, take_json, "print one JSON document"},
+    {"type", "KIND", VOCAB, take_vocabulary_type,
+     "characters, or SentencePiece's unigram, bpe, word or char (default: the config's)"},
+    {"vocab-size", "N", VOCAB, take_vocabulary_size, "how many pieces (default: the config's, or 1000)"},
     {"passes", "A,B", OPT, take_passes, "the passes, in order (default: none)"},
     {"size", "NAME=N", OPT | REPEATS, take_size, "a symbolic size's value, for resolve_buckets; repeatable"},
 };
@@ -112,7 +119,7 @@ static bool read_command(OptionReader *reader, const char *word) {
   reader->is_unavailable = same_string(word, "check");
   if (reader->is_unavailable)
     return report_error(reader->diagnostics, NOWHERE, "check is not available in this version");
-  return report_error(reader->diagnostics, NOWHERE, "'%s' is not compile, plan, import or opt%s", word,
+  return report_error(reader->diagnostics, NOWHERE, "'%s' is not compile, plan, import, opt or vocab%s", word,
                       suggest_name(reader->arena, word, "", names, COUNT_OF(names)));
 }
 
@@ -177,6 +184,7 @@ static bool check_arguments(const Parser *parser) {
   if (arguments->operands.count > wanted)
     return report_error(diagnostics, NOWHERE, "%s takes %s, and has no use for '%s'", commands[command].name,
                         commands[command].usage, arguments->operands.items[wanted]);
+  if (command == RUN_VOCAB) return check_vocab_arguments(&parser->reader);
   bool needs_output = command == RUN_IMPORT || (command == RUN_COMPILE && arguments->emit == EMIT_PROGRAM);
   if (arguments->operands.count < wanted || (needs_output && arguments->output == NULL))
     return report_error(diagnostics, NOWHERE, "%s needs %s", commands[command].name, commands[command].usage);

@@ -11,8 +11,12 @@
 
 Spec *load_spec(const Invocation *invocation) {
   const Arguments *arguments = &invocation->arguments;
-  ConfigSource source = {arguments->operands.items[0], arguments->variables.items, arguments->variables.count,
-                         arguments->overrides.items, arguments->overrides.count};
+  ConfigSource source = {arguments->operands.count > 0 ? arguments->operands.items[0] : NULL,
+                         arguments->variables.items,
+                         arguments->variables.count,
+                         arguments->overrides.items,
+                         arguments->overrides.count,
+                         arguments->command == RUN_VOCAB};
   return load_config(invocation->arena, &source, invocation->diagnostics);
 }
 

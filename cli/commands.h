@@ -13,6 +13,7 @@ typedef struct {
 bool run_compile(const Invocation *invocation);  // Also `plan`.
 bool run_import(const Invocation *invocation);
 bool run_opt(const Invocation *invocation);
+bool run_vocab(const Invocation *invocation);
 
 // The config that the first operand names, with --var and --set. NULL after an error.
 Spec *load_spec(const Invocation *invocation);

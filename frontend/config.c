@@ -4,7 +4,8 @@
 #include "frontend/keys/parts.h"
 #include "frontend/template/render.h"
 
-static const Item *load_document(Arena *arena, const ConfigSource *source, Diagnostics *diagnostics) {
+static const Item *parse_file(Arena *arena, const ConfigSource *source, Diagnostics *diagnostics) {
+  if (source->path == NULL) return document_parse_text(arena, "{}", NOWHERE, diagnostics);
   const Passage *passage =
       template_render(arena, source->path, source->variables, source->variable_count, diagnostics);
   const Item *root = passage == NULL ? NULL : document_parse(arena, passage, diagnostics);
@@ -16,6 +17,11 @@ static const Item *load_document(Arena *arena, const ConfigSource *source, Diagn
                    "expected a config, with decoder_config and model_config");
     return NULL;
   }
+  return root;
+}
+
+static const Item *load_document(Arena *arena, const ConfigSource *source, Diagnostics *diagnostics) {
+  const Item *root = parse_file(arena, source, diagnostics);
   for (int index = 0; root != NULL && index < source->override_count; index++)
     root = document_override(arena, root, source->overrides[index], diagnostics);
   return root;
@@ -39,15 +45,16 @@ Spec *load_config(Arena *arena, const ConfigSource *source, Diagnostics *diagnos
   if (document == NULL) return NULL;
   Item top = *document;
   top.location = (Location){source->path, 0};
-  ConfigReader reader = {arena, diagnostics, source->path, {.arena = arena}};
+  ConfigReader reader = {arena, diagnostics, source->path != NULL ? source->path : ".", {.arena = arena}};
   Section root = section_open((Setting){&reader, &top, ""});
   if (!check_version(root.setting)) return NULL;
 
   Spec *spec = NEW(arena, Spec);
   Setting model = section_get(&root, "model_config"), decoder = section_get(&root, "decoder_config");
-  if (is_present(model)) config_read_model(model, &spec->model);
+  Setting learning = section_get(&root, "learning_config");
+  if (!source->text_only && is_present(model)) config_read_model(model, &spec->model);
   if (is_present(decoder)) config_read_tokenizer(decoder, &spec->model, &spec->tokenizer);
-  config_read_learning(section_get(&root, "learning_config"), &spec->model, &spec->learning);
+  if (!source->text_only) config_read_learning(learning, &spec->model, &spec->learning);
   config_read_data(section_get(&root, "data_config"), &spec->model, &spec->data);
   // Keys such as x-defaults are the user's own, to hang anchors on.
   for (int index = 0; index < top.children.count; index++)

@@ -9,6 +9,8 @@ typedef struct {
   int variable_count;
   const char *const *overrides;  // "KEY.PATH=VALUE", as given to --set.
   int override_count;
+  bool text_only;  // Only the tokenizer and the data sets are read, and `path` may be NULL for an empty
+                   // config.
 } ConfigSource;
 
 // NULL once errors have been reported.

@@ -3,8 +3,7 @@
 
 typedef struct {
   TokenizerSpec spec;
-  int form;
-  int vocab_size;
+  int form, model_type;
   const char *unknown_token, *pad_token;
 } TokenizerOptions;
 
@@ -14,9 +13,9 @@ static const Rule type_rule =
 static const Rule form_rule = CHOICES({"NFC", 0}, {"NFD", 1}, {"NFKC", 2}, {"NFKD", 3});
 
 static const Key tokenizer_keys[] = {
-    {"type", &type_rule, NULL, FIELD(TokenizerOptions, spec.type)},
+    {"type", &type_rule, "null", FIELD(TokenizerOptions, spec.type)},
     {"vocabulary", &path_rule, NULL, FIELD(TokenizerOptions, spec.vocabulary)},
-    {"vocab_size", &size_rule, "null", FIELD(TokenizerOptions, vocab_size)},
+    {"vocab_size", &size_rule, "null", FIELD(TokenizerOptions, spec.recipe.vocab_size)},
     {"normalization_form", &form_rule, "NFKC", FIELD(TokenizerOptions, form)},
     {"unknown_token", &text_rule, "<unk>", FIELD(TokenizerOptions, unknown_token), .nullable = true},
     {"pad_token", &text_rule, "<pad>", FIELD(TokenizerOptions, pad_token), .nullable = true},
@@ -24,24 +23,48 @@ static const Key tokenizer_keys[] = {
     {"beam_width", &optional_size_rule, "0", .warning = "has no effect: decoding is greedy"},
     {"lm_config", &any_rule, "null", .warning = "has no effect: decoding uses no language model"},
     {"norm_score", &flag_rule, "true", NO_EFFECT},
-    // The rest only tell TensorFlowASR how to build a vocabulary.
-    {"model_type", &any_rule, "null", NO_EFFECT},
-    {"unknown_index", &any_rule, "null", NO_EFFECT},
-    {"pad_index", &any_rule, "null", NO_EFFECT},
+    {"keep_whitespace", &flag_rule, "false", FIELD(TokenizerOptions, spec.keep_whitespace)},
+    {0},
+};
+
+static const Rule model_type_rule = CHOICES({"unigram", 0}, {"bpe", 1}, {"word", 2}, {"char", 3});
+static const Rule piece_index_rule = INTEGER_RULE(-1, 1000000);
+static const Rule coverage_rule = REAL_RULE("a number from 0.98 to 1", 0.98, 1);
+
+static const Key recipe_keys[] = {
+    {"model_type", &model_type_rule, "unigram", FIELD(TokenizerOptions, model_type), .nullable = true},
+    {"unknown_index", &piece_index_rule, "0", FIELD(TokenizerOptions, spec.recipe.unknown_index)},
+    {"bos_index", &piece_index_rule, "-1", FIELD(TokenizerOptions, spec.recipe.bos_index)},
+    {"eos_index", &piece_index_rule, "-1", FIELD(TokenizerOptions, spec.recipe.eos_index)},
+    {"pad_index", &piece_index_rule, "-1", FIELD(TokenizerOptions, spec.recipe.pad_index)},
+    {"character_coverage", &coverage_rule, "1", FIELD(TokenizerOptions, spec.recipe.character_coverage)},
+    {"max_sentence_length", &(const Rule)INTEGER_RULE(10, 1073741824), "1048576",
+     FIELD(TokenizerOptions, spec.recipe.max_sentence_length)},
+    {"max_sentencepiece_length", &(const Rule)INTEGER_RULE(1, 512), "16",
+     FIELD(TokenizerOptions, spec.recipe.max_sentencepiece_length)},
+    // TensorFlowASR reads the first two nowhere, and the rest only to build a WordPiece vocabulary.
     {"bos_token", &any_rule, "null", NO_EFFECT},
-    {"bos_index", &any_rule, "null", NO_EFFECT},
     {"eos_token", &any_rule, "null", NO_EFFECT},
-    {"eos_index", &any_rule, "null", NO_EFFECT},
     {"reserved_tokens", &any_rule, "null", NO_EFFECT},
-    {"keep_whitespace", &any_rule, "null", NO_EFFECT},
-    {"character_coverage", &any_rule, "null", NO_EFFECT},
     {"num_iterations", &any_rule, "null", NO_EFFECT},
     {"max_token_length", &any_rule, "null", NO_EFFECT},
     {"max_unique_chars", &any_rule, "null", NO_EFFECT},
-    {"max_sentence_length", &any_rule, "null", NO_EFFECT},
-    {"max_sentencepiece_length", &any_rule, "null", NO_EFFECT},
     {0},
 };
+
+// Only `stapes vocab` needs these files, so a variable in their paths may be undefined: that leaves none.
+static void read_train_files(Setting files, VocabularyRecipe *recipe) {
+  if (files.item->kind == ITEM_NULL) return;
+  bool is_list = files.item->kind == ITEM_LIST;
+  int count = is_list ? files.item->children.count : 1;
+  const char **paths = NEW_ARRAY(files.reader->arena, const char *, count);
+  for (int index = 0; index < count; index++) {
+    Setting file = is_list ? setting_element(files, index) : files;
+    if (file.item->undefined_variable != NULL || !path_rule.read(file, &path_rule, &paths[index])) return;
+  }
+  recipe->train_files = paths;
+  recipe->train_file_count = count;
+}
 
 static void check_deleted_token(Section *section, const char *key, const char *given, const char *deleted) {
   if (given != NULL && !same_string(given, deleted))
@@ -53,14 +76,21 @@ void config_read_tokenizer(Setting setting, const ModelSpec *model, TokenizerSpe
   TokenizerOptions options = {0};
   Section section = section_open(setting);
   section_read(&section, tokenizer_keys, &options);
+  section_read(&section, recipe_keys, &options);
+  read_train_files(section_get(&section, "train_files"), &options.spec.recipe);
   section_close(&section);
   check_deleted_token(&section, "unknown_token", options.unknown_token, "<unk>");
   check_deleted_token(&section, "pad_token", options.pad_token, "<pad>");
-  if (options.vocab_size > 0 && model->vocab_size > 0 && options.vocab_size != model->vocab_size)
+  int vocab_size = options.spec.recipe.vocab_size;
+  if (vocab_size > 0 && model->vocab_size > 0 && vocab_size != model->vocab_size)
     setting_warning(section_get(&section, "vocab_size"),
-                    "%d differs from the model's vocab_size, %d, which is the one in force",
-                    options.vocab_size, model->vocab_size);
+                    "%d differs from the model's vocab_size, %d, which is the one in force", vocab_size,
+                    model->vocab_size);
   *tokenizer = options.spec;
+  if (section_get(&section, "type").item->kind == ITEM_NULL && tokenizer->vocabulary != NULL &&
+      ends_with(tokenizer->vocabulary, ".model"))
+    tokenizer->type = TOKENIZER_SENTENCEPIECE;
   tokenizer->vocabulary_location = section_get(&section, "vocabulary").item->location;
+  tokenizer->recipe.model_type = model_type_rule.choices[options.model_type].name;
   tokenizer->normalization_form = form_rule.choices[options.form].name;
 }

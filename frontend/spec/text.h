@@ -7,10 +7,23 @@
 
 typedef enum { TOKENIZER_CHARACTERS, TOKENIZER_SENTENCEPIECE } TokenizerType;
 
+// How `stapes vocab` builds a vocabulary.
+typedef struct {
+  const char *model_type;                              // "unigram", "bpe", "word" or "char".
+  int vocab_size;                                      // 0 if the config names none.
+  int unknown_index, bos_index, eos_index, pad_index;  // -1 for no such piece.
+  double character_coverage;
+  int max_sentence_length, max_sentencepiece_length;
+  const char *const *train_files;  // Resolved manifests, to use in place of the training set's.
+  int train_file_count;
+} VocabularyRecipe;
+
 // The blank is always token 0.
 typedef struct {
   TokenizerType type;
   const char *vocabulary;  // A resolved path. The loader does not open it.
   Location vocabulary_location;
   const char *normalization_form;  // "NFC", "NFD", "NFKC" or "NFKD".
+  bool keep_whitespace;
+  VocabularyRecipe recipe;
 } TokenizerSpec;

@@ -26,6 +26,7 @@ static bool read_characters(Tokenizer *tokenizer, Arena *arena, const TokenizerS
     if (token[0] == '\0' || token[0] == '#') continue;
     for (size_t length = strlen(token); length > 1 && strchr(" \t", token[length - 1]); length--)
       token[length - 1] = '\0';
+    if (same_string(token, "\\#")) token++;
     if (same_string(token, "<blank>")) token[0] = '\0';
     void **label = map_slot(&tokenizer->labels, token, strlen(token));
     if (*label == NULL) *label = arena_copy(arena, &(int32_t){tokenizer->tokens.count}, sizeof(int32_t));

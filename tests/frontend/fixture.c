@@ -49,7 +49,8 @@ void save(const char *path, const char *text) {
 }
 
 Spec *load(const char *path, const char *const *variables, const char *const *overrides) {
-  ConfigSource source = {path, variables, count_strings(variables), overrides, count_strings(overrides)};
+  ConfigSource source = {path, variables, count_strings(variables), overrides, count_strings(overrides),
+                         false};
   return load_config(fixture.arena, &source, &fixture.diagnostics);
 }
 

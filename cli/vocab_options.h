@@ -1,0 +1,9 @@
+// The options of `stapes vocab`. Each stands for a --set of the config's decoder_config.
+#pragma once
+
+#include "cli/option_values.h"
+
+ReadOption take_vocabulary_type, take_vocabulary_size;
+
+// Once all options are read.
+bool check_vocab_arguments(const OptionReader *reader);
