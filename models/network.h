@@ -37,6 +37,7 @@ typedef struct {
   NoiseSpec weight_noise;
   InitializerType kernel_initializer;
   RegularizerSpec kernel_regularizer, bias_regularizer;
+  bool gamma_is_bias;  // For the regularizers.
 } Layer;
 
 // Adds an entry point, in which the network runs as it does for inference.

@@ -1,16 +1,37 @@
 // Values that the layers of every family take.
+#include <float.h>
+
 #include "frontend/keys/parts.h"
 
-const Rule activation_rule = CHOICES(
-    {"linear", ACTIVATION_LINEAR}, {"relu", ACTIVATION_RELU}, {"relu6", ACTIVATION_RELU6},
-    {"leaky_relu", ACTIVATION_LEAKY_RELU}, {"elu", ACTIVATION_ELU}, {"gelu", ACTIVATION_GELU},
-    {"swish", ACTIVATION_SWISH}, {"silu", ACTIVATION_SWISH}, {"sigmoid", ACTIVATION_SIGMOID},
-    {"tanh", ACTIVATION_TANH}, {"selu", NOT_SUPPORTED}, {"celu", NOT_SUPPORTED}, {"mish", NOT_SUPPORTED});
+const Rule activation_rule =
+    CHOICES({"linear", ACTIVATION_LINEAR}, {"relu", ACTIVATION_RELU}, {"relu6", ACTIVATION_RELU6},
+            {"leaky_relu", ACTIVATION_LEAKY_RELU}, {"elu", ACTIVATION_ELU}, {"gelu", ACTIVATION_GELU},
+            {"swish", ACTIVATION_SWISH}, {"silu", ACTIVATION_SWISH}, {"sigmoid", ACTIVATION_SIGMOID},
+            {"tanh", ACTIVATION_TANH}, {"selu", ACTIVATION_SELU}, {"celu", ACTIVATION_ELU},
+            {"softplus", ACTIVATION_SOFTPLUS}, {"softsign", ACTIVATION_SOFTSIGN}, {"mish", ACTIVATION_MISH},
+            {"hard_sigmoid", ACTIVATION_HARD_SIGMOID}, {"hard_swish", ACTIVATION_HARD_SWISH},
+            {"hard_silu", ACTIVATION_HARD_SWISH}, {"hard_tanh", ACTIVATION_HARD_TANH});
 
 const Rule conv_padding_rule =
     CHOICES({"causal", PADDING_CAUSAL}, {"same", PADDING_SAME}, {"valid", PADDING_VALID});
 
-const Rule rnn_type_rule = CHOICES({"lstm", RNN_LSTM}, {"gru", RNN_GRU}, {"rnn", NOT_SUPPORTED});
+const Rule full_padding_rule = CHOICES({"causal", PADDING_CAUSAL}, {"same", PADDING_SAME});
+
+const Rule rnn_type_rule = CHOICES({"lstm", RNN_LSTM}, {"gru", RNN_GRU}, {"rnn", RNN_SIMPLE});
+
+const Rule position_rule = CHOICES({"pre", POSITION_PRE}, {"post", POSITION_POST}, {"none", POSITION_NONE});
+
+static bool read_residual(Setting setting, const Rule *rule, void *field) {
+  ResidualSpec *residual = field;
+  residual->rezero = setting.item->kind == ITEM_SCALAR && same_string(setting.item->text, "rezero");
+  return residual->rezero || rule_read_real(setting, rule, &residual->factor);
+}
+
+const Rule residual_rule = {read_residual, sizeof(ResidualSpec), "a number or rezero", -FLT_MAX, FLT_MAX,
+                            NULL};
+
+const Key encoder_trainable_keys[] = {
+    {"encoder_trainable", &flag_rule, "true", FIELD(EncoderSpec, trainable)}, {0}};
 
 const Rule initializer_rule =
     CHOICES({"glorot_uniform", INITIALIZER_GLOROT_UNIFORM}, {"glorot_normal", INITIALIZER_GLOROT_NORMAL},
@@ -56,15 +77,20 @@ const Rule *extent_rule(int dimensions) {
   return &rules[dimensions == 1 ? 0 : 1];
 }
 
+int bins_after(int bins, Extent kernel, Extent stride, ConvPadding padding) {
+  int reach = padding == PADDING_VALID ? kernel.frequency : 1;
+  return reach > bins ? 0 : (bins - reach) / stride.frequency + 1;
+}
+
 void config_check_frequencies(Setting kernels, const ConvStackSpec *stack, int bins) {
   for (int index = 0; stack->dimensions == 2 && index < stack->stage_count; index++) {
     const ConvStageSpec *stage = &stack->stages[index];
-    int reach = stage->padding == PADDING_VALID ? stage->kernel.frequency : 1;
-    if (reach > bins) {
+    int left = bins_after(bins, stage->kernel, stage->stride, stage->padding);
+    if (left == 0) {
       setting_error(kernels, "convolution %d is %d bins wide and has no padding, but only %d bins reach it",
-                    index + 1, reach, bins);
+                    index + 1, stage->kernel.frequency, bins);
       return;
     }
-    bins = (bins - reach) / stage->stride.frequency + 1;
+    bins = left;
   }
 }

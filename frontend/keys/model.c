@@ -45,13 +45,24 @@ typedef struct {
   EncoderType encoder;
   long (*read_encoder)(Section *section, ModelSpec *model);
   HeadType head;
-  bool regularizes_ctc;
+  CtcSpec ctc;
   const char *defaults;  // Where they differ from the tables'.
 } Family;
 
-enum { RNN_TRANSDUCER, CONFORMER_TRANSDUCER, CONFORMER_CTC, DEEPSPEECH2 };
+enum {
+  RNN_TRANSDUCER,
+  CONFORMER_TRANSDUCER,
+  CONFORMER_CTC,
+  DEEPSPEECH2,
+  TRANSFORMER_TRANSDUCER,
+  TRANSFORMER_CTC,
+  CONTEXTNET,
+  JASPER,
+};
 
-#define CONFORMER_DEFAULTS "{name: conformer, kernel_regularizer: {class_name: l2, config: {l2: 1e-6}}}"
+#define SMALL_L2 "kernel_regularizer: {class_name: l2, config: {l2: 1e-6}}"
+#define CONFORMER_DEFAULTS "{name: conformer, " SMALL_L2 "}"
+#define TRANSFORMER_DEFAULTS "{name: transformer, encoder_head_size: 128}"
 
 static const Family families[] = {
     [RNN_TRANSDUCER] = {ENCODER_RNN, config_read_rnn_encoder, HEAD_TRANSDUCER,
@@ -61,10 +72,18 @@ static const Family families[] = {
                             " prediction_projection_units: 640, joint_dim: 640}"},
     [CONFORMER_TRANSDUCER] = {ENCODER_CONFORMER, config_read_conformer, HEAD_TRANSDUCER,
                               .defaults = CONFORMER_DEFAULTS},
-    [CONFORMER_CTC] = {ENCODER_CONFORMER, config_read_conformer, HEAD_CTC, .regularizes_ctc = true,
+    [CONFORMER_CTC] = {ENCODER_CONFORMER, config_read_conformer, HEAD_CTC, .ctc = {.regularized = true},
                        .defaults = CONFORMER_DEFAULTS},
     [DEEPSPEECH2] = {ENCODER_DEEPSPEECH2, config_read_deepspeech2, HEAD_CTC,
                      .defaults = "{name: deepspeech2}"},
+    [TRANSFORMER_TRANSDUCER] = {ENCODER_TRANSFORMER, config_read_transformer, HEAD_TRANSDUCER,
+                                .defaults = TRANSFORMER_DEFAULTS},
+    [TRANSFORMER_CTC] = {ENCODER_TRANSFORMER, config_read_transformer, HEAD_CTC,
+                         .defaults = TRANSFORMER_DEFAULTS},
+    [CONTEXTNET] = {ENCODER_CONTEXTNET, config_read_contextnet, HEAD_TRANSDUCER,
+                    .defaults = "{name: contextnet, " SMALL_L2 "}"},
+    [JASPER] = {ENCODER_JASPER, config_read_jasper, HEAD_CTC, .ctc = {.pointwise = true},
+                .defaults = "{name: jasper}"},
 };
 
 static const Choice classes[] = {
@@ -72,10 +91,10 @@ static const Choice classes[] = {
     {"tensorflow_asr.models.transducer.conformer>Conformer", CONFORMER_TRANSDUCER},
     {"tensorflow_asr.models.ctc.conformer>Conformer", CONFORMER_CTC},
     {"tensorflow_asr.models.ctc.deepspeech2>DeepSpeech2", DEEPSPEECH2},
-    {"tensorflow_asr.models.transducer.contextnet>ContextNet", NOT_SUPPORTED},
-    {"tensorflow_asr.models.transducer.transformer>Transformer", NOT_SUPPORTED},
-    {"tensorflow_asr.models.ctc.transformer>Transformer", NOT_SUPPORTED},
-    {"tensorflow_asr.models.ctc.jasper>Jasper", NOT_SUPPORTED},
+    {"tensorflow_asr.models.transducer.contextnet>ContextNet", CONTEXTNET},
+    {"tensorflow_asr.models.transducer.transformer>Transformer", TRANSFORMER_TRANSDUCER},
+    {"tensorflow_asr.models.ctc.transformer>Transformer", TRANSFORMER_CTC},
+    {"tensorflow_asr.models.ctc.jasper>Jasper", JASPER},
     {0},
 };
 
@@ -104,7 +123,7 @@ void config_read_model(Setting setting, ModelSpec *model) {
   model->location = setting.item->location;
   model->encoder = (EncoderSpec){.type = family->encoder, .trainable = true};
   model->head = family->head;
-  model->ctc.regularized = family->regularizes_ctc;
+  model->ctc = family->ctc;
 
   Section section = section_open(config);
   section_set_defaults(&section, family->defaults);

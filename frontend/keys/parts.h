@@ -9,17 +9,31 @@ void config_read_model(Setting setting, ModelSpec *model);
 void config_read_speech(Setting setting, SpeechSpec *speech);
 void config_read_tokenizer(Setting setting, const ModelSpec *model, TokenizerSpec *tokenizer);
 void config_read_learning(Setting setting, const ModelSpec *model, LearningSpec *learning);
+void config_read_optimizer(Setting setting, OptimizerSpec *optimizer);
 void config_read_data(Setting setting, const ModelSpec *model, DataSpec *data);
 
 // Each of these reads its own keys among the model's, and returns the width of the encoder's output.
 long config_read_rnn_encoder(Section *section, ModelSpec *model);
 long config_read_conformer(Section *section, ModelSpec *model);
 long config_read_deepspeech2(Section *section, ModelSpec *model);
+long config_read_transformer(Section *section, ModelSpec *model);
+long config_read_contextnet(Section *section, ModelSpec *model);
+long config_read_jasper(Section *section, ModelSpec *model);
 
+// What the Conformer and the Transformer share. They have their own names for two of attention's keys.
+void config_read_subsampling(Setting setting, const SpeechSpec *speech, SubsamplingSpec *subsampling);
+void config_read_attention(Section *section, const char *causal_key, const char *flash_key, int dmodel,
+                           AttentionSpec *attention);
+
+extern const Key encoder_trainable_keys[];  // For an EncoderSpec.
+extern const Rule position_rule, residual_rule;
+extern const Rule full_padding_rule;  // The paddings that keep a length.
 extern const Rule activation_rule, conv_padding_rule, rnn_type_rule, initializer_rule, regularizer_rule;
 
 // The Extent of a convolution of one or two dimensions.
 const Rule *extent_rule(int dimensions);
 
+// The bins that a convolution leaves of `bins`: 0 if it is wider than they are.
+int bins_after(int bins, Extent kernel, Extent stride, ConvPadding padding);
 // Reports a stack whose valid convolutions leave none of the features' bins.
 void config_check_frequencies(Setting kernels, const ConvStackSpec *stack, int bins);

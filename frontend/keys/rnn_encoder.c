@@ -10,7 +10,6 @@ static const Key encoder_keys[] = {
     {"encoder_rnn_units", &size_rule, "2048", FIELD(EncoderSpec, rnn.rnn_units)},
     {"encoder_rnn_unroll", &flag_rule, "false", NO_EFFECT},
     {"encoder_layer_norm", &flag_rule, "false", FIELD(EncoderSpec, rnn.layer_norm)},
-    {"encoder_trainable", &flag_rule, "true", FIELD(EncoderSpec, trainable)},
     {0},
 };
 
@@ -24,6 +23,7 @@ static const Key reduction_keys[] = {
 
 long config_read_rnn_encoder(Section *section, ModelSpec *model) {
   RnnEncoderSpec *rnn = &model->encoder.rnn;
+  section_read(section, encoder_trainable_keys, &model->encoder);
   section_read(section, encoder_keys, &model->encoder);
   rnn->reductions =
       section_read_columns(section, reduction_keys, sizeof(ReductionSpec), &rnn->nlayers, "encoder_nlayers");

@@ -10,7 +10,16 @@
 //   cosine       a line from initial_learning_rate to warmup_target while s < warmup_steps, and then
 //                warmup_target * (alpha + (1 - alpha) * (1 + cos(pi * min(1, (s - warmup_steps) /
 //                decay_steps))) / 2)
-typedef enum { SCHEDULE_CONSTANT, SCHEDULE_TRANSFORMER, SCHEDULE_EXPONENTIAL, SCHEDULE_COSINE } ScheduleType;
+//   cyclic       min(max_lr, w, min(max_lr, dmodel^-0.5 * min(2 s^-0.5, w)) * (0.5 + a triangle wave that
+//   falls from 1
+//                to 0 in step_size updates and then climbs back)), where w = s * warmup_steps^-1.5
+typedef enum {
+  SCHEDULE_CONSTANT,
+  SCHEDULE_TRANSFORMER,
+  SCHEDULE_EXPONENTIAL,
+  SCHEDULE_COSINE,
+  SCHEDULE_CYCLIC,
+} ScheduleType;
 
 typedef struct {
   ScheduleType type;
@@ -21,13 +30,23 @@ typedef struct {
   double decay_steps, decay_rate;
   bool staircase;
   double warmup_target, alpha;
+  double step_size;
 } ScheduleSpec;
 
-// Adam. A decay or limit of 0 is off, and at most one of the three limits is on.
+// AdamW is Adam with a weight decay.
+typedef enum { OPTIMIZER_ADAM, OPTIMIZER_SGD, OPTIMIZER_RMSPROP } OptimizerType;
+
+// A momentum, decay or limit of 0 is off, and at most one of the three limits is on.
 typedef struct {
+  OptimizerType type;
   ScheduleSpec learning_rate;
-  double beta_1, beta_2, epsilon;
+  double beta_1, beta_2;  // Adam's, like amsgrad.
   bool amsgrad;
+  double epsilon;   // Adam's and RMSprop's.
+  double momentum;  // SGD's and RMSprop's.
+  bool nesterov;    // SGD's.
+  double rho;       // RMSprop's, like centered.
+  bool centered;
   double weight_decay;
   double clipnorm;  // Limits each variable's gradient on its own.
   double global_clipnorm, clipvalue;

@@ -17,12 +17,19 @@ typedef enum {
   ACTIVATION_SWISH,
   ACTIVATION_SIGMOID,
   ACTIVATION_TANH,
+  ACTIVATION_SELU,
+  ACTIVATION_SOFTPLUS,
+  ACTIVATION_SOFTSIGN,
+  ACTIVATION_MISH,
+  ACTIVATION_HARD_SIGMOID,
+  ACTIVATION_HARD_SWISH,
+  ACTIVATION_HARD_TANH,
 } Activation;
 
 typedef enum { PADDING_CAUSAL, PADDING_SAME, PADDING_VALID } ConvPadding;
 typedef enum { NORM_NONE, NORM_BATCH, NORM_LAYER } NormType;
 typedef enum { POSITION_PRE, POSITION_POST, POSITION_NONE } Position;
-typedef enum { RNN_LSTM, RNN_GRU } RnnType;
+typedef enum { RNN_LSTM, RNN_GRU, RNN_SIMPLE } RnnType;
 
 // Keras's initializers of these names, with their default arguments.
 typedef enum {
@@ -59,6 +66,26 @@ typedef struct {
   int stage_count;  // At least 1.
 } ConvStackSpec;
 
+// Two stages of two convolutions and a max pooling, all along time and frequency.
+typedef struct {
+  int filters[2];
+  Extent kernel, pool, pool_stride;
+  ConvPadding padding;  // Of the convolutions. The pooling's is `same`.
+  Activation activation;
+} VggSpec;
+
+typedef struct {
+  bool is_vgg;
+  VggSpec vgg;
+  ConvStackSpec stack;  // Otherwise.
+} SubsamplingSpec;
+
+// What a residual branch is multiplied by.
+typedef struct {
+  bool rezero;  // A weight that starts at 0, in place of the factor.
+  double factor;
+} ResidualSpec;
+
 // ---- Encoders ----
 
 typedef struct {
@@ -77,27 +104,27 @@ typedef struct {
 
 typedef enum { ATTENTION_MHA, ATTENTION_RELMHA } AttentionType;
 
-// The masks are those in force: `use_attention_auto_mask: false` has already turned them off.
 typedef struct {
   AttentionType mha_type;
   int num_heads, head_size;
   bool interleave_relpe;
-  bool use_attention_bias;  // relmha: each layer has its own u and v.
+  bool use_attention_bias;   // relmha: each layer has its own u and v.
+  bool past_positions_only;  // relmha: future frames have no position term.
   bool causal_mask;
   int chunk_size;    // 0 for no streaming mask.
   int history_size;  // Negative for unlimited.
 } AttentionSpec;
 
 typedef struct {
-  ConvStackSpec subsampling;
+  SubsamplingSpec subsampling;
   int dmodel, num_blocks;
   AttentionSpec attention;
   int kernel_size;
   ConvPadding padding;  // Never PADDING_VALID.
   int ffm_scale_factor;
   int convm_scale_factor;  // The depthwise convolution has convm_scale_factor * dmodel / 2 channels.
-  double ffm_residual_factor, mhsam_residual_factor, convm_residual_factor;
-  bool convm_use_group_conv;    // The depthwise kernel is kept as [time, 1, channels]. The scale factor is 2.
+  ResidualSpec ffm_residual_factor, mhsam_residual_factor, convm_residual_factor;
+  bool convm_use_group_conv;    // It then has dmodel groups and outputs, and the scale factor is even.
   NormType convm_dw_norm_type;  // Never NORM_NONE.
   double dropout;
   Position module_norm_position, block_norm_position;
@@ -120,7 +147,51 @@ typedef struct {
   InitializerType fc_initializer;
 } DeepSpeech2Spec;
 
-typedef enum { ENCODER_RNN, ENCODER_CONFORMER, ENCODER_DEEPSPEECH2 } EncoderType;
+typedef struct {
+  SubsamplingSpec subsampling;
+  int dmodel, dff, num_blocks;
+  AttentionSpec attention;
+  Position norm_position;
+  ResidualSpec residual_factor;
+  Activation pwffn_activation;
+  double dropout;
+} TransformerSpec;
+
+typedef struct {
+  int nlayers, kernel_size, strides;
+  int channels;  // The config's filters times alpha. At least 8.
+  bool residual;
+  Activation activation;
+  ConvPadding padding;  // With a residual, never a PADDING_VALID that shortens.
+} ContextNetBlockSpec;
+
+typedef struct {
+  const ContextNetBlockSpec *blocks;
+  int block_count;  // At least 1.
+} ContextNetSpec;
+
+// Convolution, batch norm, ReLU, dropout. The stride or the dilation is 1.
+typedef struct {
+  int channels, kernels, strides, dilation;
+  double dropout;
+} JasperUnitSpec;
+
+typedef struct {
+  bool dense;
+  ConvPadding padding;  // Never PADDING_VALID.
+  JasperUnitSpec first, second, third;
+  const JasperUnitSpec *blocks;  // Between the first and the second, each of `nsubblocks` such units.
+  int block_count, nsubblocks;
+} JasperSpec;
+
+typedef enum {
+  ENCODER_RNN,
+  ENCODER_CONFORMER,
+  ENCODER_DEEPSPEECH2,
+  ENCODER_TRANSFORMER,
+  ENCODER_CONTEXTNET,
+  ENCODER_JASPER,
+} EncoderType;
 
 typedef struct {
   EncoderType type;
@@ -129,6 +200,9 @@ typedef struct {
     RnnEncoderSpec rnn;
     ConformerSpec conformer;
     DeepSpeech2Spec deepspeech2;
+    TransformerSpec transformer;
+    ContextNetSpec contextnet;
+    JasperSpec jasper;
   };
 } EncoderSpec;
 
@@ -137,7 +211,8 @@ typedef struct {
 // One dense layer, with the default initializer.
 typedef struct {
   bool trainable;
-  bool regularized;  // DeepSpeech2's is not.
+  bool regularized;  // Only the Conformer's is.
+  bool pointwise;    // Jasper's kernel is a convolution's: [1, width, classes].
 } CtcSpec;
 
 typedef enum { LABELS_EMBEDDING, LABELS_ONE_HOT } LabelEncoding;

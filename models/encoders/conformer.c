@@ -1,7 +1,9 @@
 // The Conformer encoder (Gulati et al. 2020). Every module maps [batch, frames, dmodel] to the same.
 #include "models/encoders/encoders.h"
 #include "models/layers/attention.h"
+#include "models/layers/convolutions.h"
 #include "models/layers/layers.h"
+#include "models/layers/subsampling.h"
 
 static const char *const norm_name = "layers/layer_normalization";
 
@@ -10,13 +12,12 @@ static Node *begin_module(const Layer *module, Node *input, const ConformerSpec 
 }
 
 // input + factor * hidden, after dropout and a `post` norm. `earlier_norms` counts the module's layer norms.
-static Node *end_module(Layer *module, Node *input, Node *hidden, double factor, int earlier_norms,
+static Node *end_module(Layer *module, Node *input, Node *hidden, ResidualSpec factor, int earlier_norms,
                         const ConformerSpec *spec) {
   hidden = dropout(module, hidden, spec->dropout);
   if (spec->module_norm_position == POSITION_POST)
     hidden = layer_norm(module, numbered(module, norm_name, earlier_norms), hidden);
-  if (factor != 1) hidden = op_scale(&module->builder, hidden, factor);
-  return op_add(&module->builder, input, hidden);
+  return add_residual(module, "layers/residual", input, hidden, factor);
 }
 
 // Figure 4.
@@ -35,19 +36,33 @@ static Node *feed_forward_module(const Layer *block, const char *name, Node *inp
 static Node *attention_module(const Layer *block, Node *input, RelativePositions positions,
                               const ConformerSpec *spec) {
   Layer module = sublayer(block, "layers/mhsa_module");
-  const char *name = spec->attention.mha_type == ATTENTION_RELMHA ? "layers/multi_head_relative_attention"
-                                                                  : "layers/multi_head_attention";
   Node *hidden = begin_module(&module, input, spec);
-  hidden = self_attention(&module, name, hidden, &spec->attention, positions);
+  hidden = self_attention(&module, hidden, &spec->attention, positions);
   return end_module(&module, input, hidden, spec->mhsam_residual_factor, 0, spec);
+}
+
+// One output for each run of channels: a depthwise convolution, summed over the run.
+static Node *group_convolution(Layer *layer, Node *input, int64_t groups, TimeWindow window) {
+  Builder *builder = &layer->builder;
+  int64_t run = width_of(input) / groups;
+  Node *kernel = layer_kernel(layer, 0, INTEGERS(window.taps, run, groups));
+  if (run == 1) return depthwise_convolution(builder, input, kernel, window);
+  Node *output =
+      depthwise_convolution(builder, input, op_transpose(builder, kernel, INTEGERS(0, 2, 1)), window);
+  return op_reduce_sum(builder, op_reshape(builder, output, 2, 1, INTEGERS(groups, run)), INTEGERS(3));
 }
 
 static Node *depthwise_layer(const Layer *module, Node *input, const ConformerSpec *spec) {
   Layer layer = sublayer(module, "dw_conv");
-  int64_t taps = spec->kernel_size, channels = width_of(input);
-  Integers sizes = spec->convm_use_group_conv ? INTEGERS(taps, 1, channels) : INTEGERS(taps, channels, 1);
-  Node *output = depthwise_convolution(&layer.builder, input, layer_kernel(&layer, 0, sizes), spec->padding);
-  return op_add(&layer.builder, output, layer_bias(&layer, 1, INTEGERS(channels)));
+  TimeWindow window = {spec->kernel_size, 1, 1, spec->padding};
+  Node *output;
+  if (spec->convm_use_group_conv) {
+    output = group_convolution(&layer, input, spec->dmodel, window);
+  } else {
+    Node *kernel = layer_kernel(&layer, 0, INTEGERS(window.taps, width_of(input), 1));
+    output = depthwise_convolution(&layer.builder, input, kernel, window);
+  }
+  return op_add(&layer.builder, output, layer_bias(&layer, 1, INTEGERS(width_of(output))));
 }
 
 // Figure 2.
@@ -79,14 +94,8 @@ static Node *conformer_block(const Layer *block, Node *hidden, RelativePositions
   return hidden;
 }
 
-static StageNames subsampling_names(const ConvStackSpec *spec, const ConvStageSpec *stage) {
-  return (StageNames){.stage = "conv_subsampling/convs/sequential",
-                      .convolution = spec->dimensions == 2 ? "layers/conv2d" : "layers/conv1d",
-                      .norm = stage->norm == NORM_BATCH ? "layers/batch_normalization" : norm_name};
-}
-
 Node *conformer_encoder(const Layer *encoder, Node *features, const ConformerSpec *spec) {
-  Node *hidden = convolution_stack(encoder, features, &spec->subsampling, subsampling_names);
+  Node *hidden = subsample(encoder, "conv_subsampling", features, &spec->subsampling);
   hidden = dense(encoder, "layers/dense", hidden, spec->dmodel);
   hidden = dropout(encoder, hidden, spec->dropout);
   RelativePositions positions = encode_positions(encoder, &hidden, &spec->attention);

@@ -1,7 +1,9 @@
 // The Deep Speech 2 encoder (Amodei et al. 2016): convolutions, recurrent layers, then dense layers.
 #include "models/encoders/encoders.h"
+#include "models/layers/convolutions.h"
 #include "models/layers/layers.h"
 #include "models/layers/recurrent.h"
+#include "models/layers/subsampling.h"
 
 static StageNames convolution_names(const ConvStackSpec *spec, const ConvStageSpec *stage) {
   (void)spec, (void)stage;
@@ -11,8 +13,9 @@ static StageNames convolution_names(const ConvStackSpec *spec, const ConvStageSp
 // Unlike the paper's, TensorFlowASR's row convolution looks back and never ahead.
 static Node *row_convolution(const Layer *block, Node *input, const DeepSpeech2Spec *spec) {
   Layer layer = sublayer(block, "rowconv/conv");
-  Node *kernel = layer_kernel(&layer, 0, INTEGERS(2 * (int64_t)spec->rnn_rowconv + 1, width_of(input), 1));
-  Node *hidden = depthwise_convolution(&layer.builder, input, kernel, PADDING_CAUSAL);
+  TimeWindow window = {2 * spec->rnn_rowconv + 1, 1, 1, PADDING_CAUSAL};
+  Node *kernel = layer_kernel(&layer, 0, INTEGERS(window.taps, width_of(input), 1));
+  Node *hidden = depthwise_convolution(&layer.builder, input, kernel, window);
   hidden = batch_norm(block, "rowconv/bn", hidden);
   return apply_activation(&layer.builder, hidden, spec->rnn_rowconv_activation);
 }

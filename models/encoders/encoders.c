@@ -6,6 +6,9 @@ Node *encode_features(Network *network, Node *features) {
   switch (spec->type) {
     case ENCODER_CONFORMER: return conformer_encoder(&encoder, features, &spec->conformer);
     case ENCODER_DEEPSPEECH2: return deepspeech2_encoder(&encoder, features, &spec->deepspeech2);
+    case ENCODER_TRANSFORMER: return transformer_encoder(&encoder, features, &spec->transformer);
+    case ENCODER_CONTEXTNET: return contextnet_encoder(&encoder, features, &spec->contextnet);
+    case ENCODER_JASPER: return jasper_encoder(&encoder, features, &spec->jasper);
     case ENCODER_RNN: break;
   }
   return rnn_encoder(&encoder, features, &spec->rnn);

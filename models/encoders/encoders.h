@@ -8,3 +8,6 @@ Node *encode_features(Network *network, Node *features);
 Node *rnn_encoder(const Layer *encoder, Node *features, const RnnEncoderSpec *spec);
 Node *conformer_encoder(const Layer *encoder, Node *features, const ConformerSpec *spec);
 Node *deepspeech2_encoder(const Layer *encoder, Node *features, const DeepSpeech2Spec *spec);
+Node *transformer_encoder(const Layer *encoder, Node *features, const TransformerSpec *spec);
+Node *contextnet_encoder(const Layer *encoder, Node *features, const ContextNetSpec *spec);
+Node *jasper_encoder(const Layer *encoder, Node *features, const JasperSpec *spec);

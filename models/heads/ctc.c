@@ -1,5 +1,6 @@
 // Connectionist temporal classification (Graves et al. 2006).
 #include "models/heads/heads.h"
+#include "models/layers/convolutions.h"
 #include "models/layers/layers.h"
 
 static Layer decoder_of(Network *network) {
@@ -12,7 +13,8 @@ static Layer decoder_of(Network *network) {
 static Node *ctc_logits(Network *network, Node *encoded, Node *labels) {
   (void)labels;
   Layer decoder = decoder_of(network);
-  return dense(&decoder, "vocab", encoded, network->spec->vocab_size);
+  return (network->spec->ctc.pointwise ? pointwise_convolution : dense)(&decoder, "vocab", encoded,
+                                                                        network->spec->vocab_size);
 }
 
 static Node *ctc_losses(Network *network, Node *encoded, Node *labels) {

@@ -13,10 +13,34 @@ static Node *relu(Builder *builder, Node *input) {
   return where_positive(builder, input, op_real(builder, 0));
 }
 
-static Node *elu(Builder *builder, Node *input) {
+static Node *relu6(Builder *builder, Node *input) {
+  return op_with_number(builder, OP_MINIMUM, relu(builder, input), 6);
+}
+
+static Node *hard_sigmoid(Builder *builder, Node *input) {
+  return op_scale(builder, relu6(builder, op_offset(builder, input, 3)), 1.0 / 6);
+}
+
+static Node *hard_tanh(Builder *builder, Node *input) {
+  return op_with_number(builder, OP_MINIMUM, op_with_number(builder, OP_MAXIMUM, input, -1), 1);
+}
+
+static Node *softsign(Builder *builder, Node *input) {
+  return op_divide(builder, input, op_offset(builder, op_unary(builder, OP_ABS, input), 1));
+}
+
+// log(1 + e^x). Above 20 that is x in f32, and the power would soon overflow.
+static Node *softplus(Builder *builder, Node *input) {
+  Node *is_small = op_with_number(builder, OP_LESS, input, 20);
+  Node *power = op_unary(builder, OP_EXP, op_select_or(builder, is_small, input, 0));
+  return op_select(builder, is_small, op_unary(builder, OP_LOG, op_offset(builder, power, 1)), input);
+}
+
+static Node *elu(Builder *builder, Node *input, double alpha) {
   // An overflow in the branch not taken would turn the gradient into NaN.
   Node *exponent = op_select_or(builder, op_with_number(builder, OP_LESS_EQUAL, input, 0), input, 0);
-  return where_positive(builder, input, op_offset(builder, op_unary(builder, OP_EXP, exponent), -1));
+  Node *curve = op_offset(builder, op_unary(builder, OP_EXP, exponent), -1);
+  return where_positive(builder, input, op_scale(builder, curve, alpha));
 }
 
 // x P(X < x) for a standard normal X. The tail is Abramowitz and Stegun's 7.1.26, right to 1e-7.
@@ -37,13 +61,22 @@ static Node *gelu(Builder *builder, Node *input) {
 Node *apply_activation(Builder *builder, Node *input, Activation activation) {
   switch (activation) {
     case ACTIVATION_RELU: return relu(builder, input);
-    case ACTIVATION_RELU6: return op_with_number(builder, OP_MINIMUM, relu(builder, input), 6);
+    case ACTIVATION_RELU6: return relu6(builder, input);
     case ACTIVATION_LEAKY_RELU: return where_positive(builder, input, op_scale(builder, input, 0.2));
-    case ACTIVATION_ELU: return elu(builder, input);
+    case ACTIVATION_ELU: return elu(builder, input, 1);
+    case ACTIVATION_SELU:
+      return op_scale(builder, elu(builder, input, 1.6732632423543772), 1.0507009873554805);
     case ACTIVATION_GELU: return gelu(builder, input);
     case ACTIVATION_SWISH: return op_multiply(builder, input, op_unary(builder, OP_SIGMOID, input));
     case ACTIVATION_SIGMOID: return op_unary(builder, OP_SIGMOID, input);
     case ACTIVATION_TANH: return op_unary(builder, OP_TANH, input);
+    case ACTIVATION_SOFTPLUS: return softplus(builder, input);
+    case ACTIVATION_SOFTSIGN: return softsign(builder, input);
+    case ACTIVATION_MISH:
+      return op_multiply(builder, input, op_unary(builder, OP_TANH, softplus(builder, input)));
+    case ACTIVATION_HARD_SIGMOID: return hard_sigmoid(builder, input);
+    case ACTIVATION_HARD_SWISH: return op_multiply(builder, input, hard_sigmoid(builder, input));
+    case ACTIVATION_HARD_TANH: return hard_tanh(builder, input);
     case ACTIVATION_LINEAR: break;
   }
   return input;

@@ -29,6 +29,19 @@ static RelativePositions with_own_biases(const Layer *layer, Node *encodings, co
   return positions;
 }
 
+// i32 [2 frames - 1]: how far a query is ahead of a key, from the furthest past to the furthest future.
+static Node *distances_in(Builder *builder, Size frames) {
+  Size count = size_formula(&builder->module->sizes, frames, 2, -1, 1);
+  Node *furthest = op_offset(builder, op_extent(builder, frames), -1);
+  return op_subtract(builder, furthest, op_iota(builder, TENSOR(I32, count), 0));
+}
+
+static Node *without_future(Builder *builder, Node *positions, Size frames) {
+  Node *is_past = op_binary(builder, OP_LESS_EQUAL, op_integer(builder, 0), distances_in(builder, frames));
+  return op_select_or(builder, op_broadcast_rows(builder, is_past, with_element(positions->type, BOOL)),
+                      positions, 0);
+}
+
 RelativePositions encode_positions(const Layer *encoder, Node **input, const AttentionSpec *spec) {
   Builder builder = builder_in_scope(&encoder->builder, "positions");
   Size frames = size_of(*input, 1);
@@ -37,9 +50,7 @@ RelativePositions encode_positions(const Layer *encoder, Node **input, const Att
     *input = op_add(&builder, *input, sinusoids(&builder, times, width_of(*input), spec->interleave_relpe));
     return (RelativePositions){0};
   }
-  Size distance_count = size_formula(&builder.module->sizes, frames, 2, -1, 1);
-  Node *furthest = op_offset(&builder, op_extent(&builder, frames), -1);
-  Node *distances = op_subtract(&builder, furthest, op_iota(&builder, TENSOR(I32, distance_count), 0));
+  Node *distances = distances_in(&builder, frames);
   Node *encodings = sinusoids(&builder, distances, width_of(*input), spec->interleave_relpe);
   if (spec->use_attention_bias) return (RelativePositions){.encodings = encodings};
   return with_own_biases(encoder, encodings, spec);
@@ -68,9 +79,10 @@ static Node *project_from_heads(const Layer *parent, const char *name, Node *inp
   return affine(builder, op_reshape(builder, input, 2, 2, merged), kernel, bias);
 }
 
-Node *self_attention(const Layer *parent, const char *name, Node *input, const AttentionSpec *spec,
+Node *self_attention(const Layer *parent, Node *input, const AttentionSpec *spec,
                      RelativePositions positions) {
-  Layer layer = sublayer(parent, name);
+  Layer layer = sublayer(parent, spec->mha_type == ATTENTION_RELMHA ? "layers/multi_head_relative_attention"
+                                                                    : "layers/multi_head_attention");
   Attention attention = {.causal = spec->causal_mask,
                          .chunk = spec->chunk_size,
                          .history = spec->chunk_size > 0 ? spec->history_size : 0};
@@ -80,6 +92,8 @@ Node *self_attention(const Layer *parent, const char *name, Node *input, const A
   if (positions.encodings != NULL) {
     if (positions.content_bias == NULL) positions = with_own_biases(&layer, positions.encodings, spec);
     attention.positions = project_to_heads(&layer, "_relpe_dense", positions.encodings, spec);
+    if (spec->past_positions_only)
+      attention.positions = without_future(&layer.builder, attention.positions, size_of(input, 1));
     attention.position_query = op_add(&layer.builder, attention.query, positions.position_bias);
     attention.query = op_add(&layer.builder, attention.query, positions.content_bias);
   }

@@ -12,5 +12,5 @@ typedef struct {
 // Adds absolute positions to `*input`, [batch, frames, width], or returns relative ones for it.
 RelativePositions encode_positions(const Layer *encoder, Node **input, const AttentionSpec *spec);
 
-Node *self_attention(const Layer *parent, const char *name, Node *input, const AttentionSpec *spec,
+Node *self_attention(const Layer *parent, Node *input, const AttentionSpec *spec,
                      RelativePositions positions);

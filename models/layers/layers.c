@@ -24,10 +24,12 @@ static Node *inverse_deviation(Builder *builder, Node *variance) {
   return op_unary(builder, OP_RSQRT, op_offset(builder, variance, norm_epsilon));
 }
 
-// A norm's gamma and beta both count as kernels for the regularizer.
+// A norm's beta counts as a kernel for the regularizers, and so does its gamma unless the layer says
+// otherwise.
 static Node *scale_and_shift(Layer *layer, Node *normalized) {
   Integers sizes = INTEGERS(width_of(normalized));
-  Node *gamma = layer_weight(layer, 0, sizes, filled_with(1), layer->kernel_regularizer);
+  Node *gamma = layer_weight(layer, 0, sizes, filled_with(1),
+                             layer->gamma_is_bias ? layer->bias_regularizer : layer->kernel_regularizer);
   Node *beta = layer_weight(layer, 1, sizes, filled_with(0), layer->kernel_regularizer);
   return op_add(&layer->builder, op_multiply(&layer->builder, normalized, gamma), beta);
 }
@@ -74,51 +76,11 @@ Node *normalize(const Layer *parent, const char *name, Node *input, NormType nor
   return norm == NORM_BATCH ? batch_norm(parent, name, input) : layer_norm(parent, name, input);
 }
 
-static Alignment alignment_of(ConvPadding padding) {
-  if (padding == PADDING_VALID) return ALIGN_VALID;
-  return padding == PADDING_SAME ? ALIGN_SAME : ALIGN_CAUSAL;
-}
-
-Node *pointwise_convolution(const Layer *parent, const char *name, Node *input, int64_t filters) {
+Node *add_residual(const Layer *parent, const char *name, Node *input, Node *branch, ResidualSpec spec) {
   Layer layer = sublayer(parent, name);
-  Node *kernel = layer_kernel(&layer, 0, INTEGERS(1, width_of(input), filters));
-  Node *bias = layer_bias(&layer, 1, INTEGERS(filters));
-  return affine(&layer.builder, input, op_reshape(&layer.builder, kernel, 0, 1, NO_INTEGERS), bias);
-}
-
-Node *depthwise_convolution(Builder *builder, Node *input, Node *kernel, ConvPadding padding) {
-  kernel = op_reshape(builder, kernel, 1, 2, INTEGERS(width_of(input)));
-  return op_convolution(builder, input, kernel, INTEGERS(1), INTEGERS(1), alignment_of(padding));
-}
-
-static Node *convolution(const Layer *parent, const char *name, Node *input, int dimensions,
-                         const ConvStageSpec *stage) {
-  Layer layer = sublayer(parent, name);
-  Integers sizes = INTEGERS(stage->kernel.time, stage->kernel.frequency);
-  Integers strides = INTEGERS(stage->stride.time, stage->stride.frequency), dilations = INTEGERS(1, 1);
-  sizes.count = strides.count = dilations.count = dimensions;
-  append_integer(&sizes, width_of(input));
-  append_integer(&sizes, stage->filters);
-  Node *kernel = layer_kernel(&layer, 0, sizes);
-  Node *bias = layer_bias(&layer, 1, INTEGERS(stage->filters));
-  Node *output =
-      op_convolution(&layer.builder, input, kernel, strides, dilations, alignment_of(stage->padding));
-  return op_add(&layer.builder, output, bias);
-}
-
-Node *convolution_stack(const Layer *parent, Node *features, const ConvStackSpec *spec,
-                        StageNames (*names_of)(const ConvStackSpec *spec, const ConvStageSpec *stage)) {
-  Builder builder = parent->builder;
-  Node *hidden = features;
-  if (spec->dimensions == 2) hidden = op_reshape(&builder, hidden, 3, 0, INTEGERS(1));
-  for (int index = 0; index < spec->stage_count; index++) {
-    const ConvStageSpec *stage = &spec->stages[index];
-    StageNames names = names_of(spec, stage);
-    Layer layer = sublayer(parent, numbered(parent, names.stage, index));
-    hidden = convolution(&layer, names.convolution, hidden, spec->dimensions, stage);
-    hidden = normalize(&layer, names.norm, hidden, stage->norm);
-    hidden = apply_activation(&layer.builder, hidden, stage->activation);
-  }
-  if (spec->dimensions == 1) return hidden;
-  return op_reshape(&builder, hidden, 2, 2, INTEGERS(size_of(hidden, 2) * size_of(hidden, 3)));
+  if (spec.rezero)
+    branch = op_multiply(&layer.builder, branch, layer_bias(&layer, 0, NO_INTEGERS));
+  else if (spec.factor != 1)
+    branch = op_scale(&layer.builder, branch, spec.factor);
+  return op_add(&layer.builder, input, branch);
 }

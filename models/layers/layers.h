@@ -16,18 +16,5 @@ Node *layer_norm(const Layer *parent, const char *name, Node *input);
 Node *batch_norm(const Layer *parent, const char *name, Node *input);
 Node *normalize(const Layer *parent, const char *name, Node *input, NormType norm);
 
-// Convolutions along time, of [batch, frames, channels].
-
-Node *pointwise_convolution(const Layer *parent, const char *name, Node *input, int64_t filters);
-// `kernel` is [taps, channels, 1] or [taps, 1, channels]. It adds no bias.
-Node *depthwise_convolution(Builder *builder, Node *input, Node *kernel, ConvPadding padding);
-
-// The names of a stage, and of the layers in it.
-typedef struct {
-  const char *stage, *convolution, *norm;
-} StageNames;
-
-// From features [batch, frames, bins] to [batch, fewer frames, width]: convolution, norm and activation for
-// each stage, along time or along time and frequency.
-Node *convolution_stack(const Layer *parent, Node *features, const ConvStackSpec *spec,
-                        StageNames (*names_of)(const ConvStackSpec *spec, const ConvStageSpec *stage));
+// input + factor * branch.
+Node *add_residual(const Layer *parent, const char *name, Node *input, Node *branch, ResidualSpec spec);

@@ -2,18 +2,23 @@
 
 #include "models/layers/layers.h"
 
-const char *rnn_name(RnnType type) { return type == RNN_LSTM ? "lstm" : "gru"; }
+static const struct {
+  const char *name;
+  int gates;
+} kinds[] = {[RNN_LSTM] = {"lstm", 4}, [RNN_GRU] = {"gru", 3}, [RNN_SIMPLE] = {"simple_rnn", 1}};
+
+const char *rnn_name(RnnType type) { return kinds[type].name; }
 
 RnnCell rnn_cell(const Layer *parent, const char *name, int64_t input_width, RnnOptions options) {
   Layer owner = sublayer(parent, name), layer = sublayer(&owner, "cell");
-  int64_t width = options.units * (options.type == RNN_LSTM ? 4 : 3);
+  int64_t width = options.units * kinds[options.type].gates;
   RnnCell cell = {.type = options.type, .units = options.units};
   cell.kernel = layer_kernel(&layer, 0, INTEGERS(input_width, width));
   cell.recurrent_kernel = layer_weight(&layer, 1, INTEGERS(options.units, width),
                                        (FirstValue){.kind = FIRST_ORTHOGONAL}, options.recurrent_regularizer);
-  if (options.type == RNN_LSTM) {
-    FirstValue remembering = {.kind = FIRST_LSTM_BIAS};
-    cell.bias = layer_weight(&layer, 2, INTEGERS(width), remembering, layer.bias_regularizer);
+  if (options.type != RNN_GRU) {
+    FirstValue first = {.kind = options.type == RNN_LSTM ? FIRST_LSTM_BIAS : FIRST_CONSTANT};
+    cell.bias = layer_weight(&layer, 2, INTEGERS(width), first, layer.bias_regularizer);
     return cell;
   }
   Node *biases =
@@ -58,8 +63,14 @@ static RnnState gru_step(Builder *builder, const RnnCell *cell, Node *from_input
   return (RnnState){1, {op_add(builder, candidate, kept)}};
 }
 
+static RnnState simple_step(Builder *builder, const RnnCell *cell, Node *from_input, RnnState state) {
+  Node *sum = op_add(builder, from_input, op_matmul(builder, state.parts[0], cell->recurrent_kernel));
+  return (RnnState){1, {op_unary(builder, OP_TANH, sum)}};
+}
+
 RnnState rnn_step(Builder *builder, const RnnCell *cell, Node *input, RnnState state) {
   Node *from_input = affine(builder, input, cell->kernel, cell->bias);
+  if (cell->type == RNN_SIMPLE) return simple_step(builder, cell, from_input, state);
   return (cell->type == RNN_LSTM ? lstm_step : gru_step)(builder, cell, from_input, state);
 }
 

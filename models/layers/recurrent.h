@@ -1,4 +1,4 @@
-// LSTM and GRU, with Keras's gate order and variables.
+// LSTM, GRU and the plain tanh RNN, with Keras's gate order and variables.
 #pragma once
 
 #include "models/network.h"

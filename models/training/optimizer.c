@@ -40,18 +40,23 @@ static Node *one_minus(Builder *builder, Node *value) {
   return op_subtract(builder, op_real(builder, 1), value);
 }
 
-Update begin_update(Network *network, const LearningSpec *spec, Node *key, Node *step) {
-  const OptimizerSpec *adam = &spec->optimizer;
-  Update update = {network, spec, builder_in_scope(&network->builder, "optimizer"),
-                   key,     step, .regularization = regularization(network)};
-  Builder *builder = &update.builder;
-  update.learning_rate = scheduled_rate(builder, &adam->learning_rate, step);
+static Node *adam_step_size(Builder *builder, const OptimizerSpec *adam, Node *learning_rate, Node *step) {
   Node *count = op_convert(builder, op_offset(builder, step, 1), F32);
   Node *first_correction = one_minus(builder, power_of(builder, adam->beta_1, count));
   Node *second_correction = one_minus(builder, power_of(builder, adam->beta_2, count));
   Node *correction = op_divide(builder, op_unary(builder, OP_SQRT, second_correction), first_correction);
-  update.step_size = op_multiply(builder, update.learning_rate, correction);
-  update.decay = op_scale(builder, update.learning_rate, adam->weight_decay);
+  return op_multiply(builder, learning_rate, correction);
+}
+
+Update begin_update(Network *network, const LearningSpec *spec, Node *key, Node *step) {
+  const OptimizerSpec *optimizer = &spec->optimizer;
+  Update update = {network, spec, builder_in_scope(&network->builder, "optimizer"),
+                   key,     step, .regularization = regularization(network)};
+  Builder *builder = &update.builder;
+  update.step_size = update.learning_rate = scheduled_rate(builder, &optimizer->learning_rate, step);
+  if (optimizer->type == OPTIMIZER_ADAM)
+    update.step_size = adam_step_size(builder, optimizer, update.learning_rate, step);
+  update.decay = op_scale(builder, update.learning_rate, optimizer->weight_decay);
   return update;
 }
 
@@ -121,8 +126,10 @@ static Node *moving_average(Builder *builder, Node *average, Node *sample, doubl
   return op_add(builder, average, op_scale(builder, op_subtract(builder, sample, average), 1 - beta));
 }
 
-// Keras's Adam: the decay is decoupled, and epsilon meets the second moment before its bias is corrected.
-static void apply_adam(Update *update, const Weight *weight, Node *gradient, Node *finite) {
+// These three follow Keras. Each updates a weight's slots, and returns what to take from the weight.
+
+// Epsilon meets the second moment before its bias is corrected.
+static Node *adam_change(Update *update, const Weight *weight, Node *gradient, Node *finite) {
   const OptimizerSpec *spec = &update->spec->optimizer;
   Builder *builder = &update->builder;
   Node *first = optimizer_slot(builder, "first_moment", weight);
@@ -135,7 +142,50 @@ static void apply_adam(Update *update, const Weight *weight, Node *gradient, Nod
     second = assign_if(builder, finite, largest, op_binary(builder, OP_MAXIMUM, largest, second));
 
   Node *spread = op_offset(builder, op_unary(builder, OP_SQRT, second), spec->epsilon);
-  Node *change = op_divide(builder, op_multiply(builder, first, update->step_size), spread);
+  return op_divide(builder, op_multiply(builder, first, update->step_size), spread);
+}
+
+// It sums changes, not gradients, so each keeps the learning rate of its own step.
+static Node *with_momentum(Update *update, const Weight *weight, Node *change, Node *finite) {
+  const OptimizerSpec *spec = &update->spec->optimizer;
+  Builder *builder = &update->builder;
+  if (spec->momentum == 0) return change;
+  Node *velocity = optimizer_slot(builder, "velocity", weight);
+  velocity = assign_if(builder, finite, velocity,
+                       op_add(builder, op_scale(builder, velocity, spec->momentum), change));
+  return spec->nesterov ? op_add(builder, op_scale(builder, velocity, spec->momentum), change) : velocity;
+}
+
+static Node *sgd_change(Update *update, const Weight *weight, Node *gradient, Node *finite) {
+  return with_momentum(update, weight, op_multiply(&update->builder, gradient, update->step_size), finite);
+}
+
+// Epsilon is under the root.
+static Node *rmsprop_change(Update *update, const Weight *weight, Node *gradient, Node *finite) {
+  const OptimizerSpec *spec = &update->spec->optimizer;
+  Builder *builder = &update->builder;
+  Node *second = optimizer_slot(builder, "second_moment", weight);
+  Node *square = op_multiply(builder, gradient, gradient);
+  second = assign_if(builder, finite, second, moving_average(builder, second, square, spec->rho));
+  if (spec->centered) {
+    Node *mean = optimizer_slot(builder, "first_moment", weight);
+    mean = assign_if(builder, finite, mean, moving_average(builder, mean, gradient, spec->rho));
+    // Rounding can take the variance of a steady gradient below 0.
+    second = op_with_number(builder, OP_MAXIMUM,
+                            op_subtract(builder, second, op_multiply(builder, mean, mean)), 0);
+  }
+  Node *spread = op_unary(builder, OP_SQRT, op_offset(builder, second, spec->epsilon));
+  Node *change = op_divide(builder, op_multiply(builder, gradient, update->step_size), spread);
+  return with_momentum(update, weight, change, finite);
+}
+
+// With every optimizer the weight decay is decoupled from the gradient.
+static void update_weight(Update *update, const Weight *weight, Node *gradient, Node *finite) {
+  static Node *(*const changes[])(Update *, const Weight *, Node *, Node *) = {
+      [OPTIMIZER_ADAM] = adam_change, [OPTIMIZER_SGD] = sgd_change, [OPTIMIZER_RMSPROP] = rmsprop_change};
+  const OptimizerSpec *spec = &update->spec->optimizer;
+  Builder *builder = &update->builder;
+  Node *change = changes[spec->type](update, weight, gradient, finite);
   if (spec->weight_decay != 0)
     change = op_add(builder, change, op_multiply(builder, weight->variable, update->decay));
   assign_if(builder, finite, weight->variable, op_subtract(builder, weight->variable, change));
@@ -161,7 +211,7 @@ Node *finish_update(Update *update, Node *const *gradients) {
     Node *gradient = noisy[index];
     if (factors[index] != NULL) gradient = op_multiply(builder, gradient, factors[index]);
     if (spec->clipvalue > 0) gradient = clip_values(builder, gradient, spec->clipvalue);
-    apply_adam(update, &update->network->weights.items[index], gradient, finite);
+    update_weight(update, &update->network->weights.items[index], gradient, finite);
   }
   return finite;
 }

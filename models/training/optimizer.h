@@ -1,4 +1,4 @@
-// One update of a network's weights: regularizers, gradient noise, clipping and Adam.
+// One update of a network's weights: regularizers, gradient noise, clipping and the optimizer.
 //
 // State is updated in place only if nothing reads its old value afterwards. So an update has two halves:
 // all that does not need the gradients is built before them, and each variable is written last.
@@ -12,7 +12,7 @@ typedef struct {
   Builder builder;
   Node *key, *step;
   Node *regularization, *learning_rate;
-  Node *step_size;  // The learning rate with Adam's bias correction.
+  Node *step_size;  // The learning rate, in Adam with its bias correction.
   Node *decay;      // The share of each weight that weight decay takes away.
 } Update;
 

@@ -17,6 +17,18 @@ static Node *transformer_rate(Builder *builder, const ScheduleSpec *spec, Node *
   return op_with_number(builder, OP_MAXIMUM, rate, spec->min_lr);
 }
 
+static Node *cyclic_rate(Builder *builder, const ScheduleSpec *spec, Node *step) {
+  Node *warming = op_scale(builder, step, pow(spec->warmup_steps, -1.5));
+  Node *cooling = op_unary(builder, OP_RSQRT, op_with_number(builder, OP_MAXIMUM, step, 1));
+  Node *base = op_binary(builder, OP_MINIMUM, op_scale(builder, cooling, 2), warming);
+  base = op_with_number(builder, OP_MINIMUM, op_scale(builder, base, 1 / sqrt(spec->dmodel)), spec->max_lr);
+  Node *cycles = op_scale(builder, step, 0.5 / spec->step_size);
+  Node *phase = op_subtract(builder, cycles, op_unary(builder, OP_FLOOR, cycles));
+  Node *wave = op_unary(builder, OP_ABS, op_offset(builder, op_scale(builder, phase, 2), -1));
+  Node *rate = op_multiply(builder, base, op_offset(builder, wave, 0.5));
+  return op_with_number(builder, OP_MINIMUM, op_binary(builder, OP_MINIMUM, rate, warming), spec->max_lr);
+}
+
 static Node *exponential_rate(Builder *builder, const ScheduleSpec *spec, Node *step) {
   Node *periods = NULL;
   if (spec->staircase && spec->decay_steps == floor(spec->decay_steps) && spec->decay_steps <= INT32_MAX) {
@@ -47,6 +59,7 @@ Node *scheduled_rate(Builder *builder, const ScheduleSpec *spec, Node *step) {
     case SCHEDULE_TRANSFORMER: return transformer_rate(builder, spec, op_convert(builder, step, F32));
     case SCHEDULE_EXPONENTIAL: return exponential_rate(builder, spec, step);
     case SCHEDULE_COSINE: return cosine_rate(builder, spec, op_convert(builder, step, F32));
+    case SCHEDULE_CYCLIC: return cyclic_rate(builder, spec, op_convert(builder, step, F32));
     case SCHEDULE_CONSTANT: break;
   }
   return op_real(builder, spec->initial_learning_rate);

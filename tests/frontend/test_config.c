@@ -54,7 +54,7 @@ static void transducers_have_their_own_defaults(void **state) {
   assert_int_equal(conformer->prediction.projection_units, 0);
   assert_int_equal(conformer->joint.dim, 1024);
   assert_true(conformer->kernel_regularizer.l2 == 1e-6 && conformer->prediction.layer_norm);
-  ConvStageSpec stage = conformer->encoder.conformer.subsampling.stages[1];
+  ConvStageSpec stage = conformer->encoder.conformer.subsampling.stack.stages[1];
   assert_true(stage.filters == 4 && stage.kernel.frequency == 3 && stage.stride.time == 2 &&
               stage.stride.frequency == 1);
 }
@@ -150,7 +150,7 @@ static void each_mistake_draws_one_error(void **state) {
       {RNNT, STRINGS("lerning_config.batch_size=1"), "did you mean 'learning_config'?"},
       {RNNT, STRINGS(MODEL "joint_activation=tahn"), "unknown value 'tahn'; did you mean 'tanh'?"},
       {RNNT, STRINGS(MODEL "joint_mode=concatenate"), "expected one of add, mul, found 'concatenate'"},
-      {RNNT, STRINGS(MODEL "encoder_rnn_type=rnn"), "'rnn' is not supported"},
+      {RNNT, STRINGS(LEARNING "optimizer_config=Nadam"), "'Nadam' is not supported"},
       {RNNT, STRINGS(MODEL "encoder_dmodel=2.5"), "expected a whole number from 1 to 1000000, found '2.5'"},
       {RNNT, STRINGS(MODEL "encoder_dmodel=null"), "found no value"},
       {RNNT, STRINGS(MODEL "encoder_rnn_unroll=maybe"), "expected true or false"},
@@ -181,16 +181,12 @@ static void each_mistake_draws_one_error(void **state) {
       {RNNT, STRINGS("decoder_config=null"), "decoder_config: this section is required"},
       {RNNT, STRINGS("speech_config.sample_rate=1"), "before TensorFlowASR 3"},
       {CONFORMER, STRINGS(MODEL "encoder_dropout=1"), "expected a number from 0 to below 1"},
-      {CONFORMER, STRINGS(MODEL "encoder_mhsam_causal=true"), "needs encoder_use_attention_causal_mask"},
-      {CONFORMER, STRINGS(MODEL "encoder_memory_length=4"), "not supported"},
       {CONFORMER, STRINGS(MODEL "encoder_dmodel=9", MODEL "encoder_interleave_relpe=false"), "must be even"},
       {CONFORMER, STRINGS(MODEL "joint_dim=4"), "unknown key"},
       {CONFORMER, STRINGS(STAGES "kernels=[[3, 3, 3], 3]"),
        "kernels.0: expected one size or [time, frequency]"},
       {CONFORMER, STRINGS(STAGES "kernels=[41, 41]", STAGES "paddings=[valid, valid]"),
        "only 40 bins reach it"},
-      {"ctc.jasper>Jasper", NULL,
-       "c.yml:4: error: model_config.class_name: 'tensorflow_asr.models.ctc.jasper>Jasper' is not supported"},
       {"ctc.conformer>Conformr", NULL, "did you mean 'tensorflow_asr.models.ctc.conformer>Conformer'?"},
   };
   for (int index = 0; index < COUNT_OF(cases); index++) {
@@ -206,16 +202,17 @@ static Spec *load_with_warning(const char *family, const char *const *overrides,
   return spec;
 }
 
-static void options_without_effect_warn_and_are_off(void **state) {
+static void options_that_may_surprise_warn(void **state) {
   (void)state;
   Spec *spec =
       load_with_warning(CONFORMER, STRINGS(MODEL "encoder_chunk_size=4"), "without encoder_history_size");
-  assert_int_equal(spec->model.encoder.conformer.attention.chunk_size, 0);
+  assert_int_equal(spec->model.encoder.conformer.attention.chunk_size, 4);
+  assert_int_equal(spec->model.encoder.conformer.attention.history_size, -1);
   spec = load_with_warning(
       CONFORMER,
       STRINGS(MODEL "encoder_use_attention_causal_mask=true", MODEL "encoder_use_attention_auto_mask=false"),
-      "also turns off");
-  assert_false(spec->model.encoder.conformer.attention.causal_mask);
+      "masks stay on");
+  assert_true(spec->model.encoder.conformer.attention.causal_mask);
   spec = load_with_warning(DEEPSPEECH2, STRINGS(MODEL "rnn_rowconv=2"), "bidirectional");
   assert_int_equal(spec->model.encoder.deepspeech2.rnn_rowconv, 0);
   spec = load_with_warning(
@@ -270,7 +267,7 @@ int main(void) {
       TEST(augmentations_apply_in_name_order),
       TEST(reads_schedules),
       TEST(each_mistake_draws_one_error),
-      TEST(options_without_effect_warn_and_are_off),
+      TEST(options_that_may_surprise_warn),
       TEST(paths_resolve_and_may_stay_undefined),
   };
   return cmocka_run_group_tests(tests, NULL, NULL);

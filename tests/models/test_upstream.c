@@ -175,10 +175,17 @@ static void model_matches(void **state) {
 
 int main(void) {
   const struct CMUnitTest tests[] = {
-      TRIAL_TEST(features_match),         MODEL_CASE("rnnt"),
-      MODEL_CASE("conformer_transducer"), MODEL_CASE("conformer_transducer_streaming"),
-      MODEL_CASE("conformer_ctc"),        MODEL_CASE("deepspeech2"),
+      TRIAL_TEST(features_match),
+      MODEL_CASE("rnnt"),
+      MODEL_CASE("conformer_transducer"),
+      MODEL_CASE("conformer_transducer_streaming"),
+      MODEL_CASE("conformer_ctc"),
+      MODEL_CASE("deepspeech2"),
       MODEL_CASE("deepspeech2_uni"),
+      MODEL_CASE("transformer_ctc"),
+      MODEL_CASE("transformer_transducer"),
+      MODEL_CASE("contextnet"),
+      MODEL_CASE("jasper"),
   };
   return cmocka_run_group_tests(tests, NULL, NULL);
 }
