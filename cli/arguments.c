@@ -17,6 +17,8 @@ static const struct {
     [RUN_PLAN] = {"plan", "CONFIG", 1, "Prints the size, memory and buckets that compile would give."},
     [RUN_IMPORT] = {"import", "CONFIG WEIGHTS -o OUT", 2,
                     "Converts a Keras .weights.h5 file to safetensors."},
+    [RUN_EXPORT] = {"export", "CONFIG WEIGHTS -o OUT", 2,
+                    "Converts a checkpoint to a Keras .weights.h5 file."},
     [RUN_OPT] = {"opt", "FILE --passes A,B", 1, "Runs passes on IR text, and prints the result."},
     [RUN_VOCAB] = {"vocab", "[CONFIG]", 1, "Builds a vocabulary from the transcripts of manifests."},
 };
@@ -24,7 +26,7 @@ static const struct {
 enum {
   COMPILE = 1 << RUN_COMPILE,
   PLAN = 1 << RUN_PLAN,
-  IMPORT = 1 << RUN_IMPORT,
+  IMPORT = 1 << RUN_IMPORT | 1 << RUN_EXPORT,  // The two take the same options.
   OPT = 1 << RUN_OPT,
   VOCAB = 1 << RUN_VOCAB,
   PLANNING = COMPILE | PLAN,
@@ -119,7 +121,8 @@ static bool read_command(OptionReader *reader, const char *word) {
   reader->is_unavailable = same_string(word, "check");
   if (reader->is_unavailable)
     return report_error(reader->diagnostics, NOWHERE, "check is not available in this version");
-  return report_error(reader->diagnostics, NOWHERE, "'%s' is not compile, plan, import, opt or vocab%s", word,
+  return report_error(reader->diagnostics, NOWHERE,
+                      "'%s' is not compile, plan, import, export, opt or vocab%s", word,
                       suggest_name(reader->arena, word, "", names, COUNT_OF(names)));
 }
 
@@ -185,7 +188,8 @@ static bool check_arguments(const Parser *parser) {
     return report_error(diagnostics, NOWHERE, "%s takes %s, and has no use for '%s'", commands[command].name,
                         commands[command].usage, arguments->operands.items[wanted]);
   if (command == RUN_VOCAB) return check_vocab_arguments(&parser->reader);
-  bool needs_output = command == RUN_IMPORT || (command == RUN_COMPILE && arguments->emit == EMIT_PROGRAM);
+  bool needs_output = command == RUN_IMPORT || command == RUN_EXPORT ||
+                      (command == RUN_COMPILE && arguments->emit == EMIT_PROGRAM);
   if (arguments->operands.count < wanted || (needs_output && arguments->output == NULL))
     return report_error(diagnostics, NOWHERE, "%s needs %s", commands[command].name, commands[command].usage);
   if (arguments->json && arguments->emit != EMIT_PROGRAM)

@@ -6,7 +6,7 @@
 
 enum { EXIT_USAGE = 2, MOST_ROWS = 1 << 16 };
 
-typedef enum { RUN_COMPILE, RUN_PLAN, RUN_IMPORT, RUN_OPT, RUN_VOCAB } CommandKind;
+typedef enum { RUN_COMPILE, RUN_PLAN, RUN_IMPORT, RUN_EXPORT, RUN_OPT, RUN_VOCAB } CommandKind;
 typedef enum { EMIT_PROGRAM, EMIT_MODEL, EMIT_IR, EMIT_SCHEDULE, EMIT_MLIR, EMIT_LLVM, EMIT_PTX } Emit;
 
 typedef LIST(const char *) Words;

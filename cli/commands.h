@@ -12,6 +12,7 @@ typedef struct {
 
 bool run_compile(const Invocation *invocation);  // Also `plan`.
 bool run_import(const Invocation *invocation);
+bool run_export(const Invocation *invocation);
 bool run_opt(const Invocation *invocation);
 bool run_vocab(const Invocation *invocation);
 

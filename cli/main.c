@@ -9,6 +9,7 @@ static bool run(const Invocation *invocation) {
   if (!check_processor_family(invocation) || !check_output(invocation)) return false;
   switch (invocation->arguments.command) {
     case RUN_IMPORT: return run_import(invocation);
+    case RUN_EXPORT: return run_export(invocation);
     case RUN_VOCAB: return run_vocab(invocation);
     case RUN_OPT: return run_opt(invocation);
     case RUN_COMPILE:

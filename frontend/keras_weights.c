@@ -6,6 +6,8 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "base/files.h"
+
 // A dataset's header can claim any size, whatever the file's.
 #define MOST_ELEMENTS ((int64_t)1 << 31)
 
@@ -125,4 +127,61 @@ float *keras_weights_read(Arena *arena, const KerasWeights *weights, const Keras
   }
   report_error(diagnostics, (Location){weights->path, 0}, "the dataset '%s' %s", dataset->path, problem);
   return NULL;
+}
+
+// The file is built in memory, as the library does not recover from a disk that fails under it. It still
+// looks for a file of the name it is given, so that name is one that cannot exist.
+static hid_t create_in_memory(void) {
+  enum { GROWTH = 1 << 24 };
+  hid_t access = H5Pcreate(H5P_FILE_ACCESS);
+  H5Pset_fapl_core(access, GROWTH, false);
+  hid_t file = H5Fcreate("/dev/null/weights", H5F_ACC_TRUNC, H5P_DEFAULT, access);
+  H5Pclose(access);
+  return file;
+}
+
+static bool add_dataset(hid_t file, const KerasDataset *dataset, const void *elements) {
+  hsize_t sizes[H5S_MAX_RANK];
+  for (int axis = 0; axis < dataset->rank; axis++) sizes[axis] = (hsize_t)dataset->shape[axis];
+  hid_t space = H5Screate_simple(dataset->rank, sizes, NULL);
+  hid_t linking = H5Pcreate(H5P_LINK_CREATE), creation = H5Pcreate(H5P_DATASET_CREATE);
+  H5Pset_create_intermediate_group(linking, 1);
+  H5Pset_obj_track_times(creation, false);  // Equal weights make equal files.
+  hid_t object = H5Dcreate2(file, dataset->path, H5T_IEEE_F32LE, space, linking, creation, H5P_DEFAULT);
+  bool added = H5Dwrite(object, H5T_NATIVE_FLOAT, H5S_ALL, H5S_ALL, H5P_DEFAULT, elements) >= 0;
+  H5Dclose(object);
+  H5Pclose(creation);
+  H5Pclose(linking);
+  H5Sclose(space);
+  return added;
+}
+
+// NULL on failure.
+static void *image_of(Arena *arena, hid_t file, size_t *length) {
+  ssize_t needed = H5Fflush(file, H5F_SCOPE_LOCAL) < 0 ? -1 : H5Fget_file_image(file, NULL, 0);
+  if (needed <= 0) return NULL;
+  *length = (size_t)needed;
+  void *image = arena_allocate(arena, *length);
+  return H5Fget_file_image(file, image, *length) < 0 ? NULL : image;
+}
+
+bool keras_weights_write(Arena *arena, const char *path, const KerasDataset *datasets, int count,
+                         KerasSource *source, void *context, Diagnostics *diagnostics) {
+  H5Eset_auto2(H5E_DEFAULT, NULL, NULL);
+  hid_t file = create_in_memory();
+  // Some versions of Keras expect the model's own group of variables, although it is empty.
+  bool supplied = true,
+       built = H5Gclose(H5Gcreate2(file, "vars", H5P_DEFAULT, H5P_DEFAULT, H5P_DEFAULT)) >= 0;
+  for (int index = 0; built && index < count; index++) {
+    const void *elements = source(context, index);
+    supplied = elements != NULL;
+    built = supplied && add_dataset(file, &datasets[index], elements);
+  }
+  size_t length = 0;
+  void *image = built ? image_of(arena, file, &length) : NULL;
+  H5Fclose(file);
+  if (!supplied) return false;
+  return (image != NULL && write_file(arena, path, image, length)) ||
+         report_error(diagnostics, (Location){path, 0}, "cannot be written: %s",
+                      image != NULL ? strerror(errno) : "the HDF5 library could not build it in memory");
 }

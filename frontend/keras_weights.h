@@ -1,4 +1,4 @@
-// Reads the arrays in a Keras `.weights.h5` file.
+// Reads and writes the arrays in a Keras `.weights.h5` file.
 #pragma once
 
 #include <stdint.h>
@@ -29,3 +29,9 @@ const KerasDataset *keras_weights_find(const KerasWeights *weights, const char *
 // The elements in row-major order, converted to f32. NULL once an error has been reported.
 float *keras_weights_read(Arena *arena, const KerasWeights *weights, const KerasDataset *dataset,
                           Diagnostics *diagnostics);
+
+// Gives the f32 elements of dataset `index`, valid until the next call, or NULL after reporting an error.
+typedef const void *KerasSource(void *context, int index);
+// Writes a whole file for Keras's load_weights, or leaves `path` as it was.
+bool keras_weights_write(Arena *arena, const char *path, const KerasDataset *datasets, int count,
+                         KerasSource *source, void *context, Diagnostics *diagnostics);

@@ -12,7 +12,7 @@ from typing import Any
 import h5py
 import numpy as np
 import pytest
-from safetensors.numpy import load_file
+from safetensors.numpy import load_file, save_file
 
 ROOT = Path(__file__).resolve().parents[2]
 STAPES = Path(os.environ.get("STAPES", ROOT / "build/bin/stapes")).resolve()
@@ -319,6 +319,32 @@ def test_import_names_each_mismatch_and_writes_nothing() -> None:
     message = stapes("import", "rnnt.yml", "tiny.vocab", "-o", "out", status=1).stderr
     assert message.startswith("tiny.vocab: error:")
     assert not Path("out").exists()
+
+
+@pytest.mark.parametrize(
+    "family", ["rnnt", "conformer", "deepspeech2", "transformer", "contextnet", "jasper"]
+)
+def test_export_writes_what_keras_and_import_read(family: str) -> None:
+    config, weights = f"{family}.yml", random_weights(f"{family}.yml")
+    save_file(weights | {"optimizer/accumulated_rows": np.zeros((), np.float32)}, "last.safetensors")
+    stapes("export", config, "last.safetensors", "-o", "out.weights.h5")
+    with h5py.File("out.weights.h5") as file:
+        assert "optimizer" not in file
+        np.testing.assert_equal({name: file[name][()] for name in weights}, weights)
+    assert "warning" not in stapes("import", config, "out.weights.h5", "-o", "back").stderr
+    np.testing.assert_equal(load_file("back"), weights)
+
+
+def test_export_names_each_mismatch_and_writes_nothing() -> None:
+    weights = random_weights("conformer.yml")
+    export = ("export", "conformer.yml", "w", "-o", "out.h5")
+    save_file(weights | {"decoder/vocab/vars/1": np.zeros(7, np.float32)}, "w")
+    message = stapes(*export, status=1).stderr
+    assert "'decoder/vocab/vars/1' is [7] in the file, but [5] in" in message
+    assert "a name that ends in .weights.h5" in message
+    save_file(weights | {"decoder/vocab/vars/1": np.zeros(5, np.float16)}, "w")
+    assert "'decoder/vocab/vars/1' is F16 in the file, but F32 in" in stapes(*export, status=1).stderr
+    assert not list(Path().glob("out*"))
 
 
 def test_compile_builds_the_program_that_plan_describes() -> None:

@@ -23,7 +23,7 @@ int end_trials(void **state);
 
 // `overrides` are as for --set, and may be NULL.
 Spec *load_spec_at(const char *path, const char *const *overrides);
-// One of configs/: "rnnt", "conformer" or "deepspeech2".
+// One of configs/, such as "rnnt".
 Spec *tiny_spec(const char *name, const char *const *overrides);
 
 typedef struct {

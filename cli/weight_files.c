@@ -1,0 +1,182 @@
+#include "cli/weight_files.h"
+
+#include <inttypes.h>
+#include <sys/stat.h>
+
+#include "frontend/keras_weights.h"
+#include "models/model.h"
+#include "passes/passes.h"
+#include "runtime/checkpoints/safetensors.h"
+#include "runtime/recognizer/json_output.h"
+
+enum { MOST_MISMATCHES_NAMED = 20 };
+
+typedef struct {
+  Arena *arena;
+  Diagnostics *diagnostics;
+  Location input;
+  const Module *module;
+  SafetensorsTable table;  // The model's weights and statistics.
+  int64_t parameters;
+  int mismatches;
+  KerasWeights *keras;  // The input is one of these two.
+  SafetensorsFile *checkpoint;
+  Arena *tensor_arena;  // Holds the one tensor that is being written.
+} Conversion;
+
+// False after an error.
+static bool begin_conversion(Conversion *conversion, const Invocation *invocation, const Spec *spec,
+                             const char *input) {
+  *conversion = (Conversion){invocation->arena, invocation->diagnostics, .input = {input, 0}};
+  const Model *model = spec == NULL ? NULL : build_model(invocation->arena, invocation->diagnostics, spec);
+  if (model == NULL) return false;
+  lift_variables(model->module, &(PassOptions){0});
+  conversion->module = model->module;
+  for (int index = 0; index < model->module->state.count; index++) {
+    const StateSlot *slot = &model->module->state.items[index];
+    if (slot->role == ROLE_SLOT) continue;
+    StoredTensor tensor = {.name = slot->name, .dtype = "F32", .rank = slot->type.rank};
+    for (int axis = 0; axis < tensor.rank; axis++) tensor.sizes[axis] = slot->type.axes[axis].size;
+    APPEND(invocation->arena, conversion->table.tensors, tensor);
+    if (slot->role == ROLE_WEIGHT) conversion->parameters += element_count(&slot->type);
+  }
+  return !model->module->failed;
+}
+
+static bool end_conversion(Conversion *conversion, bool succeeded) {
+  if (conversion->keras != NULL) keras_weights_close(conversion->keras);
+  if (conversion->checkpoint != NULL) safetensors_close(conversion->checkpoint);
+  if (conversion->tensor_arena != NULL) arena_destroy(conversion->tensor_arena);
+  return succeeded;
+}
+
+static Arena *fresh_tensor_arena(Conversion *conversion) {
+  if (conversion->tensor_arena != NULL) arena_destroy(conversion->tensor_arena);
+  return conversion->tensor_arena = arena_create();
+}
+
+static const char *describe_shape(Arena *arena, const int64_t *sizes, int rank) {
+  Text text = text_create(arena);
+  for (int axis = 0; axis < rank; axis++) text_print(&text, "%s%" PRId64, axis > 0 ? ", " : "", sizes[axis]);
+  return format_string(arena, "[%s]", text.bytes);
+}
+
+static void compare(Conversion *conversion, const char *name, const char *in_file, const char *in_model) {
+  if (!same_string(in_file, in_model) && ++conversion->mismatches <= MOST_MISMATCHES_NAMED)
+    report_error(conversion->diagnostics, conversion->input,
+                 "'%s' is %s in the file, but %s in the config's model", name, in_file, in_model);
+}
+
+// Whether the input's arrays are just the model's, the optimizer's aside.
+static bool match_arrays(Conversion *conversion, const KerasDataset *arrays, int count) {
+  Arena *arena = conversion->arena;
+  for (int index = 0; index < conversion->table.tensors.count; index++) {
+    const StoredTensor *wanted = &conversion->table.tensors.items[index];
+    const char *found = "missing";
+    for (const KerasDataset *array = arrays; array < arrays + count; array++)
+      if (same_string(array->path, wanted->name)) found = describe_shape(arena, array->shape, array->rank);
+    compare(conversion, wanted->name, found, describe_shape(arena, wanted->sizes, wanted->rank));
+  }
+  for (const KerasDataset *array = arrays; array < arrays + count; array++) {
+    if (!starts_with(array->path, "optimizer/") && find_state(conversion->module, array->path) == NULL)
+      compare(conversion, array->path, describe_shape(arena, array->shape, array->rank), "missing");
+  }
+  if (conversion->mismatches > MOST_MISMATCHES_NAMED)
+    report_error(conversion->diagnostics, conversion->input, "%d more datasets do not match",
+                 conversion->mismatches - MOST_MISMATCHES_NAMED);
+  if (conversion->mismatches > 0) return false;
+  if (count > conversion->table.tensors.count)
+    report_warning(conversion->diagnostics, conversion->input,
+                   "its optimizer's state is left out, so training starts with a new one");
+  return true;
+}
+
+static const void *read_dataset(void *context, int index) {
+  Conversion *conversion = context;
+  const KerasDataset *dataset =
+      keras_weights_find(conversion->keras, conversion->table.tensors.items[index].name);
+  return keras_weights_read(fresh_tensor_arena(conversion), conversion->keras, dataset,
+                            conversion->diagnostics);
+}
+
+static bool convert_from_keras(Conversion *conversion, const char *output) {
+  const KerasWeights *keras = conversion->keras =
+      keras_weights_open(conversion->arena, conversion->input.file, conversion->diagnostics);
+  return end_conversion(conversion, keras != NULL &&
+                                        match_arrays(conversion, keras->datasets, keras->dataset_count) &&
+                                        write_safetensors_from(output, &conversion->table, read_dataset,
+                                                               conversion, conversion->diagnostics));
+}
+
+static const void *read_tensor(void *context, int index) {
+  Conversion *conversion = context;
+  const StoredTensor *tensor =
+      safetensors_find(conversion->checkpoint, conversion->table.tensors.items[index].name);
+  if (!same_string(tensor->dtype, "F32")) {
+    report_error(conversion->diagnostics, conversion->input,
+                 "'%s' is %s in the file, but F32 in the config's model", tensor->name, tensor->dtype);
+    return NULL;
+  }
+  void *elements = arena_allocate(fresh_tensor_arena(conversion), (size_t)tensor->bytes);
+  return safetensors_read(conversion->checkpoint, tensor, elements, conversion->diagnostics) ? elements
+                                                                                             : NULL;
+}
+
+static KerasDataset *as_datasets(Arena *arena, const SafetensorsTable *table) {
+  KerasDataset *datasets = NEW_ARRAY(arena, KerasDataset, table->tensors.count);
+  for (int index = 0; index < table->tensors.count; index++) {
+    const StoredTensor *tensor = &table->tensors.items[index];
+    datasets[index] = (KerasDataset){.path = tensor->name, .rank = tensor->rank, .shape = tensor->sizes};
+  }
+  return datasets;
+}
+
+static bool convert_to_keras(Conversion *conversion, const char *output) {
+  Arena *arena = conversion->arena;
+  conversion->checkpoint = safetensors_open(arena, conversion->input.file, conversion->diagnostics);
+  if (conversion->checkpoint == NULL) return false;
+  const SafetensorsTable *found = safetensors_table(conversion->checkpoint), *wanted = &conversion->table;
+  return end_conversion(
+      conversion, match_arrays(conversion, as_datasets(arena, found), found->tensors.count) &&
+                      keras_weights_write(arena, output, as_datasets(arena, wanted), wanted->tensors.count,
+                                          read_tensor, conversion, conversion->diagnostics));
+}
+
+bool import_keras_weights(const Invocation *invocation, const Spec *spec, const char *input,
+                          const char *output) {
+  Conversion conversion;
+  return begin_conversion(&conversion, invocation, spec, input) && convert_from_keras(&conversion, output);
+}
+
+static bool run_conversion(const Invocation *invocation, bool (*convert)(Conversion *, const char *output)) {
+  const Arguments *arguments = &invocation->arguments;
+  Conversion conversion;
+  if (!begin_conversion(&conversion, invocation, load_spec(invocation), arguments->operands.items[1]) ||
+      !convert(&conversion, arguments->output))
+    return false;
+  int count = conversion.table.tensors.count;
+  if (arguments->json)
+    print_json_document(
+        stdout, json_pack("{s:i, s:I}", "tensors", count, "parameters", (json_int_t)conversion.parameters));
+  else
+    fprintf(stderr, "%s: %d tensors, %" PRId64 " trainable parameters\n", arguments->output, count,
+            conversion.parameters);
+  return true;
+}
+
+bool run_import(const Invocation *invocation) {
+  const char *path = invocation->arguments.operands.items[1];
+  struct stat status;
+  if (stat(path, &status) == 0 && S_ISDIR(status.st_mode))
+    return report_error(invocation->diagnostics, (Location){path, 0},
+                        "importing a folder is not available in this version; name a Keras .weights.h5 file");
+  return run_conversion(invocation, convert_from_keras);
+}
+
+bool run_export(const Invocation *invocation) {
+  const char *output = invocation->arguments.output;
+  if (!ends_with(output, ".weights.h5"))
+    report_warning(invocation->diagnostics, (Location){output, 0},
+                   "Keras loads this format only from a name that ends in .weights.h5");
+  return run_conversion(invocation, convert_to_keras);
+}
