@@ -24,10 +24,6 @@ static const Key learning_keys[] = {
     {"batch_size", &size_rule, "2", FIELD(LearningSpec, batch_size)},
     {"ga_steps", &size_rule, "null", FIELD(LearningSpec, ga_steps)},
     {"num_epochs", &count_rule, "300", FIELD(LearningSpec, num_epochs)},
-    {"pretrained", &any_rule, "null",
-     .refusal = "is not supported; convert the file with 'stapes import' and train with --weights"},
-    {"callbacks", &any_rule, "null",
-     .warning = "callbacks are not run; checkpoints and metrics go to the folder that 'train --out' names"},
     {0},
 };
 
@@ -36,6 +32,8 @@ void config_read_learning(Setting setting, const ModelSpec *model, LearningSpec 
   learning->ga_steps = 1;
   section_read(&section, learning_keys, learning);
   config_read_optimizer(section_get(&section, "optimizer_config"), &learning->optimizer);
+  learning->pretrained = config_read_path(section_get(&section, "pretrained"));
+  config_read_callbacks(section_get(&section, "callbacks"), &learning->callbacks);
 
   bool unknown_head = model->name == NULL;
   bool ctc = unknown_head || model->head == HEAD_CTC,

@@ -11,6 +11,10 @@ void config_read_tokenizer(Setting setting, const ModelSpec *model, TokenizerSpe
 void config_read_learning(Setting setting, const ModelSpec *model, LearningSpec *learning);
 void config_read_optimizer(Setting setting, OptimizerSpec *optimizer);
 void config_read_data(Setting setting, const ModelSpec *model, DataSpec *data);
+void config_read_callbacks(Setting setting, CallbacksSpec *callbacks);
+
+// A path that may be absent, or need a variable that only some commands do.
+PathSpec config_read_path(Setting setting);
 
 // Each of these reads its own keys among the model's, and returns the width of the encoder's output.
 long config_read_rnn_encoder(Section *section, ModelSpec *model);

@@ -3,6 +3,9 @@
 
 #include <stdbool.h>
 
+#include "frontend/spec/callbacks.h"
+#include "frontend/spec/data.h"
+
 // With s the number of updates done so far:
 //   constant     initial_learning_rate
 //   transformer  max(min_lr, min(max_lr, scale * dmodel^-0.5 * min(s^-0.5, s * warmup_steps^-1.5)))
@@ -68,4 +71,6 @@ typedef struct {
   WeightNoiseSpec weight_noise;          // gwn_config
   NoiseSpec gradient_noise;              // gradn_config
   int batch_size, ga_steps, num_epochs;  // Each at least 1.
+  PathSpec pretrained;
+  CallbacksSpec callbacks;
 } LearningSpec;

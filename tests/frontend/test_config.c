@@ -175,7 +175,7 @@ static void each_mistake_draws_one_error(void **state) {
       {RNNT, STRINGS(ADAM "use_ema=true"), "not supported"},
       {RNNT, STRINGS(ADAM "learning_rate={class_name: CosineDecay, config: {decay_steps: 1}}"),
        "initial_learning_rate: this key is required"},
-      {RNNT, STRINGS(LEARNING "pretrained=a.h5"), "stapes import"},
+      {RNNT, STRINGS(LEARNING "pretrained=[a.h5]"), "expected a path"},
       {RNNT, STRINGS(LEARNING "gwn_config=1"), "expected a mapping of keys, found '1'"},
       {RNNT, STRINGS("decoder_config.type=wordpiece"), "'wordpiece' is not supported"},
       {RNNT, STRINGS("decoder_config=null"), "decoder_config: this section is required"},
@@ -231,6 +231,29 @@ static void options_that_may_surprise_warn(void **state) {
   load_quietly(RNNT, STRINGS(LEARNING "callbacks=[]", "decoder_config.lm_config={}", "x-mine=1"));
 }
 
+static void callbacks_have_their_defaults(void **state) {
+  (void)state;
+  const Spec *spec = load_quietly(
+      RNNT, STRINGS(LEARNING "callbacks=[TerminateOnNaN, TensorBoard, AverageCheckpoints, "
+                             "{class_name: EarlyStopping, config: {monitor: val_wer, min_delta: -1}}, "
+                             "{class_name: ModelCheckpoint, config: {filepath: a.weights.h5, mode: max}}, "
+                             "{class_name: ModelCheckpoint, config: {filepath: a.h5, save_freq: 7}}]",
+                    "data_config.train_dataset_config.speed_perturbation=[0.9, 1]"));
+  const CallbacksSpec *callbacks = &spec->learning.callbacks;
+  const CheckpointSpec *newer = &callbacks->checkpoints.items[0], *older = newer + 1;
+  assert_true(newer->keep_checkpoints == 5 && newer->save_freq == 0 && newer->monitor.maximizes);
+  assert_true(older->keep_checkpoints == 0 && older->save_freq == 7 && !older->monitor.maximizes);
+  assert_string_equal(older->monitor.metric, "val_loss");
+  assert_string_equal(callbacks->early_stopping->monitor.metric, "val_wer");
+  assert_true(callbacks->early_stopping->min_delta == 1 && callbacks->terminate_on_nan);
+  assert_true(callbacks->averaging->count == 10 && callbacks->averaging->monitor.metric == NULL);
+  assert_string_equal(callbacks->tensorboard->log_dir.text, "logs");
+  assert_true(spec->data.train.speed_perturbation.factors[0] == 0.9);
+  load_with_warning(RNNT,
+                    STRINGS(LEARNING "callbacks=[tensorflow_asr.callbacks>KaggleModelBackupAndRestore]"),
+                    "nothing goes to Kaggle");
+}
+
 static void paths_resolve_and_may_stay_undefined(void **state) {
   (void)state;
   save("configs/c.yml",
@@ -268,6 +291,7 @@ int main(void) {
       TEST(reads_schedules),
       TEST(each_mistake_draws_one_error),
       TEST(options_that_may_surprise_warn),
+      TEST(callbacks_have_their_defaults),
       TEST(paths_resolve_and_may_stay_undefined),
   };
   return cmocka_run_group_tests(tests, NULL, NULL);
