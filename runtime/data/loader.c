@@ -2,7 +2,9 @@
 
 #include <assert.h>
 #include <pthread.h>
+#include <stdatomic.h>
 #include <string.h>
+#include <time.h>
 
 #include "runtime/core/host.h"
 #include "runtime/core/thread_pool.h"
@@ -29,6 +31,8 @@ struct Loader {
   pthread_t thread;
   StapesPool *pool;
   RowOutcome *outcomes;  // Of the batch being filled.
+  atomic_llong decoding_nanoseconds;
+  int64_t waiting_nanoseconds;
 
   pthread_mutex_t lock;  // Guards all that follows.
   pthread_cond_t changed;
@@ -75,13 +79,21 @@ static bool fill_row(const Dataset *dataset, const LoadedBatch *batch, int64_t r
                                                audio, utterance.sample_count, error);
 }
 
+static int64_t thread_nanoseconds(void) {
+  struct timespec used = {0};
+  clock_gettime(CLOCK_THREAD_CPUTIME_ID, &used);
+  return (int64_t)used.tv_sec * 1000000000 + used.tv_nsec;
+}
+
 static void fill_rows(void *const *arguments, int64_t begin, int64_t end, void *scratch) {
   (void)scratch;
-  const Loader *loader = arguments[0];
+  Loader *loader = arguments[0];
+  int64_t start = thread_nanoseconds();
   for (int64_t row = begin; row < end; row++) {
     RowOutcome *outcome = &loader->outcomes[row];
     outcome->filled = fill_row(loader->dataset, arguments[1], row, &outcome->error);
   }
+  loader->decoding_nanoseconds += thread_nanoseconds() - start;
 }
 
 static void fill_slot(Loader *loader, BatchRows rows, Slot *slot) {
@@ -168,10 +180,21 @@ void loader_stop(Loader *loader) {
   arena_destroy(loader->arena);
 }
 
+InputCost loader_cost(const Loader *loader) {
+  return (InputCost){(double)loader->decoding_nanoseconds / 1e9, (double)loader->waiting_nanoseconds / 1e9};
+}
+
+// With the lock held.
+static void wait_for_batch(Loader *loader) {
+  int64_t start = stapes_nanoseconds();
+  while (loader->filled == loader->delivered) pthread_cond_wait(&loader->changed, &loader->lock);
+  loader->waiting_nanoseconds += stapes_nanoseconds() - start;
+}
+
 const LoadedBatch *loader_peek(Loader *loader) {
   pthread_mutex_lock(&loader->lock);
   bool has_more = loader->delivered < loader->end;
-  while (has_more && loader->filled == loader->delivered) pthread_cond_wait(&loader->changed, &loader->lock);
+  if (has_more) wait_for_batch(loader);
   const Slot *slot = &loader->slots[loader->delivered % SLOT_COUNT];
   pthread_mutex_unlock(&loader->lock);
   return has_more && slot->failed_row == NULL ? &slot->batch : NULL;
@@ -180,7 +203,7 @@ const LoadedBatch *loader_peek(Loader *loader) {
 const LoadedBatch *loader_next(Loader *loader, Diagnostics *diagnostics) {
   pthread_mutex_lock(&loader->lock);
   assert(loader->delivered < loader->end);
-  while (loader->filled == loader->delivered) pthread_cond_wait(&loader->changed, &loader->lock);
+  wait_for_batch(loader);
   const Slot *slot = &loader->slots[loader->delivered++ % SLOT_COUNT];
   pthread_cond_signal(&loader->changed);
   pthread_mutex_unlock(&loader->lock);

@@ -23,6 +23,13 @@ Loader *loader_start(const Dataset *dataset, bool shuffle, int32_t seed, int64_t
                      int threads, Diagnostics *diagnostics);
 void loader_stop(Loader *loader);
 
+// What the input has cost so far: the processor time spent on decoding, and the time that the caller waited.
+typedef struct {
+  double decoding_seconds, waiting_seconds;
+} InputCost;
+
+InputCost loader_cost(const Loader *loader);
+
 // The next batch, valid until the next call. NULL after an error.
 const LoadedBatch *loader_next(Loader *loader, Diagnostics *diagnostics);
 

@@ -25,6 +25,29 @@ static int rows_in_bucket(const Dataset *dataset, int bucket) {
   return count;
 }
 
+static Utterance *longest_earlier_row(const Dataset *dataset, int bucket) {
+  StapesBucket room = dataset->settings->buckets[bucket];
+  Utterance *longest = NULL;
+  for (int index = 0; index < dataset->utterances.count; index++) {
+    Utterance *row = &dataset->utterances.items[index];
+    if (row->bucket < bucket && row->sample_count <= room.samples && row->labels.count <= room.tokens &&
+        (longest == NULL || row->sample_count > longest->sample_count))
+      longest = row;
+  }
+  return longest;
+}
+
+void fill_spare_places(Dataset *dataset) {
+  for (int bucket = dataset->settings->bucket_count - 1; bucket > 0; bucket--) {
+    int64_t size = dataset->settings->buckets[bucket].batch;
+    for (int count = rows_in_bucket(dataset, bucket); count % size != 0; count++) {
+      Utterance *row = longest_earlier_row(dataset, bucket);
+      if (row == NULL) break;
+      row->bucket = bucket;
+    }
+  }
+}
+
 int batches_per_epoch(const Dataset *dataset) {
   int count = 0;
   for (int bucket = 0; bucket < dataset->settings->bucket_count; bucket++) {

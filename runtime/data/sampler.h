@@ -12,6 +12,10 @@ typedef struct {
   const int *rows;  // Indices of utterances, valid until the sampler's next call.
 } BatchRows;
 
+// A filler row costs as much as a real one. So, from the last bucket down, this gives the spare places of
+// each bucket's last batch to the longest rows of earlier buckets that it holds.
+void fill_spare_places(Dataset *dataset);
+
 // Unshuffled, each bucket keeps the data set's order and batches come in the order of their first rows.
 Sampler *sampler_create(Arena *arena, const Dataset *dataset, bool shuffle, int32_t seed);
 

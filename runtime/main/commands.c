@@ -37,6 +37,7 @@ static bool train(Recognizer *recognizer, const ProgramArguments *arguments, FIL
   Dataset data, eval_data;
   bool evaluates = arguments->eval.count > 0;
   bool loaded = load_manifests(recognizer, arguments->data, arguments->skip_invalid, &data);
+  if (loaded) fill_spare_places(&data);
   if (evaluates)
     loaded = load_manifests(recognizer, arguments->eval, arguments->skip_invalid, &eval_data) && loaded;
   TrainingRun run = {.data = &data,

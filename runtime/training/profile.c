@@ -57,7 +57,7 @@ static void print_table(FILE *stream, const char *title, CostTable *table, int l
 }
 
 void print_training_profile(FILE *stream, const StapesHeader *image, const StapesTiming *timings,
-                            int64_t steps) {
+                            InputCost input, int64_t steps) {
   Arena *arena = arena_create();
   CostTable kernels = {.by_key.arena = arena}, ops = kernels, totals = kernels;
   for (int64_t number = 0; number < image->entries.count; number++) {
@@ -83,6 +83,8 @@ void print_training_profile(FILE *stream, const StapesHeader *image, const Stape
     print_table(stream, "kernel, named after its first use", &kernels, KERNELS_SHOWN, total, (double)steps);
     print_table(stream, "op", &ops, ops.costs.count, total, (double)steps);
     print_cost(stream, total, total, (double)steps);
+    fprintf(stream, "\nInput: %.3f ms/step of decoding on other threads, %.3f ms/step of waiting for it\n",
+            1e3 * input.decoding_seconds / (double)steps, 1e3 * input.waiting_seconds / (double)steps);
   }
   arena_destroy(arena);
 }

@@ -291,7 +291,7 @@ static bool train(Trainer *trainer) {
   const StapesTiming *timings = stapes_profile(trainer->recognizer->program);
   if (timings != NULL)
     print_training_profile(trainer->run->profile, trainer->recognizer->image, timings,
-                           trainer->step - first_step);
+                           loader_cost(trainer->loader), trainer->step - first_step);
   return should_stop(trainer) || evaluate(trainer);
 }
 

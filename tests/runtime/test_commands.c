@@ -37,7 +37,7 @@ static void put_weights(const char *path, float weight, int count) {
   assert_true(write_safetensors(path, &table, &test_diagnostics));
 }
 
-// Five rows for the first bucket and three for the second: 4 batches an epoch, two of them short.
+// Five rows for the first bucket and three for the second: 4 batches an epoch, one of them short.
 static int enter_corpus(void **state) {
   if (enter_scratch(state) != 0) return -1;
   const char *rows[][2] = {
@@ -87,7 +87,7 @@ static void info_reports_the_plan(void **state) {
   assert_int_equal(run("info --json"), 0);
   assert_contains(compact_output(), "'parameters':5,'peak_bytes':");
   assert_contains(compact_output(),
-                  "'padding':0.25,'buckets':[{'seconds':1.0,'tokens':6,'batch':4,'flops':1000,'launches':2},"
+                  "'padding':0.25,'buckets':[{'seconds':1.0,'tokens':6,'batch':3,'flops':1000,'launches':2},"
                   "{'seconds':2.0,'tokens':12,'batch':2,'flops':2000,'launches':2}]}");
   assert_int_equal(run("info"), 0);
   assert_contains(output, "parameters  5\n");
@@ -119,6 +119,7 @@ static void a_step_averages_over_utterances(void **state) {
   assert_string_equal(column("a/metrics.jsonl", "audio_seconds"), "4.8 ");
   assert_contains(output, "dot toy/dense [1]\n");
   assert_contains(output, "  momentum\n");
+  assert_contains(output, "ms/step of decoding");
   assert_contains(messages, "step 1/1  loss 13.88");
 }
 
@@ -188,7 +189,7 @@ static void another_run_cannot_take_the_folder(void **state) {
   toy = toy_program((ToyOptions){.fingerprint = "other rate"});
   assert_fails("train --data m.tsv --out a", 1, "another model or config");
   toy = toy_program((ToyOptions){.accumulation_steps = 2});
-  assert_fails("train --data m.tsv --out a", 1, "other batches (4 of 1x6, 2 of 2x12, 1 a step");
+  assert_fails("train --data m.tsv --out a", 1, "other batches (3 of 1x6, 2 of 2x12, 1 a step");
   assert_int_equal(run("eval --data m.tsv --weights a/last.safetensors"), 0);
   toy = toy_program((ToyOptions){.vocabulary = ENGLISH "-\n"});
   assert_fails("eval --data m.tsv --weights a/last.safetensors", 1, "another vocabulary");

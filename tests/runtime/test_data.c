@@ -225,6 +225,27 @@ static void batches_depend_on_seed_and_index_alone(void **state) {
                       "0 3|1 2 4 5|6 9|7 8 10 11|12 15|13 14 16 17|18 21|19 20 22|");
 }
 
+static void spare_places_go_to_the_longest_rows_that_fit(void **state) {
+  (void)state;
+  static const StapesBucket buckets[] = {{10, 9, 2}, {20, 9, 2}, {30, 5, 3}, {40, 9, 2}};
+  static const ProgramSettings settings = {.buckets = buckets, .bucket_count = COUNT_OF(buckets)};
+  static const struct {
+    int samples, tokens, before, after;
+  } rows[] = {{5, 1, 0, 0},  {9, 1, 0, 2},  {7, 1, 0, 1}, {6, 1, 0, 0},
+              {19, 6, 1, 1}, {12, 5, 1, 2}, {25, 1, 2, 2}};
+  Dataset dataset = {.settings = &settings};
+  for (int row = 0; row < COUNT_OF(rows); row++)
+    APPEND(
+        test_arena, dataset.utterances,
+        (Utterance){
+            .sample_count = rows[row].samples, .labels.count = rows[row].tokens, .bucket = rows[row].before});
+  assert_int_equal(batches_per_epoch(&dataset), 4);
+  fill_spare_places(&dataset);
+  assert_int_equal(batches_per_epoch(&dataset), 3);
+  for (int row = 0; row < COUNT_OF(rows); row++)
+    assert_int_equal(dataset.utterances.items[row].bucket, rows[row].after);
+}
+
 int main(void) {
   const struct CMUnitTest tests[] = {SCRATCH_TEST(manifests_may_be_saved_any_way),
                                      SCRATCH_TEST(bad_manifests_say_why),
@@ -234,6 +255,7 @@ int main(void) {
                                      SCRATCH_TEST(bad_audio_says_why),
                                      SCRATCH_TEST(planning_prefers_the_audio_to_the_duration),
                                      SCRATCH_TEST(an_epoch_has_each_row_once),
+                                     SCRATCH_TEST(spare_places_go_to_the_longest_rows_that_fit),
                                      SCRATCH_TEST(batches_depend_on_seed_and_index_alone)};
   return cmocka_run_group_tests(tests, NULL, NULL);
 }

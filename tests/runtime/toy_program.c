@@ -151,7 +151,7 @@ ToyProgram toy_program(ToyOptions options) {
   }
   for (int index = 0; index < 2; index++) {
     APPEND(test_arena, builder.buckets,
-           index == 0 ? (StapesBucket){1000, 6, 4} : (StapesBucket){2000, 12, 2});
+           index == 0 ? (StapesBucket){1000, 6, 3} : (StapesBucket){2000, 12, 2});
     add_training(&builder, index, state, !accumulates);
     add_decoding(&builder, index, state, true);
     add_decoding(&builder, index, state, false);
