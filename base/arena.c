@@ -16,6 +16,7 @@ struct Arena {
   Block *newest;
   char *free_space;
   size_t free_bytes;
+  Arena *newest_branch, *earlier_branch;
 };
 
 void exit_out_of_memory(size_t bytes) {
@@ -38,8 +39,19 @@ static char *add_block(Arena *arena, size_t bytes) {
 
 Arena *arena_create(void) { return allocate_or_exit(sizeof(Arena)); }
 
+Arena *arena_branch(Arena *parent) {
+  Arena *branch = arena_create();
+  branch->earlier_branch = parent->newest_branch;
+  return parent->newest_branch = branch;
+}
+
 void arena_destroy(Arena *arena) {
   if (arena == NULL) return;
+  while (arena->newest_branch != NULL) {
+    Arena *branch = arena->newest_branch;
+    arena->newest_branch = branch->earlier_branch;
+    arena_destroy(branch);
+  }
   while (arena->newest != NULL) {
     Block *block = arena->newest;
     arena->newest = block->previous;

@@ -8,6 +8,9 @@ typedef struct Arena Arena;
 Arena *arena_create(void);
 void arena_destroy(Arena *arena);
 
+// An arena for another thread to fill. It is destroyed with its parent, and not before.
+Arena *arena_branch(Arena *parent);
+
 // Zeroed and aligned for any type. Ends the process when memory runs out, so runtime/core does not use it.
 void *arena_allocate(Arena *arena, size_t bytes);
 __attribute__((noreturn)) void exit_out_of_memory(size_t bytes);

@@ -3,13 +3,14 @@
 
 #include "base/diagnostics.h"
 #include "cli/device_choice.h"
+#include "runtime/data/rows.h"
 
 enum { EXIT_USAGE = 2, MOST_ROWS = 1 << 16 };
 
 typedef enum { RUN_COMPILE, RUN_PLAN, RUN_IMPORT, RUN_EXPORT, RUN_OPT, RUN_VOCAB } CommandKind;
 typedef enum { EMIT_PROGRAM, EMIT_MODEL, EMIT_IR, EMIT_SCHEDULE, EMIT_MLIR, EMIT_LLVM, EMIT_PTX } Emit;
 
-typedef LIST(const char *) Words;
+typedef PathList Words;
 
 typedef struct {
   double seconds;

@@ -58,6 +58,9 @@ bool describe_settings(const Invocation *invocation, const Spec *spec, const Mod
     LengthStep step = model->frame_rule.items[index];
     json_array_append_new(frame_rule, json_pack("[II]", (json_int_t)step.add, (json_int_t)step.divisor));
   }
+  json_t *speeds = json_array();
+  for (int index = 0; index < spec->data.train.speed_perturbation.count; index++)
+    json_array_append_new(speeds, json_real(spec->data.train.speed_perturbation.factors[index]));
   const struct {
     const char *key;
     json_t *value;
@@ -72,6 +75,7 @@ bool describe_settings(const Invocation *invocation, const Spec *spec, const Mod
       {"accumulation_steps", json_integer(spec->learning.ga_steps)},
       {"epochs", json_integer(spec->learning.num_epochs)},
       {"shuffle", json_boolean(spec->data.train.shuffle)},
+      {"speeds", speeds},
       {"frame_rule", frame_rule},
       {"padding", json_number_or_null(padding)},
   };

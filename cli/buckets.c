@@ -5,57 +5,9 @@
 #include <math.h>
 #include <stdlib.h>
 
-#include "base/files.h"
+#include "cli/datasets.h"
 
 enum { DEFAULT_BUCKET_COUNT = 8, MOST_SAMPLES = 1 << 30 };
-
-static bool is_listed(Words paths, const char *path) {
-  for (int index = 0; index < paths.count; index++)
-    if (same_string(paths.items[index], path)) return true;
-  return false;
-}
-
-// The training set must be there if the buckets depend on it. Another set may not have been prepared yet.
-static bool add_dataset(const Invocation *invocation, const DatasetSpec *dataset, bool is_for_training,
-                        Words *paths) {
-  bool chooses_edges = invocation->arguments.buckets.count == 0;
-  for (int index = 0; index < dataset->manifest_count; index++) {
-    const ManifestSpec *manifest = &dataset->manifests[index];
-    if (manifest->path != NULL && path_exists(manifest->path)) {
-      if (!is_listed(*paths, manifest->path)) APPEND(invocation->arena, *paths, manifest->path);
-      continue;
-    }
-    if (!chooses_edges) continue;
-    const char *problem =
-        manifest->path != NULL
-            ? format_string(invocation->arena, "the manifest '%s' does not exist", manifest->path)
-            : format_string(invocation->arena, "a manifest's path needs --var %s=...",
-                            manifest->undefined_variable);
-    if (is_for_training)
-      return report_error(invocation->diagnostics, manifest->location,
-                          "%s (or give --data MANIFEST, or --buckets SECONDSxTOKENS)", problem);
-    report_warning(invocation->diagnostics, manifest->location, "%s; the buckets are planned without it",
-                   problem);
-  }
-  return true;
-}
-
-static bool read_lengths(const Invocation *invocation, const Spec *spec, const Tokenizer *tokenizer,
-                         RowLengths *rows) {
-  Words paths = invocation->arguments.manifests;
-  if (paths.count == 0) {
-    if (!add_dataset(invocation, &spec->data.train, true, &paths)) return false;
-    add_dataset(invocation, &spec->data.eval, false, &paths);
-    for (int index = 0; index < spec->data.test_count; index++)
-      add_dataset(invocation, &spec->data.tests[index], false, &paths);
-  }
-  for (int index = 0; index < paths.count; index++)
-    if (!check_not_overwritten(invocation, paths.items[index]) ||
-        !read_row_lengths(invocation->arena, paths.items[index], tokenizer, spec->model.speech.sample_rate,
-                          rows, invocation->diagnostics))
-      return false;
-  return true;
-}
 
 static bool makes_a_frame(const Model *model, int64_t samples) {
   SizeBinding binding = {SAMPLES_SYMBOL, samples};
@@ -135,7 +87,7 @@ bool plan_buckets(const Invocation *invocation, const Spec *spec, const Model *m
   const SpeechSpec *speech = &spec->model.speech;
   RowLengths rows = {0};
   BucketList buckets = {0};
-  if (!read_lengths(invocation, spec, tokenizer, &rows)) return false;
+  if (!read_planning_lengths(invocation, spec, tokenizer, &rows)) return false;
   bool chosen = arguments->buckets.count > 0
                     ? take_requested_buckets(invocation, speech->sample_rate, &buckets)
                     : choose_buckets(invocation, spec, model, rows, &buckets);

@@ -7,7 +7,7 @@
 #include "base/map.h"
 #include "cli/commands.h"
 #include "cli/sentencepiece_trainer.h"
-#include "runtime/data/manifest.h"
+#include "runtime/data/rows.h"
 #include "runtime/text/tokenizer.h"
 #include "runtime/text/unicode.h"
 
@@ -40,7 +40,8 @@ static bool read_transcripts(const Invocation *invocation, const Spec *spec, Wor
   if (!choose_manifests(invocation, spec, &paths)) return false;
   for (int index = 0; index < paths.count; index++)
     if (!check_not_overwritten(invocation, paths.items[index]) ||
-        !read_manifest(invocation->arena, paths.items[index], &rows, invocation->diagnostics))
+        !read_rows(invocation->arena, &paths.items[index], 1, (ShardOptions){0}, 0, &rows,
+                   invocation->diagnostics))
       return false;
   bool sound = true;
   for (int index = 0; index < rows.count; index++) {

@@ -18,7 +18,7 @@ macro(carry_library name)
 endmacro()
 
 set(libraries)
-foreach(module jansson libutf8proc libxxhash)
+foreach(module jansson libutf8proc libxxhash zlib)
   pkg_check_modules(runtime_${module} REQUIRED ${module})
   include_directories(SYSTEM ${runtime_${module}_INCLUDE_DIRS})
   list(GET runtime_${module}_LIBRARIES 0 library)

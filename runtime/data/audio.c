@@ -8,6 +8,7 @@
 #include <soxr.h>
 #include <stdio.h>
 #include <string.h>
+#include <sys/mman.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -81,10 +82,22 @@ static bool open_regular_file(const char *path, int *descriptor, int64_t *bytes,
   return *descriptor >= 0 || fail(error, "cannot be opened: %s", strerror(errno));
 }
 
-static bool open_decoder(Decoder *decoder, const char *path, AudioError *error) {
+// As a file in memory, bytes take the same way through both decoders.
+static bool open_source(AudioSource source, int *descriptor, int64_t *bytes, AudioError *error) {
+  if (source.path != NULL) return open_regular_file(source.path, descriptor, bytes, error);
+  if (source.length == 0) return fail(error, "is empty");
+  *bytes = (int64_t)source.length;
+  *descriptor = memfd_create("audio", MFD_CLOEXEC);
+  if (*descriptor >= 0 && pwrite(*descriptor, source.bytes, source.length, 0) == *bytes) return true;
+  fail(error, "cannot be held in memory: %s", strerror(errno));
+  if (*descriptor >= 0) close(*descriptor);
+  return false;
+}
+
+static bool open_decoder(Decoder *decoder, AudioSource source, AudioError *error) {
   int descriptor = -1;
   int64_t bytes = 0;
-  if (!open_regular_file(path, &descriptor, &bytes, error)) return false;
+  if (!open_source(source, &descriptor, &bytes, error)) return false;
   *decoder = (Decoder){0};
   const WavFile *wav = &decoder->wav;
   if (wav_open(&decoder->wav, descriptor, bytes)) {
@@ -178,10 +191,10 @@ static bool decode_to_end(Decoder *decoder, AudioError *error) {
               (double)decoder->info.frames / decoder->info.samplerate);
 }
 
-static bool measure(const char *path, int sample_rate, bool trust_header, int64_t *sample_count,
-                    AudioError *error) {
+bool measure_audio(AudioSource source, int sample_rate, bool trust_header, int64_t *sample_count,
+                   AudioError *error) {
   Decoder decoder;
-  if (!open_decoder(&decoder, path, error)) return false;
+  if (!open_decoder(&decoder, source, error)) return false;
   bool from_header = declares_length(&decoder) && (trust_header || is_plain_pcm(&decoder));
   bool measured = (trust_header || can_resample(&decoder, sample_rate, error)) &&
                   (from_header || decode_to_end(&decoder, error));
@@ -191,13 +204,9 @@ static bool measure(const char *path, int sample_rate, bool trust_header, int64_
   return measured && (*sample_count > 0 || fail(error, "has no samples"));
 }
 
-bool audio_length(const char *path, int sample_rate, int64_t *sample_count, AudioError *error) {
-  return measure(path, sample_rate, true, sample_count, error);
-}
+int64_t length_at_speed(int64_t sample_count, double speed) { return llround((double)sample_count / speed); }
 
-bool check_audio(const char *path, int sample_rate, int64_t *sample_count, AudioError *error) {
-  return measure(path, sample_rate, false, sample_count, error);
-}
+bool can_change_speed(AudioError *error) { return need_library(&soxr_library, "resamples audio", error); }
 
 // `resampler` is NULL if the rates agree.
 static bool fill(Decoder *decoder, soxr_t resampler, float *samples, size_t room, AudioError *error) {
@@ -219,21 +228,30 @@ static bool fill(Decoder *decoder, soxr_t resampler, float *samples, size_t room
   return true;
 }
 
-bool read_audio(const char *path, int sample_rate, float *samples, int64_t sample_count, AudioError *error) {
+bool decode_audio(AudioSource source, int sample_rate, double speed, float *samples, int64_t sample_count,
+                  AudioError *error) {
   Decoder decoder;
-  if (!open_decoder(&decoder, path, error)) return false;
+  if (!open_decoder(&decoder, source, error)) return false;
   soxr_t resampler = NULL;
-  bool filled = can_resample(&decoder, sample_rate, error);
-  if (filled && decoder.info.samplerate != sample_rate) {
+  bool filled = can_resample(&decoder, sample_rate, error) && (speed == 1 || can_change_speed(error));
+  if (filled && (decoder.info.samplerate != sample_rate || speed != 1)) {
     soxr_error_t cause = NULL;
     pthread_mutex_lock(&library_lock);
-    resampler = soxr.create(decoder.info.samplerate, sample_rate, 1, &cause, NULL, NULL, NULL);
+    resampler = soxr.create(decoder.info.samplerate * speed, sample_rate, 1, &cause, NULL, NULL, NULL);
     pthread_mutex_unlock(&library_lock);
     filled = cause == NULL || fail(error, "cannot be resampled: %s", cause);
   }
   filled = filled && fill(&decoder, resampler, samples, (size_t)sample_count, error);
   if (resampler != NULL) soxr.destroy(resampler);
   close_decoder(&decoder);
-  return filled && (resampled_length(&decoder, decoder.frames_read, sample_rate) == sample_count ||
-                    fail(error, "has changed since it was checked"));
+  int64_t length = length_at_speed(resampled_length(&decoder, decoder.frames_read, sample_rate), speed);
+  return filled && (length == sample_count || fail(error, "has changed since it was checked"));
+}
+
+bool check_audio(const char *path, int sample_rate, int64_t *sample_count, AudioError *error) {
+  return measure_audio((AudioSource){.path = path}, sample_rate, false, sample_count, error);
+}
+
+bool read_audio(const char *path, int sample_rate, float *samples, int64_t sample_count, AudioError *error) {
+  return decode_audio((AudioSource){.path = path}, sample_rate, 1, samples, sample_count, error);
 }

@@ -3,6 +3,7 @@
 #pragma once
 
 #include <stdbool.h>
+#include <stddef.h>
 #include <stdint.h>
 
 typedef struct {
@@ -10,11 +11,27 @@ typedef struct {
   bool lacks_library;  // The fault is then the machine's and not the file's.
 } AudioError;
 
-// The length that the header declares.
-bool audio_length(const char *path, int sample_rate, int64_t *sample_count, AudioError *error);
+// A file, or without a path its bytes.
+typedef struct {
+  const char *path;
+  const void *bytes;
+  size_t length;
+} AudioSource;
 
-// The true length. Decodes whatever could turn out damaged or non-finite, so that read_audio will succeed.
+// With `trust_header`, the length that the header declares. Otherwise the true length: whatever could turn
+// out damaged or non-finite is decoded, so that decode_audio will succeed.
+bool measure_audio(AudioSource source, int sample_rate, bool trust_header, int64_t *sample_count,
+                   AudioError *error);
+
+// Audio that is played faster gets shorter and higher.
+int64_t length_at_speed(int64_t sample_count, double speed);
+bool can_change_speed(AudioError *error);
+
+// `sample_count` is the true length at this speed. Integer samples are scaled to [-1, 1), and channels
+// averaged.
+bool decode_audio(AudioSource source, int sample_rate, double speed, float *samples, int64_t sample_count,
+                  AudioError *error);
+
+// The two for a file at its own speed.
 bool check_audio(const char *path, int sample_rate, int64_t *sample_count, AudioError *error);
-
-// `sample_count` is what check_audio gave. Integer samples are scaled to [-1, 1), and channels averaged.
 bool read_audio(const char *path, int sample_rate, float *samples, int64_t sample_count, AudioError *error);

@@ -6,9 +6,9 @@
 #include <xxhash.h>
 
 #include "runtime/core/thread_pool.h"
-#include "runtime/data/audio.h"
+#include "runtime/data/rows.h"
 
-enum { ROWS_PER_SCRATCH = 256 };
+enum { ROWS_PER_SCRATCH = 256, MOST_COPIES_NAMED = 3 };
 
 typedef struct {
   const ManifestRow *rows;
@@ -21,7 +21,7 @@ static void check_audio_of_rows(void *const *arguments, int64_t begin, int64_t e
   for (int64_t index = begin; index < end; index++) {
     const ManifestRow *row = &check->rows[index];
     int64_t count = 0;
-    if (row->problem == NULL && check_audio(row->audio_file, check->sample_rate, &count, scratch))
+    if (row->problem == NULL && measure_row_audio(row, check->sample_rate, false, &count, scratch))
       check->sample_counts[index] = count;
   }
 }
@@ -81,9 +81,9 @@ static const char *check_row(Arena *arena, DatasetOptions options, Utterance *ut
   const ManifestRow *row = utterance->row;
   if (row->problem != NULL) return row->problem;
   if (utterance->sample_count == 0 &&
-      !check_audio(row->audio_file, options.settings->sample_rate, &utterance->sample_count, error))
+      !measure_row_audio(row, options.settings->sample_rate, false, &utterance->sample_count, error))
     return format_string(arena, "'%s' %s", row->audio_file, error->cause);
-  if (row->transcript == NULL) return choose_bucket(arena, options.settings, utterance);
+  if (row->transcript == NULL || options.only_audio) return choose_bucket(arena, options.settings, utterance);
   const char *problem = tokenizer_encode(options.tokenizer, arena, row->transcript, &utterance->labels);
   if (problem == NULL) problem = check_frames(arena, options.settings, utterance);
   return problem != NULL ? problem : choose_bucket(arena, options.settings, utterance);
@@ -101,7 +101,7 @@ static bool check_rows(Arena *arena, Manifest manifest, DatasetOptions options, 
       arena_destroy(scratch);
       scratch = arena_create();
     }
-    Utterance utterance = {.row = &manifest.items[index], .sample_count = sample_counts[index]};
+    Utterance utterance = {.row = &manifest.items[index], .sample_count = sample_counts[index], .speed = 1};
     const char *problem = check_row(scratch, options, &utterance, &error);
     dataset->skipped_count += problem != NULL;
     if (problem == NULL) {
@@ -121,10 +121,10 @@ static bool check_rows(Arena *arena, Manifest manifest, DatasetOptions options, 
 bool load_dataset(Arena *arena, const char *const *manifests, int manifest_count, DatasetOptions options,
                   Dataset *dataset, Diagnostics *diagnostics) {
   Manifest manifest = {0};
-  bool read = true;
-  for (int index = 0; index < manifest_count; index++)
-    read = read_manifest(arena, manifests[index], &manifest, diagnostics) && read;
-  if (!read || !check_rows(arena, manifest, options, dataset, diagnostics)) return false;
+  ShardOptions shards = {options.settings->sample_rate, .keeps_audio = true};
+  if (!read_rows(arena, manifests, manifest_count, shards, options.threads, &manifest, diagnostics) ||
+      !check_rows(arena, manifest, options, dataset, diagnostics))
+    return false;
   if (dataset->skipped_count == 0) return true;
   Location location = {manifest_count == 1 ? manifests[0] : NULL, 0};
   if (dataset->utterances.count == 0) return report_error(diagnostics, location, "no row can be used");
@@ -143,6 +143,36 @@ bool load_audio_files(Arena *arena, const char *const *paths, int path_count, Da
   for (int index = 0; index < path_count; index++)
     APPEND(arena, manifest, (ManifestRow){.path = paths[index], .audio_file = paths[index]});
   return check_rows(arena, manifest, options, dataset, diagnostics) && dataset->skipped_count == 0;
+}
+
+bool perturb_speeds(Arena *arena, Dataset *dataset, Diagnostics *diagnostics) {
+  const ProgramSettings *settings = dataset->settings;
+  if (settings->speeds.count == 0) return true;
+  AudioError error;
+  if (!can_change_speed(&error))
+    return report_error(diagnostics, NOWHERE, "speed perturbation %s", error.cause);
+  Dataset perturbed = {settings, .skipped_count = dataset->skipped_count};
+  int left_out = 0;
+  for (int index = 0; index < dataset->utterances.count; index++) {
+    for (int speed = 0; speed < settings->speeds.count; speed++) {
+      Utterance copy = dataset->utterances.items[index];
+      copy.speed = settings->speeds.items[speed];
+      copy.sample_count = length_at_speed(copy.sample_count, copy.speed);
+      const char *problem = check_frames(arena, settings, &copy);
+      if (problem == NULL) problem = choose_bucket(arena, settings, &copy);
+      if (problem == NULL)
+        APPEND(arena, perturbed.utterances, copy);
+      else if (++left_out <= MOST_COPIES_NAMED)
+        report_warning(diagnostics, copy.row->location, "at speed %g, %s", copy.speed, problem);
+    }
+  }
+  *dataset = perturbed;
+  if (perturbed.utterances.count == 0)
+    return report_error(diagnostics, NOWHERE, "no row can be used at any speed");
+  if (left_out > 0)
+    report_warning(diagnostics, NOWHERE, "speed perturbation goes on without %d of its %d copies", left_out,
+                   left_out + perturbed.utterances.count);
+  return true;
 }
 
 uint64_t dataset_fingerprint(const Dataset *dataset) {

@@ -10,6 +10,7 @@ typedef struct {
   int64_t sample_count;
   Labels labels;
   int bucket;
+  double speed;  // At which the audio is played, to give `sample_count`.
 } Utterance;
 
 typedef struct {
@@ -23,15 +24,21 @@ typedef struct {
   const Tokenizer *tokenizer;
   int threads;        // 0 is all that the process may use.
   bool skip_invalid;  // Makes a bad row a warning.
+  bool only_audio;    // The rows are only to be decoded, so their transcripts need not fit the model.
 } DatasetOptions;
 
-// Names every bad row, and fails if there is one that may not be skipped, or if no row is left.
+// `manifests` may be shards too. Names every bad row, and fails if there is one that may not be skipped, or
+// if no row is left.
 bool load_dataset(Arena *arena, const char *const *manifests, int manifest_count, DatasetOptions options,
                   Dataset *dataset, Diagnostics *diagnostics);
 
 // The same for audio files without transcripts.
 bool load_audio_files(Arena *arena, const char *const *paths, int path_count, DatasetOptions options,
                       Dataset *dataset, Diagnostics *diagnostics);
+
+// Replaces each utterance by a copy at each of the settings' speeds, if there are any. A copy that is too
+// long for the buckets or too short for its labels is left out, with a warning.
+bool perturb_speeds(Arena *arena, Dataset *dataset, Diagnostics *diagnostics);
 
 // Of each row's path as written, length and labels. It survives moving the corpus with its manifest.
 uint64_t dataset_fingerprint(const Dataset *dataset);

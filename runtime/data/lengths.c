@@ -2,20 +2,19 @@
 
 #include <math.h>
 
-#include "runtime/data/audio.h"
-
 // Training names every bad row, so planning need not.
 enum { MAX_WARNINGS = 5 };
 
 static const char *measure_row(Arena *arena, const ManifestRow *row, const Tokenizer *tokenizer,
                                int sample_rate, RowLength *length) {
   if (row->problem != NULL) return row->problem;
-  Labels labels;
-  const char *problem = tokenizer_encode(tokenizer, arena, row->transcript, &labels);
+  Labels labels = {0};
+  const char *problem =
+      tokenizer == NULL ? NULL : tokenizer_encode(tokenizer, arena, row->transcript, &labels);
   if (problem != NULL) return problem;
   length->tokens = labels.count;
   AudioError error;
-  if (audio_length(row->audio_file, sample_rate, &length->samples, &error)) return NULL;
+  if (measure_row_audio(row, sample_rate, true, &length->samples, &error)) return NULL;
   if (row->seconds * sample_rate < 1 || row->seconds * sample_rate > INT32_MAX)
     return format_string(arena, "DURATION is no length in seconds, and '%s' %s", row->audio_file,
                          error.cause);
@@ -23,11 +22,13 @@ static const char *measure_row(Arena *arena, const ManifestRow *row, const Token
   return NULL;
 }
 
-bool read_row_lengths(Arena *arena, const char *path, const Tokenizer *tokenizer, int sample_rate,
-                      RowLengths *lengths, Diagnostics *diagnostics) {
+bool read_row_lengths(Arena *arena, PathList paths, const Tokenizer *tokenizer, int sample_rate,
+                      RowLengths *lengths, int *row_count, Diagnostics *diagnostics) {
   Arena *scratch = arena_create();
   Manifest manifest = {0};
-  bool read = read_manifest(scratch, path, &manifest, diagnostics);
+  bool read = read_rows(scratch, paths.items, paths.count, (ShardOptions){.sample_rate = sample_rate}, 0,
+                        &manifest, diagnostics);
+  *row_count = manifest.count;
   int left_out = 0;
   for (int index = 0; index < manifest.count; index++) {
     RowLength length = {0};
@@ -38,10 +39,10 @@ bool read_row_lengths(Arena *arena, const char *path, const Tokenizer *tokenizer
       report_warning(diagnostics, manifest.items[index].location, "%s", problem);
   }
   arena_destroy(scratch);
-  Location file = {path, 0};
+  Location file = {paths.count == 1 ? paths.items[0] : NULL, 0};
   if (read && left_out == manifest.count) return report_error(diagnostics, file, "no row can be used");
   if (left_out > 0)
-    report_warning(diagnostics, file, "the buckets are planned without %d of its %d rows", left_out,
+    report_warning(diagnostics, file, "the buckets are planned without %d of %d rows", left_out,
                    manifest.count);
   return read;
 }

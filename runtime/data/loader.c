@@ -8,7 +8,7 @@
 
 #include "runtime/core/host.h"
 #include "runtime/core/thread_pool.h"
-#include "runtime/data/audio.h"
+#include "runtime/data/rows.h"
 
 enum { SLOT_COUNT = 3 };  // One in use, one ready and one being filled.
 
@@ -75,8 +75,8 @@ static bool fill_row(const Dataset *dataset, const LoadedBatch *batch, int64_t r
         index < utterance.labels.count ? utterance.labels.items[index] : 0;
   batch->sample_counts[row] = (int32_t)utterance.sample_count;
   batch->label_counts[row] = utterance.labels.count;
-  return row >= batch->row_count || read_audio(utterance.row->audio_file, dataset->settings->sample_rate,
-                                               audio, utterance.sample_count, error);
+  return row >= batch->row_count || decode_row_audio(utterance.row, dataset->settings->sample_rate,
+                                                     utterance.speed, audio, utterance.sample_count, error);
 }
 
 static int64_t thread_nanoseconds(void) {

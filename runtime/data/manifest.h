@@ -3,6 +3,8 @@
 
 #include "base/diagnostics.h"
 
+typedef struct ShardAudio ShardAudio;
+
 typedef struct {
   Location location;
   const char *path;        // As the manifest has it.
@@ -10,6 +12,7 @@ typedef struct {
   const char *transcript;  // As the manifest has it; NULL for audio that is only to be transcribed.
   double seconds;          // The DURATION column; 0 if that is not a positive number.
   const char *problem;     // Why the row cannot be read, or NULL. With a problem, only `location` is set.
+  const ShardAudio *shard_audio;  // For a shard's record, whose `audio_file` is only a name.
 } ManifestRow;
 
 // A zeroed manifest is empty.

@@ -37,7 +37,7 @@ typedef struct {
 #define FIELD(name) offsetof(ProgramArguments, name)
 static const Option options[] = {
     {"--data", "MANIFEST", PATHS, FIELD(data), TRAIN | EVAL, TRAIN | EVAL,
-     .help = "a TSV file of PATH, DURATION and TRANSCRIPT; repeatable"},
+     .help = "a TSV file of PATH, DURATION and TRANSCRIPT, or TFRecord shards; repeatable"},
     {"--out", "DIR", PATH, FIELD(out), TRAIN, TRAIN, .help = "where last.safetensors and metrics.jsonl go"},
     {"--eval", "MANIFEST", PATHS, FIELD(eval), TRAIN,
      .help = "scored after each epoch and at the end; repeatable"},

@@ -3,11 +3,9 @@
 
 #include <stdint.h>
 
-#include "base/diagnostics.h"
+#include "runtime/data/rows.h"
 
 typedef enum { COMMAND_TRAIN, COMMAND_EVAL, COMMAND_TRANSCRIBE, COMMAND_INFO } ProgramCommand;
-
-typedef LIST(const char *) PathList;
 
 // What was not given is 0 or NULL, except that `device` is -1.
 typedef struct {

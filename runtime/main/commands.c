@@ -36,7 +36,8 @@ static bool load_manifests(Recognizer *recognizer, PathList paths, bool skip_inv
 static bool train(Recognizer *recognizer, const ProgramArguments *arguments, FILE *output) {
   Dataset data, eval_data;
   bool evaluates = arguments->eval.count > 0;
-  bool loaded = load_manifests(recognizer, arguments->data, arguments->skip_invalid, &data);
+  bool loaded = load_manifests(recognizer, arguments->data, arguments->skip_invalid, &data) &&
+                perturb_speeds(recognizer->arena, &data, recognizer->diagnostics);
   if (loaded) fill_spare_places(&data);
   if (evaluates)
     loaded = load_manifests(recognizer, arguments->eval, arguments->skip_invalid, &eval_data) && loaded;

@@ -38,7 +38,8 @@ void recognizer_close(Recognizer *recognizer) {
 }
 
 DatasetOptions dataset_options_for(const Recognizer *recognizer, bool skip_invalid) {
-  return (DatasetOptions){&recognizer->settings, recognizer->tokenizer, recognizer->threads, skip_invalid};
+  return (DatasetOptions){&recognizer->settings, recognizer->tokenizer, recognizer->threads,
+                          .skip_invalid = skip_invalid};
 }
 
 int recognizer_loader_threads(const Recognizer *recognizer) {

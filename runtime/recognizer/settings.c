@@ -30,6 +30,11 @@ static const char *unpack(Arena *arena, json_t *root, ProgramSettings *settings)
     *strings[index] = format_string(arena, "%s", *strings[index]);
   settings->shuffle = shuffle;
   settings->padding = json_is_number(padding) ? json_number_value(padding) : NAN;
+  json_t *speeds = json_object_get(root, "speeds");
+  for (size_t index = 0; index < json_array_size(speeds); index++) {
+    APPEND(arena, settings->speeds, json_number_value(json_array_get(speeds, index)));
+    if (settings->speeds.items[index] <= 0) return "a speed is not positive";
+  }
   if (settings->sample_rate < 1 || settings->accumulation_steps < 1) return "a count is not positive";
   return read_frame_rules(arena, rules, settings) ? NULL : "frame_rule is not a list of [add, divisor]";
 }

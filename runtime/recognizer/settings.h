@@ -14,7 +14,8 @@ typedef struct {
   int sample_rate, vocabulary_size, accumulation_steps, epochs;
   bool shuffle;
   LIST(FrameRule) frame_rules;
-  double padding;  // NaN if the compiler saw no data.
+  LIST(double) speeds;  // Of speed perturbation.
+  double padding;       // NaN if the compiler saw no data.
   const StapesBucket *buckets;
   int bucket_count;
 } ProgramSettings;

@@ -12,7 +12,7 @@
 enum { WAV = SF_FORMAT_WAV | SF_FORMAT_PCM_16, FLAC = SF_FORMAT_FLAC | SF_FORMAT_PCM_16 };
 
 // The rows of the file m.tsv, or the error.
-static const char *read_rows(void) {
+static const char *listed_rows(void) {
   Manifest manifest = {0};
   if (!read_manifest(test_arena, "m.tsv", &manifest, &test_diagnostics)) return take_messages();
   Text text = text_create(test_arena);
@@ -26,7 +26,7 @@ static const char *read_rows(void) {
 
 static const char *rows_of(const char *manifest) {
   put_text("m.tsv", manifest);
-  return read_rows();
+  return listed_rows();
 }
 
 static void manifests_may_be_saved_any_way(void **state) {
@@ -45,12 +45,12 @@ static void manifests_may_be_saved_any_way(void **state) {
   text_append(&utf16, "\xff\xfe", 2);
   for (const char *letter = forms[0]; *letter != '\0'; letter++) text_append(&utf16, (char[]){*letter, 0}, 2);
   assert_true(write_file(test_arena, "m.tsv", utf16.bytes, utf16.length));
-  assert_string_equal(read_rows(), expected);
+  assert_string_equal(listed_rows(), expected);
 }
 
 static void bad_manifests_say_why(void **state) {
   (void)state;
-  assert_contains(read_rows(), "m.tsv: error: cannot read the manifest: No such file");
+  assert_contains(listed_rows(), "m.tsv: error: cannot read the manifest: No such file");
   assert_contains(rows_of(""), "must start with the header");
   assert_contains(rows_of("PATH,DURATION,TRANSCRIPT\na.wav,1,x\n"), "separated by tabs");
   assert_contains(rows_of("a.wav\t?\tnot a title\nb.wav\t1\tx\n"), "must start with the header");
@@ -71,7 +71,7 @@ static float *load_audio(const char *path, int sample_rate, int64_t expected_cou
   int64_t checked = 0, declared = 0;
   AudioError error;
   assert_true(check_audio(path, sample_rate, &checked, &error) &&
-              audio_length(path, sample_rate, &declared, &error));
+              measure_audio((AudioSource){.path = path}, sample_rate, true, &declared, &error));
   assert_int_equal(checked, expected_count);
   assert_int_equal(declared, expected_count);
   float *samples = NEW_ARRAY(test_arena, float, checked);
@@ -147,6 +147,17 @@ static void bad_audio_says_why(void **state) {
   assert_contains(problem_with("nan.wav"), "not finite, at 2.500 s");
 }
 
+static void speed_changes_length_and_pitch(void **state) {
+  (void)state;
+  put_audio("a.wav", WAV, 8000, 1, tone(8000, 4400), 4400);
+  float samples[8000];
+  AudioError error;
+  assert_int_equal(length_at_speed(8800, 1.1), 8000);
+  assert_true(decode_audio((AudioSource){.path = "a.wav"}, 16000, 1.1, samples, 8000, &error));
+  for (int index = 500; index < 7500; index++)
+    assert_float_equal(samples[index], 0.5 * sin(2 * M_PI * 484 * index / 16000), 1e-3);
+}
+
 static void planning_prefers_the_audio_to_the_duration(void **state) {
   (void)state;
   put_text("corpus/m.tsv", HEADER
@@ -157,14 +168,17 @@ static void planning_prefers_the_audio_to_the_duration(void **state) {
   TokenizerSettings settings = {"characters", "NFKC", ENGLISH, strlen(ENGLISH), 0};
   Tokenizer *tokenizer = tokenizer_create(test_arena, &settings, NOWHERE, &test_diagnostics);
   RowLengths lengths = {0};
-  assert_true(read_row_lengths(test_arena, "corpus/m.tsv", tokenizer, 16000, &lengths, &test_diagnostics));
+  int row_count = 0;
+  PathList paths = {(const char *[]){"corpus/m.tsv"}, 1, 1};
+  assert_true(read_row_lengths(test_arena, paths, tokenizer, 16000, &lengths, &row_count, &test_diagnostics));
   RowLength expected[] = {{200, 2}, {300, 1}, {24000, 3}};
   assert_int_equal(lengths.count, COUNT_OF(expected));
   assert_memory_equal(lengths.items, expected, sizeof expected);
   const char *messages = take_messages();
   assert_contains(messages, "m.tsv:5: warning: DURATION is no length");
   assert_contains(messages, "m.tsv:6: warning: the vocabulary lacks the character '4'");
-  assert_contains(messages, "without 2 of its 5 rows");
+  assert_contains(messages, "without 2 of 5 rows");
+  assert_int_equal(row_count, 5);
 }
 
 enum { ROWS = 23, BATCHES = 8 };
@@ -253,6 +267,7 @@ int main(void) {
                                      SCRATCH_TEST(audio_is_resampled),
                                      SCRATCH_TEST(lossy_formats_keep_their_length),
                                      SCRATCH_TEST(bad_audio_says_why),
+                                     SCRATCH_TEST(speed_changes_length_and_pitch),
                                      SCRATCH_TEST(planning_prefers_the_audio_to_the_duration),
                                      SCRATCH_TEST(an_epoch_has_each_row_once),
                                      SCRATCH_TEST(spare_places_go_to_the_longest_rows_that_fit),

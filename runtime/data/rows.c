@@ -1,0 +1,110 @@
+#include "runtime/data/rows.h"
+
+#include <glob.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/files.h"
+#include "runtime/core/thread_pool.h"
+
+typedef struct {
+  const char *path;
+  Arena *arena;  // NULL if the file is a manifest.
+  Manifest rows;
+  const char *problem;
+} DataFile;
+
+static int by_version(const void *left, const void *right) {
+  return strverscmp(*(const char *const *)left, *(const char *const *)right);
+}
+
+int append_matches(Arena *arena, const char *pattern, PathList *paths) {
+  glob_t found = {0};
+  int count = glob(pattern, GLOB_NOSORT, NULL, &found) == 0 ? (int)found.gl_pathc : 0;
+  if (count > 0) qsort((void *)found.gl_pathv, (size_t)count, sizeof(char *), by_version);
+  for (int index = 0; index < count; index++)
+    APPEND(arena, *paths, format_string(arena, "%s", found.gl_pathv[index]));
+  globfree(&found);
+  return count;
+}
+
+static void read_some_shards(void *const *arguments, int64_t begin, int64_t end, void *scratch) {
+  (void)scratch;
+  DataFile *files = arguments[0];
+  const ShardOptions *options = arguments[1];
+  for (DataFile *file = files + begin; file < files + end; file++)
+    if (file->arena != NULL) file->problem = read_shard(file->arena, file->path, *options, &file->rows);
+}
+
+static void read_all_shards(DataFile *files, int count, ShardOptions options, int threads) {
+  void *arguments[] = {files, &options};
+  if (threads == 0) threads = stapes_default_threads();
+  StapesPool *pool = NULL;
+  if (stapes_pool_create(threads < count ? threads : count, 0, &pool, NULL) == STAPES_OK)
+    stapes_pool_launch(pool, read_some_shards, arguments, count);
+  else
+    read_some_shards(arguments, 0, count, NULL);
+  stapes_pool_destroy(pool);
+}
+
+// TensorFlowASR writes empty shards when it has more of them than rows.
+static bool append_file(Arena *arena, const DataFile *file, Manifest *rows, Diagnostics *diagnostics) {
+  if (file->arena == NULL) return read_manifest(arena, file->path, rows, diagnostics);
+  Location location = {file->path, 0};
+  if (file->problem != NULL) return report_error(diagnostics, location, "the shard %s", file->problem);
+  if (file->rows.count == 0) report_warning(diagnostics, location, "the shard has no records");
+  for (int index = 0; index < file->rows.count; index++) APPEND(arena, *rows, file->rows.items[index]);
+  return true;
+}
+
+bool read_rows(Arena *arena, const char *const *paths, int path_count, ShardOptions options, int threads,
+               Manifest *rows, Diagnostics *diagnostics) {
+  PathList names = {0};
+  bool read = true;
+  for (int index = 0; index < path_count; index++) {
+    if (strchr(paths[index], '*') == NULL || path_exists(paths[index]))
+      APPEND(arena, names, paths[index]);
+    else if (append_matches(arena, paths[index], &names) == 0)
+      read = report_error(diagnostics, (Location){paths[index], 0}, "no file matches this pattern");
+  }
+  DataFile *files = NEW_ARRAY(arena, DataFile, names.count);
+  for (int index = 0; index < names.count; index++)
+    files[index] =
+        (DataFile){names.items[index], .arena = is_shard(names.items[index]) ? arena_branch(arena) : NULL};
+  if (names.count > 0) read_all_shards(files, names.count, options, threads);
+  int count_before = rows->count;
+  for (int index = 0; index < names.count; index++)
+    read = append_file(arena, &files[index], rows, diagnostics) && read;
+  return read && (rows->count > count_before || report_error(diagnostics, NOWHERE, "the data has no rows"));
+}
+
+// A record's audio is read into memory, which the caller frees.
+static bool open_source(const ManifestRow *row, AudioSource *source, AudioError *error) {
+  const ShardAudio *audio = row->shard_audio;
+  *source = (AudioSource){.path = audio == NULL ? row->audio_file : NULL};
+  if (audio == NULL) return true;
+  void *bytes = malloc(audio->bytes);
+  if (bytes == NULL) exit_out_of_memory(audio->bytes);
+  *source = (AudioSource){.bytes = bytes, .length = audio->bytes};
+  return read_shard_audio(audio, bytes, error);
+}
+
+bool measure_row_audio(const ManifestRow *row, int sample_rate, bool trust_header, int64_t *sample_count,
+                       AudioError *error) {
+  *sample_count = row->shard_audio != NULL ? row->shard_audio->sample_count : 0;
+  if (*sample_count > 0) return true;
+  AudioSource source;
+  bool measured = open_source(row, &source, error) &&
+                  measure_audio(source, sample_rate, trust_header, sample_count, error);
+  free((void *)source.bytes);
+  return measured;
+}
+
+bool decode_row_audio(const ManifestRow *row, int sample_rate, double speed, float *samples,
+                      int64_t sample_count, AudioError *error) {
+  AudioSource source;
+  bool decoded = open_source(row, &source, error) &&
+                 decode_audio(source, sample_rate, speed, samples, sample_count, error);
+  free((void *)source.bytes);
+  return decoded;
+}

@@ -1,0 +1,21 @@
+// The rows of a data set, and their audio, whether they come from manifests or from shards.
+#pragma once
+
+#include "runtime/data/shards.h"
+
+// Appends the rows of each file in turn. A path that does not exist and has a * is a pattern. Shards are read
+// on `threads` threads; 0 is all that the process may use. Fails if a file as a whole cannot be read, or if
+// there is no row.
+bool read_rows(Arena *arena, const char *const *paths, int path_count, ShardOptions options, int threads,
+               Manifest *rows, Diagnostics *diagnostics);
+
+typedef LIST(const char *) PathList;
+
+// Appends the files that a shell's pattern matches, with train_2 before train_10. Returns how many.
+int append_matches(Arena *arena, const char *pattern, PathList *paths);
+
+// As measure_audio and decode_audio, for a row without a problem.
+bool measure_row_audio(const ManifestRow *row, int sample_rate, bool trust_header, int64_t *sample_count,
+                       AudioError *error);
+bool decode_row_audio(const ManifestRow *row, int sample_rate, double speed, float *samples,
+                      int64_t sample_count, AudioError *error);
