@@ -1,7 +1,6 @@
-"""Times a training step of TensorFlowASR's full-size models, in stapes and its peers by turns.
+"""Measures stapes on TensorFlowASR's full-size models, beside PyTorch and JAX, against the project's bars.
 
-A time is the median over the rounds of each round's median step, the first step aside.
-The exit status is 1 if a peer is faster on any model, or if a run fails.
+It prints Markdown tables. The exit status is 1 if a bar is missed or a run fails.
 """
 
 import argparse
@@ -10,12 +9,27 @@ import os
 import subprocess
 import sys
 import tempfile
+import time
 from collections.abc import Callable
 from pathlib import Path
+from typing import Any
 
 import machine
-from contenders import MODELS, PEER_MODES, Peer, Round, Workload, compile_model, time_program, write_batch
-from report import Figures, format_report, summarize_model
+from contenders import MODELS, PEER_MODES, Workload
+from parts import Setup, compiling, growth, lengths, loading, step, threads
+from peers import Mode, Peers
+from programs import Compiler
+from report import Report
+
+PARTS = {
+    "step": step.measure,
+    "lengths": lengths.measure,
+    "compile": compiling.measure,
+    "threads": threads.measure,
+    "input": loading.measure,
+    "growth": growth.measure,
+}
+PARTS_WITH_PEERS = {"step", "lengths"}
 
 
 def at_least(least: int) -> Callable[[str], int]:
@@ -30,19 +44,19 @@ def at_least(least: int) -> Callable[[str], int]:
 def parse_options() -> argparse.Namespace:
     parser = argparse.ArgumentParser("bench/run", description=__doc__)
     add = parser.add_argument
+    add("--parts", nargs="+", choices=PARTS, default=list(PARTS), help="default: all")
     add("--models", nargs="+", choices=MODELS, default=list(MODELS), help="default: all")
-    add("--peers", nargs="+", choices=PEER_MODES, default=PEER_MODES[:1], help="default: torch-eager")
-    add("--tcmalloc", action="store_true", help="run each peer with tcmalloc too")
-    add("--peak", action="store_true", help="measure the machine's arithmetic peak, and give the share of it")
+    add("--peers", nargs="+", choices=PEER_MODES, default=PEER_MODES[:3], help="default: %(default)s")
     add(
         "--python",
         type=Path,
-        help="a Python that has the peers' frameworks; default: install them under build/",
+        help="a Python that has the peers' packages; default: install them under build/",
     )
     add("--stapes", type=Path, help="the compiler to measure; default: run scripts/build")
     add("--json", type=Path, metavar="FILE", help="also write every figure there")
     add("--rounds", type=at_least(1), default=3, help="default: %(default)s")
-    add("--steps", type=at_least(2), default=6, help="in a round, the first included; default: %(default)s")
+    add("--steps", type=at_least(1), default=2, help="timed in a round; default: %(default)s")
+    add("--epoch-batches", type=at_least(2), default=12, help="of real lengths; default: %(default)s")
     add("--batch", type=at_least(1), default=4, help="default: %(default)s")
     add("--seconds", type=float, default=8, help="of an utterance; default: %(default)s")
     add("--tokens", type=at_least(1), default=32, help="of an utterance; default: %(default)s")
@@ -55,65 +69,85 @@ def parse_options() -> argparse.Namespace:
     return options
 
 
-def prepare_peers(options: argparse.Namespace) -> list[Peer]:
-    modes = [name.split("-") for name in dict.fromkeys(options.peers)]
-    python = options.python or machine.install_frameworks({framework for framework, _ in modes})
+def prepare_peers(options: argparse.Namespace) -> Peers:
+    if PARTS_WITH_PEERS.isdisjoint(options.parts):
+        return Peers(Path(), "", [])
+    modes = [Mode(*name.partition("-")[::2]) for name in dict.fromkeys(options.peers)]
+    # PyTorch also counts the arithmetic.
+    python = options.python or machine.install_frameworks({"torch", *(mode.framework for mode in modes)})
     if "torch-compile" in options.peers and not options.python:
         machine.call_script_function("install_packages", "g++", "python3-dev")
-    preloads = [None, machine.install_tcmalloc()] if options.tcmalloc else [None]
-    return [Peer(python, framework, mode, preload) for framework, mode in modes for preload in preloads]
+    return Peers(python, machine.install_tcmalloc(), modes)
 
 
-def announce(model: str, contender: str, result: Round) -> Round:
-    print(f"{model}, {contender}: {result.step_seconds:.3f} s", file=sys.stderr)
-    return result
-
-
-def measure(options: argparse.Namespace, folder: Path) -> Figures:
+def prepare(options: argparse.Namespace, folder: Path) -> Setup:
     if not (machine.SHARED / "peers").is_dir():
         raise machine.BenchmarkError(f"the peers and upstream's configs must be in {machine.SHARED}")
     stapes = options.stapes.resolve() if options.stapes else machine.build_stapes()
     peers = prepare_peers(options)
     machine.confine(options.threads)
-    peak_gflops = machine.measure_peak_gflops(folder) if options.peak else None
-    workload = Workload(options.batch, options.seconds, options.tokens, options.steps)
-    manifest = write_batch(folder, workload)
-    models = {}
-    for model in dict.fromkeys(options.models):
-        program = compile_model(stapes, model, workload, folder)
-        ours: list[Round] = []
-        theirs: dict[str, list[Round]] = {peer.name: [] for peer in peers}
-        # By turns, so that a change in the machine's speed falls on all alike.
-        for _ in range(options.rounds):
-            ours.append(announce(model, "stapes", time_program(program, manifest, workload)))
-            for peer in peers:
-                theirs[peer.name].append(announce(model, peer.name, peer.time(model, workload)))
-        models[model] = summarize_model(program, ours, theirs, peak_gflops)
-    return {
+    workload = Workload(options.batch, options.seconds, options.tokens, 1 + options.steps)
+    models = list(dict.fromkeys(options.models))
+    return Setup(
+        Compiler(stapes, folder),
+        peers,
+        models,
+        workload,
+        options.rounds,
+        options.epoch_batches,
+        options.threads,
+        machine.measure_peak_gflops(folder),
+    )
+
+
+def run_part(setup: Setup, name: str) -> Report:
+    """A failure keeps what was measured before it, and the other parts go on."""
+    report, start = Report(), time.perf_counter()
+    try:
+        PARTS[name](setup, report)
+    except machine.BenchmarkError as error:
+        print(f"error: {error}", file=sys.stderr)
+        report.misses.append(f"the part '{name}' did not finish")
+    print(f"the part '{name}' took {time.perf_counter() - start:.0f} s", file=sys.stderr)
+    return report
+
+
+def measure(options: argparse.Namespace, folder: Path) -> list[str]:
+    """Gives the misses."""
+    setup = prepare(options, folder)
+    misses: list[str] = []
+    figures: dict[str, Any] = {
         "processor": machine.processor_name(),
-        "threads": options.threads,
-        "peak_gflops": peak_gflops,
-        "versions": {peer.framework: peer.version for peer in peers},
-        **vars(workload),
-        "models": models,
+        "threads": setup.threads,
+        "peak_gflops": setup.peak_gflops,
+        **vars(setup.workload),
+        "misses": misses,
+        "parts": {},
     }
+    heading = "{processor}, {threads} threads, peak {peak_gflops:.0f} GFLOP/s. "
+    print(
+        (heading + "A batch is {batch} utterances of {seconds:g} s and {tokens} tokens.\n").format(**figures)
+    )
+    for name in dict.fromkeys(options.parts):
+        report = run_part(setup, name)
+        print(report.markdown(), end="", flush=True)
+        misses += report.misses
+        figures["parts"][name] = report.figures
+        if options.json:
+            options.json.write_text(json.dumps(figures, indent=2) + "\n")
+    return misses
 
 
 def main() -> int:
     options = parse_options()
     try:
         with tempfile.TemporaryDirectory() as folder:
-            report = measure(options, Path(folder))
-        print(format_report(report))
-        if options.json:
-            options.json.write_text(json.dumps(report, indent=2) + "\n")
+            errors = measure(options, Path(folder))
     except (machine.BenchmarkError, OSError, subprocess.CalledProcessError) as error:
-        print(f"error: {error}", file=sys.stderr)
-        return 1
-    slower = [model for model, figures in report["models"].items() if figures["ratio"] < 1]
-    if slower:
-        print(f"error: a peer is faster on {', '.join(slower)}", file=sys.stderr)
-    return 1 if slower else 0
+        errors = [str(error)]
+    for message in errors:
+        print(f"error: {message}", file=sys.stderr)
+    return 1 if errors else 0
 
 
 if __name__ == "__main__":

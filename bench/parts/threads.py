@@ -1,0 +1,23 @@
+"""A step on two threads against one."""
+
+from dataclasses import replace
+
+from machine import BenchmarkError
+from report import Report
+
+from parts import Setup
+
+BAR = 1.85
+
+
+def measure(setup: Setup, report: Report) -> None:
+    if setup.threads < 2:
+        raise BenchmarkError("two threads need two CPUs")
+    for model in setup.models:
+        # The two runs last about as long as each other.
+        one = setup.compiler.time(model, replace(setup.workload, steps=3), "--threads=1").step_seconds
+        two = setup.compiler.time(model, replace(setup.workload, steps=5), "--threads=2").step_seconds
+        report.figures[model] = {"one_thread_seconds": one, "two_threads_seconds": two}
+        speedup = report.at_least(f"{model}'s gain from a second thread", one / two, BAR, "{:.2f}x")
+        row = {"Model": model, "One, s": f"{one:.2f}", "Two, s": f"{two:.2f}", "Ratio": speedup}
+        report.add_row("A step on one thread and on two:", row)

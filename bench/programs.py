@@ -1,0 +1,100 @@
+"""Compiles the models with stapes, and times the programs."""
+
+import json
+import statistics
+import tempfile
+import time
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from contenders import MODELS, Workload, write_batch
+from machine import SHARED, Outcome, run
+
+UPSTREAM = SHARED / "tfasr/v3"
+REAL_LENGTHS = SHARED / "librispeech/dev-clean.tsv"
+
+
+@dataclass(frozen=True)
+class Training:
+    steps: list[float]
+    start_seconds: float  # From the launch to the beginning of step 1.
+    resident_bytes: int
+    output: str
+
+    @property
+    def step_seconds(self) -> float:
+        """The first step is left out, as it is for the peers."""
+        return statistics.median(self.steps[1:])
+
+
+@dataclass(frozen=True)
+class Program:
+    path: Path
+    command: list[object]
+    cache: Path
+    cold_seconds: float
+    plan: Any
+
+    @property
+    def flops(self) -> float:
+        return float(self.plan["buckets"][0]["flops"])
+
+    def compile_again(self) -> Outcome:
+        return run(*self.command, environment={"STAPES_CACHE": str(self.cache)})
+
+    def train(self, manifest: Path, *options: object) -> Training:
+        with tempfile.TemporaryDirectory(dir=self.path.parent) as out:
+            launched = time.time()
+            outcome = run(self.path, "train", "--data", manifest, "--out", out, *options)
+            log = Path(out, "metrics.jsonl")
+            steps = [json.loads(line)["step_seconds"] for line in log.read_text().splitlines()]
+            # The log was last written at the end of the last step. What lies between steps counts as start.
+            start_seconds = log.stat().st_mtime - launched - sum(steps)
+        return Training(steps, start_seconds, outcome.peak_resident_bytes, outcome.output)
+
+
+def model_options(model: str, batch: int, *options: object) -> list[object]:
+    config = [
+        Path(__file__).parent / "upstream.yml.j2",
+        f"--var=repodir={UPSTREAM}",
+        f"--var=model={MODELS[model]}",
+    ]
+    return [*config, f"--batch-size={batch}", "--set=learning_config.ga_steps=1", "--json", *options]
+
+
+@dataclass
+class Compiler:
+    """Compiles each program once, with an empty cache."""
+
+    stapes: Path
+    folder: Path
+    programs: dict[tuple[object, ...], Program] = field(default_factory=dict)
+
+    def new_folder(self) -> Path:
+        return Path(tempfile.mkdtemp(dir=self.folder))
+
+    def compile(self, model: str, batch: int, *options: object) -> Program:
+        key = (model, batch, *options)
+        if key not in self.programs:
+            folder = self.new_folder()
+            command = [self.stapes, "compile", *model_options(model, batch, *options), "-o", folder / model]
+            cold = run(*command, environment={"STAPES_CACHE": str(folder / "cache")})
+            self.programs[key] = Program(
+                folder / model, command, folder / "cache", cold.seconds, json.loads(cold.output)
+            )
+        return self.programs[key]
+
+    def for_workload(self, model: str, workload: Workload) -> Program:
+        return self.compile(model, workload.batch, f"--buckets={workload.seconds:g}x{workload.tokens}")
+
+    def for_real_lengths(self, model: str, batch: int) -> Program:
+        return self.compile(model, batch, "--buckets=8", "--data", REAL_LENGTHS)
+
+    def plan(self, model: str, batch: int, *options: object) -> Any:
+        return json.loads(run(self.stapes, "plan", *model_options(model, batch, *options)).output)
+
+    def time(self, model: str, workload: Workload, *options: object) -> Training:
+        with tempfile.TemporaryDirectory(dir=self.folder) as folder:
+            manifest = write_batch(Path(folder), workload)
+            return self.for_workload(model, workload).train(manifest, "--steps", workload.steps, *options)
