@@ -77,6 +77,12 @@ bool expect_axis(Module *module, const Node *node, int64_t axis, int rank) {
                     rank);
 }
 
+bool expect_type(Module *module, const Node *node, int index, Type wanted) {
+  return same_type(&operand(node, index)->type, &wanted) ||
+         node_error(module, node, "operand %d of %s is %s, but must be %s", index, op_name(node->op),
+                    type_of(module, operand(node, index)), describe_type(&module->sizes, &wanted));
+}
+
 bool expect_axes(Module *module, const Node *node, Integers axes, int rank) {
   for (int index = 0; index < axes.count; index++) {
     if (!expect_axis(module, node, axes.items[index], rank)) return false;

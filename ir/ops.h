@@ -84,6 +84,7 @@ Node *op_broadcast_along(Builder *builder, Node *value, Type type, Integers new_
 Node *op_transpose(Builder *builder, Node *value, Integers axes);  // Result axis i is axis `axes`[i].
 // Replaces the `count` axes from `axis` on by axes of the given sizes. Either run may be empty.
 Node *op_reshape(Builder *builder, Node *value, int axis, int count, Integers sizes);
+Node *op_flatten(Builder *builder, Node *value);  // Composed: to one axis.
 Node *op_slice(Builder *builder, Node *value, int axis, int64_t start,
                Size size);  // Has `starts`, one an axis.
 Node *op_pad(Builder *builder, Node *value, int axis, int64_t start, Size size);   // Its inverse, with zeros.
@@ -100,6 +101,9 @@ Node *op_permute(Builder *builder, Node *value, int axis, Node *indices, Node *i
 // The transpose of gather: sums `updates` into zeros with `size` elements along `axis`, which stands for
 // `count` axes of updates and indices.
 Node *op_scatter(Builder *builder, Node *updates, int axis, int count, Node *indices, Size size);
+// `table` with each row of `updates` added, in order, to the row that its item of `indices` names. All are
+// dense. A loop's carry is updated in place, so the cost follows the updates and not the table.
+Node *op_add_rows(Builder *builder, Node *table, Node *indices, Node *updates);
 // Composed, from here to the reductions. table[indices, ...], as for an embedding.
 Node *op_take(Builder *builder, Node *table, Node *indices);
 // Reverses each row's real elements.
@@ -166,10 +170,11 @@ Node *op_attention(Builder *builder, const Attention *attention);
 // is 0.
 Node *op_ctc_loss(Builder *builder, Node *logits, Node *labels);
 
-// Builds logits [..., classes] from two dense values [batch, frames, tokens + 1, width].
+// Builds logits [..., classes] from two dense values [..., width]. Each cell along the leading axes must
+// follow from its own two vectors alone.
 typedef Node *Joint(Builder *builder, Node *encoded, Node *predicted, const void *context);
 // Each row's RNN-T loss, from encoded [batch, frames, width], predicted [batch, tokens + 1, width] and labels
-// [batch, tokens]. The joint is its body, and sees `count` frames at a time: the logits never exist whole.
+// [batch, tokens]. The joint is its body, and runs on a few real cells at a time: see ir/joint_tiles.h.
 Node *op_transducer_loss(Builder *builder, Node *encoded, Node *predicted, Node *labels, Joint *joint,
                          const void *context);
 

@@ -29,7 +29,8 @@ Size size_formula(SizeTable *table, Size base, int64_t factor, int64_t offset, i
   SizeFormula inner = *formula_of(table, base);
   // Nested floors make one, so that two ways to the same size agree. An inner size that may be clamped at 0
   // folds only if the outer one is then 0 as well.
-  if (inner.name == NULL && factor == 1 && (inner.offset >= 0 || offset < divisor)) {
+  if (inner.name == NULL && factor == 1 && !is_symbolic(inner.divisor) &&
+      (inner.offset >= 0 || offset < divisor)) {
     formula = inner;
     formula.offset += offset * inner.divisor;
     formula.divisor *= divisor;
@@ -45,6 +46,25 @@ Size size_sum(SizeTable *table, Size left, Size right) {
   return intern_formula(table, (SizeFormula){.base = left, .other = right, .factor = 1, .divisor = 1});
 }
 
+Size size_product(SizeTable *table, Size left, Size right) {
+  if (left == 0 || right == 0) return 0;
+  if (!is_symbolic(right)) return size_formula(table, left, right, 0, 1);
+  if (!is_symbolic(left)) return size_formula(table, right, left, 0, 1);
+  return intern_formula(table, (SizeFormula){.base = right, .factor = left, .divisor = 1});
+}
+
+Size size_pieces(SizeTable *table, Size size, int64_t limit) {
+  return size_formula(table, size, 1, limit - 1, limit);
+}
+
+Size size_of_piece(SizeTable *table, Size size, int64_t limit) {
+  if (limit == 1) return 1;
+  Size pieces = size_pieces(table, size, limit);
+  if (!is_symbolic(size)) return size == 0 ? 0 : ceil_divide(size, pieces);
+  return intern_formula(
+      table, (SizeFormula){.base = size, .other = pieces, .factor = 1, .offset = -1, .divisor = pieces});
+}
+
 int64_t evaluate_size(const SizeTable *table, Size size, const SizeBinding *bindings, int binding_count) {
   if (!is_symbolic(size)) return size;
   const SizeFormula *formula = formula_of(table, size);
@@ -55,12 +75,15 @@ int64_t evaluate_size(const SizeTable *table, Size size, const SizeBinding *bind
   }
   int64_t base = evaluate_size(table, formula->base, bindings, binding_count);
   int64_t other = evaluate_size(table, formula->other, bindings, binding_count);
-  if (base < 0 || other < 0) return -1;
-  return larger(0, formula->factor * base + other + formula->offset) / formula->divisor;
+  int64_t factor = evaluate_size(table, formula->factor, bindings, binding_count);
+  int64_t divisor = evaluate_size(table, formula->divisor, bindings, binding_count);
+  if (base < 0 || other < 0 || factor < 0 || divisor < 0) return -1;
+  return divisor == 0 ? 0 : larger(0, factor * base + other + formula->offset) / divisor;
 }
 
 static void print_term(Text *text, const SizeTable *table, Size size) {
-  bool divides = formula_of(table, size)->divisor > 1;
+  bool divides =
+      is_symbolic(size) && formula_of(table, size)->name == NULL && formula_of(table, size)->divisor != 1;
   text_print(text, "%s", divides ? "(" : "");
   print_size(text, table, size);
   text_print(text, "%s", divides ? ")" : "");
@@ -77,7 +100,10 @@ void print_size(Text *text, const SizeTable *table, Size size) {
     return;
   }
   text_print(text, "(");
-  if (formula->factor != 1) text_print(text, "%" PRId64 "*", formula->factor);
+  if (formula->factor != 1) {
+    print_term(text, table, formula->factor);
+    text_print(text, "*");
+  }
   print_term(text, table, formula->base);
   if (formula->other != 0) {
     text_print(text, "+");
@@ -85,5 +111,7 @@ void print_size(Text *text, const SizeTable *table, Size size) {
   }
   if (formula->offset != 0) text_print(text, "%+" PRId64, formula->offset);
   text_print(text, ")");
-  if (formula->divisor != 1) text_print(text, "/%" PRId64, formula->divisor);
+  if (formula->divisor == 1) return;
+  text_print(text, "/");
+  print_term(text, table, formula->divisor);
 }

@@ -10,11 +10,11 @@
 typedef int64_t Size;
 
 // A symbol if it has a name. Otherwise max(0, floor((factor * base + other + offset) / divisor)), where
-// `base` is symbolic and `other` is symbolic or 0.
+// `base` is symbolic, `other` is symbolic or 0, and a symbolic divisor that is 0 gives 0.
 typedef struct {
   const char *name;
-  Size base, other;
-  int64_t factor, offset, divisor;
+  Size base, other, factor, divisor;
+  int64_t offset;
 } SizeFormula;
 
 typedef struct {
@@ -37,6 +37,10 @@ Size size_symbol(SizeTable *table, const char *name);
 // floor((factor * base + offset) / divisor), and at least 0. `factor` and `divisor` are positive.
 Size size_formula(SizeTable *table, Size base, int64_t factor, int64_t offset, int64_t divisor);
 Size size_sum(SizeTable *table, Size left, Size right);
+Size size_product(SizeTable *table, Size left, Size right);
+// How many pieces of at most `limit` cover `size`, and the least length that lets that many do so.
+Size size_pieces(SizeTable *table, Size size, int64_t limit);
+Size size_of_piece(SizeTable *table, Size size, int64_t limit);
 const SizeFormula *formula_of(const SizeTable *table, Size size);
 // The formula just as it is, unfolded: for reading back what print_size wrote.
 Size intern_formula(SizeTable *table, SizeFormula formula);
@@ -44,5 +48,5 @@ Size intern_formula(SizeTable *table, SizeFormula formula);
 // The constant that `size` becomes, or -1 if one of its symbols is not bound.
 int64_t evaluate_size(const SizeTable *table, Size size, const SizeBinding *bindings, int binding_count);
 
-// As in "12", "samples", "(samples+159)/160" or "(2*((samples+3)/4)-1)".
+// As in "12", "samples", "(samples+159)/160", "(2*((samples+3)/4)-1)" or "(batch*tokens)".
 void print_size(Text *text, const SizeTable *table, Size size);

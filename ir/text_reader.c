@@ -139,7 +139,8 @@ double read_number(Reader *reader) {
   return value;
 }
 
-static int64_t read_positive(Reader *reader) {
+static Size read_positive(Reader *reader) {
+  if (peek(reader) != '-' && !isdigit((unsigned char)peek(reader))) return read_size(reader);
   int64_t value = read_integer(reader);
   if (value > 0) return value;
   syntax_error(reader, "a size's factor and divisor must be positive");
@@ -151,14 +152,14 @@ static Size read_symbolic_size(Reader *reader) {
   return read_size(reader);
 }
 
-// formula = "(" [integer "*"] size ["+" size] [("+" | "-") integer] ")" ["/" integer]
+// formula = "(" [size "*"] size ["+" size] [("+" | "-") integer] ")" ["/" size]
 static Size read_formula(Reader *reader) {
-  SizeFormula formula = {.factor = 1, .divisor = 1};
-  if (isdigit((unsigned char)peek(reader))) {
-    formula.factor = read_positive(reader);
+  SizeFormula formula = {.base = read_positive(reader), .factor = 1, .divisor = 1};
+  if (!is_symbolic(formula.base) || peek(reader) == '*') {
     expect_token(reader, "*");
+    formula.factor = formula.base;
+    formula.base = read_symbolic_size(reader);
   }
-  formula.base = read_symbolic_size(reader);
   bool adds = accept_token(reader, "+");
   if (adds && !isdigit((unsigned char)peek(reader))) {
     formula.other = read_symbolic_size(reader);

@@ -22,7 +22,8 @@ typedef struct {
 
 int body_count_of(Opcode op) {
   if (op == OP_COND) return 2;
-  return op == OP_SCAN || op == OP_WHILE || op == OP_VARIABLE || op == OP_TRANSDUCER_LOSS;
+  return op == OP_SCAN || op == OP_WHILE || op == OP_VARIABLE || op == OP_TRANSDUCER_LOSS ||
+         op == OP_JOINT_SCORES;
 }
 
 // False if the name was there already.

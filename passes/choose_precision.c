@@ -16,12 +16,13 @@ typedef struct {
   NodeMap feeds_softmax;
 } Choice;
 
-// A softmax begins by finding a maximum.
+// A softmax begins by finding a maximum or, where its normaliser was saved, with the exponential.
 static void find_logits(const Region *region, NodeMap *feeds_softmax) {
   for (Node *node = region->last; node != NULL; node = node->previous) {
     for (int body = 0; body < node->body_count; body++) find_logits(node->bodies[body], feeds_softmax);
     bool passes_on = has_trait(node, ELEMENTWISE | VIEW) && lookup_node(feeds_softmax, node) != NULL;
-    for (int index = 0; (passes_on || node->op == OP_REDUCE_MAX) && index < node->operands.count; index++)
+    bool is_softmax = node->op == OP_REDUCE_MAX || node->op == OP_EXP;
+    for (int index = 0; (passes_on || is_softmax) && index < node->operands.count; index++)
       map_node(feeds_softmax, operand(node, index), node);
   }
 }

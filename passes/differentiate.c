@@ -115,6 +115,8 @@ static void backpropagate_node(Tape *tape, Node *node) {
     backpropagate_scan(tape, node);
   else if (node->op == OP_COND)
     backpropagate_cond(tape, node);
+  else if (node->op == OP_JOINT_SCORES)
+    backpropagate_joint(tape, node);
   else if (rule == NULL)
     node_error(tape->builder->module, node, "%s has no gradient", op_name(node->op));
   // The last operand is usually a weight. Its gradient comes first so that the input's is fresh for the next

@@ -7,11 +7,22 @@
 #include "ir/rewrite.h"
 #include "passes/tape.h"
 
-static NodeList active_captures(const Tape *tape, const Node *node) {
+NodeList active_captures(const Tape *tape, const Node *node) {
   NodeList captures = captured_values(tape->builder->module, node);
   for (int index = captures.count - 1; index >= 0; index--)
     if (!is_active(tape, captures.items[index])) remove_from_list(&captures, index);
   return captures;
+}
+
+Node **sum_over_rounds(Builder *outside, Node *loop, Tape *body, NodeList captures) {
+  Node **sums = NEW_ARRAY(body->active->arena, Node *, captures.count);
+  for (int index = 0; index < captures.count; index++) {
+    Node *share = cotangent_of(body, captures.items[index]);
+    if (share == NULL) continue;
+    Node *total = add_carry(outside, loop, op_constant(outside, captures.items[index]->type, 0));
+    sums[index] = set_next(loop, total, op_add(body->builder, total, share));
+  }
+  return sums;
 }
 
 static Node *only_user(const Node *value) {
@@ -93,8 +104,7 @@ void backpropagate_scan(Tape *tape, Node *scan) {
   backpropagate(&inner, nodes, yield_count, outputs, seeds);
 
   body.scope = scan->scope;
-  Node **to_operands = NEW_ARRAY(arena, Node *, scan->operands.count),
-       **to_captures = NEW_ARRAY(arena, Node *, captures.count);
+  Node **to_operands = NEW_ARRAY(arena, Node *, scan->operands.count);
   for (int index = 1; index < scan->operands.count; index++) {
     Node *copy = copy_of(&copies, forward->arguments.items[index]);
     if (index <= carry_count && seeds[index - 1] != NULL)
@@ -102,12 +112,7 @@ void backpropagate_scan(Tape *tape, Node *scan) {
     else if (cotangent_of(&inner, copy) != NULL)
       to_operands[index] = add_stack(builder, loop, cotangent_of(&inner, copy));
   }
-  for (int index = 0; index < captures.count; index++) {
-    Node *share = cotangent_of(&inner, captures.items[index]);
-    if (share == NULL) continue;
-    Node *total = add_carry(builder, loop, op_constant(builder, captures.items[index]->type, 0));
-    to_captures[index] = set_next(loop, total, op_add(&body, total, share));
-  }
+  Node **to_captures = sum_over_rounds(builder, loop, &inner, captures);
   for (int index = 0; index < kept.count; index++)
     copy_of(&copies, kept.items[index])->replacement = lookup_node(&replays, kept.items[index]);
   redirect_uses(builder->module, loop->bodies[0]);

@@ -41,7 +41,7 @@ Node *behind_aliases(Node *node) {
 }
 
 bool is_anchor(const Node *node) {
-  return node->op == OP_DOT || node->op == OP_PACK || node->op == OP_SCATTER ||
+  return node->op == OP_DOT || node->op == OP_PACK || node->op == OP_SCATTER || node->op == OP_ADD_ROWS ||
          has_trait(node, REDUCTION | TILED);
 }
 

@@ -193,6 +193,11 @@ static void place_carry(Fusion *fusion, Loop *loop, int carry) {
     settle(fusion, argument, home);
   else
     APPEND(fusion->arena, loop->places, (Place){carry, result, home});
+  if (is_in_place && next->op == OP_ADD_ROWS && operand(next, 0) == argument &&
+      count_uses(body, argument) == 1) {
+    settle(fusion, next, home);
+    loop->is_placed[carry] = true;
+  }
 }
 
 static void place_slice(Fusion *fusion, Node *loop, int index, Nesting nesting) {
@@ -275,6 +280,13 @@ static void place_concatenation(Fusion *fusion, Node *node, Nesting nesting) {
   }
 }
 
+// The kernel finds the table where it leaves its result: a carry is there already, and any other is copied.
+static void place_added_rows(Fusion *fusion, Node *node, Nesting nesting) {
+  if (fact_of(fusion, node)->home.buffer != NULL) return;
+  Address home = give_buffer(fusion, node, nesting);
+  copy_operand(fusion, node, 0, nesting)->home = home;
+}
+
 static Buffer *state_buffer(const Fusion *fusion, const Node *node) {
   return &fusion->schedule
               ->state[find_state(fusion->module, node->attributes.name) - fusion->module->state.items];
@@ -306,6 +318,7 @@ static void place_node(Fusion *fusion, Node *node, Nesting nesting) {
       copy_operand(fusion, node, 0, nesting)->overwrites = state_buffer(fusion, node);
       return;
     case OP_CONCATENATE: place_concatenation(fusion, node, nesting); return;
+    case OP_ADD_ROWS: place_added_rows(fusion, node, nesting); return;
     case OP_COND: place_cond(fusion, node, nesting); return;
     case OP_SCAN:
     case OP_WHILE: place_loop(fusion, node, nesting); return;

@@ -130,6 +130,9 @@ static Node *simplify_reduction(Builder *builder, Node *node) {
   if (node->attributes.axes.count == 0) return source;
   if (is_empty(source))
     return op_constant(builder, node->type, node->op == OP_REDUCE_SUM ? 0 : lowest_value(node->type.element));
+  int first = (int)node->attributes.axes.items[0];
+  if (node->op == OP_REDUCE_SUM && node->attributes.axes.count == 1 && size_of(source, first) == 1)
+    return op_reshape(builder, source, first, 1, NO_INTEGERS);
   // The negation of a gradient often stands between a sum and a value that is stored anyway.
   if (node->op == OP_REDUCE_SUM && source->op == OP_NEGATE)
     return op_unary(builder, OP_NEGATE, op_reduce_sum(builder, operand(source, 0), node->attributes.axes));
@@ -148,6 +151,7 @@ static Node *simplify_node(Builder *builder, Node *node) {
   if (has_trait(node, REDUCTION)) return simplify_reduction(builder, node);
   if ((node->op == OP_DOT || node->op == OP_SCATTER) && is_empty(operand(node, 0)))
     return op_constant(builder, node->type, 0);
+  if (node->op == OP_ADD_ROWS && is_empty(operand(node, 1))) return operand(node, 0);
   return node->op == OP_CONCATENATE && node->operands.count == 1 ? operand(node, 0) : NULL;
 }
 

@@ -1,4 +1,4 @@
-// What the two files of the differentiate pass share.
+// What the files of the differentiate pass share.
 #pragma once
 
 #include "ir/builder.h"
@@ -20,5 +20,11 @@ Node *cotangent_or_zero(Tape *tape, Node *value);
 // Sweeps forwards to find what is active, and backwards from the cotangents of `seeds`, which may be NULL.
 void backpropagate(Tape *tape, NodeList nodes, int seed_count, Node *const *outputs, Node *const *seeds);
 
+// The active values from outside that the node's bodies use.
+NodeList active_captures(const Tape *tape, const Node *node);
+// For each of `captures`, the loop's result that sums its cotangents in `body` over the rounds, or NULL.
+Node **sum_over_rounds(Builder *outside, Node *loop, Tape *body, NodeList captures);
+
 void backpropagate_scan(Tape *tape, Node *scan);
 void backpropagate_cond(Tape *tape, Node *cond);
+void backpropagate_joint(Tape *tape, Node *scores);

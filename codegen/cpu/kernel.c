@@ -45,6 +45,8 @@ LaunchCode write_cpu_launch(Arena *arena, const Target *target, const Kernel *ke
     schedule_pack(&cpu);
   else if (kernel->anchor->op == OP_SCATTER)
     schedule_scatter(&cpu);
+  else if (kernel->anchor->op == OP_ADD_ROWS)
+    schedule_added_rows(&cpu);
   else
     schedule_reduction(&cpu);
   const char *text =

@@ -18,6 +18,7 @@ void schedule_reduction(CpuKernel *cpu);
 void schedule_product(CpuKernel *cpu);
 void schedule_pack(CpuKernel *cpu);
 void schedule_scatter(CpuKernel *cpu);
+void schedule_added_rows(CpuKernel *cpu);
 
 // The lanes for fused elementwise work. It is mostly long chains of dependent instructions, so two registers'
 // worth at a time keep a core busier than one.

@@ -84,6 +84,8 @@ static void schedule_part(CudaPart *part) {
     schedule_cuda_attention(part);
   else if (anchor->op == OP_SCATTER)
     schedule_cuda_scatter(part);
+  else if (anchor->op == OP_ADD_ROWS)
+    schedule_cuda_added_rows(part);
   else
     schedule_cuda_reduction(part);
   part->code->lanes = 1;

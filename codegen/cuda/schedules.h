@@ -24,6 +24,7 @@ void schedule_cuda_reduction(CudaPart *part);
 void schedule_cuda_product(CudaPart *part);
 void schedule_cuda_attention(CudaPart *part);
 void schedule_cuda_scatter(CudaPart *part);
+void schedule_cuda_added_rows(CudaPart *part);
 
 // The map of the one row, along axis 0, that has the block's number.
 void schedule_cuda_row(CudaPart *part);

@@ -81,6 +81,25 @@ Node *gradient_of_scatter(Builder *builder, Node *node, Node *cotangent, int ind
   return op_gather(builder, cotangent, (int)node->attributes.axis, operand(node, 1));
 }
 
+bool infer_add_rows(Module *module, Node *node) {
+  node->type = without_padding(operand(node, 0)->type);
+  if (!expect_operand(module, node, 0, F32, -1) || !expect_axis(module, node, 0, node->type.rank) ||
+      !expect_operand(module, node, 1, I32, 1))
+    return false;
+  Type indices = without_padding(operand(node, 1)->type), updates = node->type;
+  updates.axes[0] = indices.axes[0];
+  return expect_type(module, node, 0, node->type) && expect_type(module, node, 1, indices) &&
+         expect_type(module, node, 2, updates);
+}
+
+Node *op_add_rows(Builder *builder, Node *table, Node *indices, Node *updates) {
+  return BUILD(builder, OP_ADD_ROWS, INFERRED, NO_ATTRIBUTES, table, indices, updates);
+}
+
+Node *gradient_of_add_rows(Builder *builder, Node *node, Node *cotangent, int index) {
+  return index == 0 ? cotangent : op_take(builder, cotangent, operand(node, 1));
+}
+
 Node *op_take(Builder *builder, Node *table, Node *indices) {
   Type type = indices->type;
   for (int axis = 1; axis < table->type.rank; axis++)

@@ -1,13 +1,10 @@
 // The CTC (Graves et al. 2006) and transducer (Graves 2012) losses. Each decomposes into a scan that sums the
 // paths through a lattice, in logs; its gradient is the backward recursion.
+#include "ir/joint_tiles.h"
 #include "ir/ops/rules.h"
-#include "ir/rewrite.h"
 
 // The log of a probability of zero. It is finite so that differences and gradients stay finite too.
 static const double IMPOSSIBLE = -1e30;
-
-// The joint's products get this many times the rows of one frame, and its logits stay in cache.
-enum { JOINT_FRAMES = 8 };
 
 static Node *log_add(Builder *builder, int count, Node *const *terms) {
   Node *peak = terms[0];
@@ -123,85 +120,41 @@ Node *decompose_ctc_loss(Builder *builder, Node *node) {
   return op_mark_padding(builder, op_unary(builder, OP_NEGATE, log_add(builder, 2, endings)), node->type);
 }
 
-static Type joint_input(const Node *node, int index) {
-  return TENSOR(F32, size_of(operand(node, 0), 0), node->attributes.count, size_of(operand(node, 1), 1),
-                size_of(operand(node, index), 2));
-}
-
 bool infer_transducer_loss(Module *module, Node *node) {
   if (!infer_row_losses(module, node)) return false;
   if (size_of(operand(node, 1), 1) != size_formula(&module->sizes, size_of(operand(node, 2), 1), 1, 1, 1))
     return node_error(module, node, "the predictions %s must be one longer than the labels %s",
                       type_of(module, operand(node, 1)), type_of(module, operand(node, 2)));
-  const Region *joint = node->bodies[0];
-  bool fits = node->attributes.count > 0 && node->body_count == 1 && joint->arguments.count == 2 &&
-              joint->yields.count == 1;
-  for (int index = 0; fits && index < 2; index++) {
-    Type wanted = joint_input(node, index);
-    fits = same_type(&joint->arguments.items[index]->type, &wanted);
-  }
-  if (fits) {
-    Type logits = joint_input(node, 0);
-    logits.axes[3].size = size_of(joint->yields.items[0], 3);
-    fits = same_type(&joint->yields.items[0]->type, &logits);
-  }
-  return fits || node_error(module, node,
-                            "the joint must turn two values [batch, count, tokens + 1, width] into logits");
+  return check_joint(module, node);
 }
 
 Node *op_transducer_loss(Builder *builder, Node *encoded, Node *predicted, Node *labels, Joint *joint,
                          const void *context) {
   Module *module = builder->module;
-  Node *node = begin_node(builder, OP_TRANSDUCER_LOSS, INFERRED, ATTRIBUTES(.count = JOINT_FRAMES));
+  Node *node = begin_node(builder, OP_TRANSDUCER_LOSS, INFERRED, NO_ATTRIBUTES);
   Node *operands[] = {encoded, predicted, labels};
   for (int index = 0; index < COUNT_OF(operands); index++)
     APPEND(module->arena, node->operands, operands[index]);
   Region *body = add_body(module, node);
-  for (int index = 0; index < 2; index++) add_argument(module, body, joint_input(node, index));
+  for (int index = 0; index < 2; index++) add_argument(module, body, joint_argument(module, node, index));
   Builder inside = builder_in_body(builder, node, 0);
   APPEND(module->arena, body->yields,
          joint(&inside, body->arguments.items[0], body->arguments.items[1], context));
   return finish_node(builder, node);
 }
 
-// The log probabilities [batch, frames, tokens + 1] of blank and of the next label. The joint runs on a few
-// frames at a time, and its gradient runs it again, so the logits are never stored.
-static void score_moves(Builder *builder, Node *node, Node *frame_counts, Node *moves[2]) {
-  SizeTable *sizes = &builder->module->sizes;
-  int64_t step = node->attributes.count;
-  Node *encoded = dense_operand(builder, node, 0), *predicted = dense_operand(builder, node, 1);
-  Axis frames = {size_of(encoded, 1), op_reduce_max(builder, frame_counts, INTEGERS(0))};
-  Axis blocks = derive_axis(builder, frames, 1, step - 1, step);
-  Size padded_frames = size_formula(sizes, blocks.size, step, 0, 1);
-  encoded =
-      op_reshape(builder, op_pad(builder, encoded, 1, 0, padded_frames), 1, 1, INTEGERS(blocks.size, step));
-  encoded = op_transpose(builder, encoded, INTEGERS(1, 0, 2, 3));
-  Node *labels = op_pad(builder, dense_operand(builder, node, 2), 1, 0, size_of(predicted, 1));
-
-  Node *loop = begin_scan(builder, blocks.size, blocks.lengths);
-  loop->attributes.recompute = true;
-  Builder body = builder_in_body(builder, loop, 0);
-  const Region *joint = node->bodies[0];
-  NodeMap copies = {.arena = builder->module->arena};
-  Node *block = add_slice(builder, loop, encoded);
-  map_node(&copies, joint->arguments.items[0],
-           op_broadcast_along(&body, block, joint_input(node, 0), INTEGERS(2)));
-  map_node(&copies, joint->arguments.items[1],
-           op_broadcast_along(&body, predicted, joint_input(node, 1), INTEGERS(1)));
-  copy_nodes(&body, joint, &copies);
-  Node *logits = copy_of(&copies, joint->yields.items[0]);
-  Node *norm = op_log_sum_exp(&body, logits, 3);
-  Node *classes[2] = {op_constant(&body, with_element(norm->type, I32), 0)};
-  classes[1] = op_broadcast_along(&body, labels, norm->type, INTEGERS(1));
-  for (int move = 0; move < 2; move++)
-    moves[move] =
-        add_stack(builder, loop, op_subtract(&body, op_gather(&body, logits, 3, classes[move]), norm));
-  finish_node(builder, loop);
-
-  for (int move = 0; move < 2; move++) {
-    Node *by_row = op_transpose(builder, op_zero_padding(builder, moves[move]), INTEGERS(1, 0, 2, 3));
-    moves[move] = op_reshape(builder, by_row, 1, 2, INTEGERS(padded_frames));
-  }
+// The log probabilities [batch, frames, tokens + 1] of blank and of the next label.
+static void score_moves(Builder *builder, Node *node, Node *frame_counts, Node *token_counts,
+                        Node *moves[2]) {
+  Node *operands[JOINT_OPERANDS] = {[JOINT_FRAME_COUNTS] = frame_counts};
+  for (int index = JOINT_ENCODED; index <= JOINT_LABELS; index++)
+    operands[index] = dense_operand(builder, node, index);
+  operands[JOINT_LABELS] = op_pad(builder, operands[JOINT_LABELS], 1, 0, size_of(operand(node, 1), 1));
+  operands[JOINT_STEP_COUNTS] = op_offset(builder, token_counts, 1);
+  Node *scores = op_joint_scores(builder, node, operands);
+  Node *norm = one_score(builder, scores, SCORE_NORM);
+  for (int move = SCORE_BLANK; move <= SCORE_LABEL; move++)
+    moves[move] = op_subtract(builder, one_score(builder, scores, move), norm);
 }
 
 // [diagonals, batch, tokens + 1]: the cell (t, u) is on diagonal t + u. No move starts outside a row's
@@ -227,7 +180,7 @@ Node *decompose_transducer_loss(Builder *builder, Node *node) {
   Node *frame_counts = row_lengths(builder, operand(node, 0), 1, rows);
   Node *token_counts = row_lengths(builder, operand(node, 2), 1, rows);
   Node *moves[2];
-  score_moves(builder, node, frame_counts, moves);
+  score_moves(builder, node, frame_counts, token_counts, moves);
   Size diagonals =
       size_sum(&builder->module->sizes, size_of(operand(node, 0), 1), size_of(operand(node, 2), 1));
   for (int move = 0; move < 2; move++)

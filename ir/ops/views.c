@@ -113,6 +113,13 @@ Node *op_reshape(Builder *builder, Node *value, int axis, int count, Integers si
   return BUILD(builder, OP_RESHAPE, type, ATTRIBUTES(.axis = axis, .count = count), value);
 }
 
+Node *op_flatten(Builder *builder, Node *value) {
+  Size count = 1;
+  for (int axis = 0; axis < value->type.rank; axis++)
+    count = size_product(&builder->module->sizes, count, size_of(value, axis));
+  return op_reshape(builder, value, 0, value->type.rank, INTEGERS(count));
+}
+
 Node *gradient_of_reshape(Builder *builder, Node *node, Node *cotangent, int index) {
   const Type *source = &operand(node, index)->type;
   int64_t new_count = node->attributes.count + node->type.rank - source->rank;

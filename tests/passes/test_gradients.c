@@ -78,6 +78,9 @@ static void every_op_has_a_case(void **state) {
     Sketch *sketch = sketch_of_case(cases.tests.items[index].initial_state);
     note_ops(sketch->builder.region);
     if (has_attention(sketch)) note_tiled_ops(sketch);
+    lift_variables(sketch->module, &(PassOptions){0});
+    decompose(sketch->module, &(PassOptions){0});
+    note_ops(sketch->builder.region);
     sketch_destroy(sketch);
   }
   arena_destroy(cases.arena);
