@@ -97,7 +97,9 @@ static Node *pool_along(Builder *builder, Node *input, int axis, int taps, int s
   for (int tap = 0; tap < taps; tap++) {
     Node *start = op_subtract(builder, op_integer(builder, tap), before);
     Node *elements = strided_elements(builder, input, axis, positions, stride, start);
-    largest = tap == 0 ? elements : op_binary(builder, OP_MAXIMUM, largest, elements);
+    if (tap > 0)
+      elements = op_select(builder, op_binary(builder, OP_LESS, largest, elements), elements, largest);
+    largest = elements;
   }
   return largest;
 }

@@ -10,7 +10,10 @@
 #define ADAM LEARNING "optimizer_config.config."
 
 static const char *const RNNT = "transducer.rnnt>RnnTransducer", *const CONFORMER = "ctc.conformer>Conformer",
-                         *const DEEPSPEECH2 = "ctc.deepspeech2>DeepSpeech2";
+                         *const DEEPSPEECH2 = "ctc.deepspeech2>DeepSpeech2",
+                         *const TRANSFORMER = "ctc.transformer>Transformer",
+                         *const CONTEXTNET = "transducer.contextnet>ContextNet",
+                         *const JASPER = "ctc.jasper>Jasper";
 
 // The least that a family needs, with the overrides.
 static Spec *load_family(const char *family, const char *const *overrides) {
@@ -187,6 +190,23 @@ static void each_mistake_draws_one_error(void **state) {
        "kernels.0: expected one size or [time, frequency]"},
       {CONFORMER, STRINGS(STAGES "kernels=[41, 41]", STAGES "paddings=[valid, valid]"),
        "only 40 bins reach it"},
+      {CONFORMER, STRINGS(MODEL "encoder_ffm_residual_factor=zero"), "expected a number or rezero"},
+      {CONFORMER, STRINGS(MODEL "encoder_convm_use_group_conv=true", MODEL "encoder_convm_scale_factor=3"),
+       "must be even"},
+      {TRANSFORMER, NULL, "encoder_subsampling.type: this key is required"},
+      {TRANSFORMER, STRINGS(MODEL "encoder_subsampling={type: vgg, filters: [1, 2, 3]}"),
+       "3 values, but VGG calls for 2"},
+      {TRANSFORMER, STRINGS(MODEL "encoder_subsampling={type: vgg, kernel_size: 21, padding: valid}"),
+       "leave none of the 80 bins"},
+      {CONTEXTNET, NULL, "encoder_blocks: expected a list of at least one block"},
+      {CONTEXTNET, STRINGS(MODEL "encoder_blocks=[{}, {filters: 15}]"),
+       "encoder_blocks.1.filters: times encoder_alpha makes 7.5 channels"},
+      {CONTEXTNET, STRINGS(MODEL "encoder_blocks=[{padding: valid}]"), "shorter than its residual"},
+      {JASPER, STRINGS(MODEL "second_additional_block_strides=2"),
+       "must be 1, as this block's dilation is 2"},
+      {JASPER, STRINGS(MODEL "block_kernels=[3]"), "but block_channels calls for 5"},
+      {RNNT, STRINGS(LEARNING "optimizer_config={class_name: SGD, config: {beta_1: 0.5}}"),
+       "beta_1: unknown key"},
       {"ctc.conformer>Conformr", NULL, "did you mean 'tensorflow_asr.models.ctc.conformer>Conformer'?"},
   };
   for (int index = 0; index < COUNT_OF(cases); index++) {
@@ -213,6 +233,9 @@ static void options_that_may_surprise_warn(void **state) {
       STRINGS(MODEL "encoder_use_attention_causal_mask=true", MODEL "encoder_use_attention_auto_mask=false"),
       "masks stay on");
   assert_true(spec->model.encoder.conformer.attention.causal_mask);
+  load_with_warning(CONFORMER, STRINGS(MODEL "encoder_mhsam_causal=true"), "is no mask");
+  load_with_warning(CONFORMER, STRINGS(MODEL "encoder_memory_length=4"), "has no effect");
+  load_with_warning(JASPER, STRINGS(MODEL "padding=same"), "applies to every block");
   spec = load_with_warning(DEEPSPEECH2, STRINGS(MODEL "rnn_rowconv=2"), "bidirectional");
   assert_int_equal(spec->model.encoder.deepspeech2.rnn_rowconv, 0);
   spec = load_with_warning(

@@ -2,6 +2,7 @@
 #include <math.h>
 
 #include "models/layers/attention.h"
+#include "models/layers/convolutions.h"
 #include "models/layers/layers.h"
 #include "models/layers/recurrent.h"
 #include "tests/models/trial.h"
@@ -19,6 +20,9 @@ static Layer begin_layer(int64_t width, bool training, Node **input) {
 
 static double sigmoid(double value) { return 1 / (1 + exp(-value)); }
 
+static double softplus(double value) { return fmax(value, 0) + log1p(exp(-fabs(value))); }
+static double hard_sigmoid(double value) { return fmin(fmax(value / 6 + 0.5, 0), 1); }
+
 static double activation_formula(Activation activation, double x) {
   switch (activation) {
     case ACTIVATION_RELU: return fmax(x, 0);
@@ -29,6 +33,13 @@ static double activation_formula(Activation activation, double x) {
     case ACTIVATION_SWISH: return x * sigmoid(x);
     case ACTIVATION_SIGMOID: return sigmoid(x);
     case ACTIVATION_TANH: return tanh(x);
+    case ACTIVATION_SELU: return 1.05070098735548 * (x > 0 ? x : 1.67326324235438 * expm1(x));
+    case ACTIVATION_SOFTPLUS: return softplus(x);
+    case ACTIVATION_SOFTSIGN: return x / (1 + fabs(x));
+    case ACTIVATION_MISH: return x * tanh(softplus(x));
+    case ACTIVATION_HARD_SIGMOID: return hard_sigmoid(x);
+    case ACTIVATION_HARD_SWISH: return x * hard_sigmoid(x);
+    case ACTIVATION_HARD_TANH: return fmin(fmax(x, -1), 1);
     case ACTIVATION_LINEAR: break;
   }
   return x;
@@ -37,9 +48,9 @@ static double activation_formula(Activation activation, double x) {
 // Where a function has a corner, at 0, the slope is the one on its left.
 static void activations_and_their_slopes(void **state) {
   (void)state;
-  double points[] = {-1000, -7, -2.5, -0.3, 0, 0.01, 0.8, 3, 6.5, 1000};
+  double points[] = {-1000, -7, -2.5, -0.3, 0, 0.01, 0.8, 3.2, 6.5, 1000};
   Utterance row = {.audio = {points, COUNT_OF(points)}};
-  for (Activation activation = ACTIVATION_LINEAR; activation <= ACTIVATION_TANH; activation++) {
+  for (Activation activation = ACTIVATION_LINEAR; activation <= ACTIVATION_HARD_TANH; activation++) {
     Node *input, *slope;
     Layer layer = begin_layer(1, false, &input);
     Node *output = apply_activation(&layer.builder, input, activation);
@@ -86,6 +97,46 @@ static void gru_follows_keras(void **state) {
       assert_near(output_of(trial, "output").items[frame * UNITS + unit], hidden[unit], 1e-9);
     }
   }
+}
+
+static void a_simple_rnn_is_a_tanh(void **state) {
+  (void)state;
+  Node *input;
+  Layer layer = begin_layer(1, false, &input);
+  op_output(&layer.builder, "output",
+            rnn(&layer, "rnn", input, (RnnOptions){.type = RNN_SIMPLE, .units = 1}));
+  Trial *trial = start_module(layer.builder.module);
+  shake_weights(trial, 0.5);
+  Utterance row = random_utterance(3, 5, 0);
+  run_entry(trial, "main", (Feed){&row, 1, .spare_samples = 2});
+  double hidden = 0;
+  for (int frame = 0; frame < row.audio.count; frame++) {
+    hidden = tanh(row.audio.items[frame] * state_of(trial, "layer/rnn/cell/vars/0").items[0] +
+                  hidden * state_of(trial, "layer/rnn/cell/vars/1").items[0] +
+                  state_of(trial, "layer/rnn/cell/vars/2").items[0]);
+    assert_near(output_of(trial, "output").items[frame], hidden, 1e-9);
+  }
+}
+
+// All values are negative, so a zero from beyond a row's ends would win. Of equals, the first has the
+// gradient.
+static void pooling_follows_each_rows_length(void **state) {
+  (void)state;
+  Node *input, *slope;
+  Layer layer = begin_layer(1, false, &input);
+  Builder *builder = &layer.builder;
+  Node *output =
+      max_pool(builder, op_reshape(builder, input, 3, 0, INTEGERS(1)), (Extent){3, 2}, (Extent){2, 2});
+  op_gradient(builder, op_reduce_sum(builder, output, INTEGERS(0, 1, 2, 3)), 1, &input, &slope);
+  op_output(builder, "output", output);
+  op_output(builder, "slope", slope);
+  Trial *trial = start_module(builder->module);
+  // The windows of an odd row start one frame before it, and those of an even row with it.
+  Utterance rows[] = {{.audio = {(double[]){-5, -4, -1, -3, -2}, 5}},
+                      {.audio = {(double[]){-5, -4, -2, -2}, 4}}};
+  run_entry(trial, "main", (Feed){rows, 2, .spare_rows = 1, .spare_samples = 3});
+  assert_same_values(output_of(trial, "output"), ((Values){(double[]){-4, -1, -2, -2, -2}, 5}), 0);
+  assert_same_values(output_of(trial, "slope"), ((Values){(double[]){0, 1, 1, 0, 1, 0, 0, 2, 0}, 9}), 0);
 }
 
 static void absolute_positions_in_both_orders(void **state) {
@@ -137,8 +188,12 @@ static void a_flat_bin_normalizes_to_zero(void **state) {
 
 int main(void) {
   const struct CMUnitTest tests[] = {
-      TRIAL_TEST(activations_and_their_slopes),      TRIAL_TEST(gru_follows_keras),
-      TRIAL_TEST(absolute_positions_in_both_orders), TRIAL_TEST(batch_norm_counts_real_frames_only),
+      TRIAL_TEST(activations_and_their_slopes),
+      TRIAL_TEST(gru_follows_keras),
+      TRIAL_TEST(absolute_positions_in_both_orders),
+      TRIAL_TEST(batch_norm_counts_real_frames_only),
+      TRIAL_TEST(a_simple_rnn_is_a_tanh),
+      TRIAL_TEST(pooling_follows_each_rows_length),
       TRIAL_TEST(a_flat_bin_normalizes_to_zero),
   };
   return cmocka_run_group_tests(tests, NULL, NULL);

@@ -1,4 +1,5 @@
-// Schedules, Adam, clipping, accumulation, noise, freezing, and what a gradient that is not finite leaves.
+// Schedules, optimizers, clipping, accumulation, noise, freezing, and what a gradient that is not finite
+// leaves.
 #include <math.h>
 
 #include "models/training/schedules.h"
@@ -32,6 +33,8 @@ static void schedules_give_their_rates(void **state) {
   ScheduleSpec warmed = {SCHEDULE_COSINE,   0.1,         .warmup_steps = 4, .warmup_target = 0.5,
                          .decay_steps = 30, .alpha = 0.2};
   ScheduleSpec cosine = {SCHEDULE_COSINE, 0.5, .warmup_target = 0.5, .decay_steps = 30};
+  ScheduleSpec cyclic = {SCHEDULE_CYCLIC, .dmodel = 16, .max_lr = 0.03, .warmup_steps = 100,
+                         .step_size = 200};
   const struct {
     ScheduleSpec spec;
     int step;
@@ -60,6 +63,11 @@ static void schedules_give_their_rates(void **state) {
       {cosine, 0, 0.5},
       {cosine, 15, 0.25},
       {cosine, 31, 0},
+      {cyclic, 0, 0},
+      {cyclic, 50, 0.0125 * 1.25},
+      {cyclic, 200, 0.015},
+      {cyclic, 400, 0.03},
+      {cyclic, 2500, 0.01},
   };
   for (int index = 0; index < COUNT_OF(cases); index++)
     assert_near(rate_at(cases[index].spec, cases[index].step), cases[index].rate, 1e-7);
@@ -114,8 +122,13 @@ static void adam_follows_keras(void **state) {
   (void)state;
   for (int amsgrad = 0; amsgrad < 2; amsgrad++) {
     Spec *spec = tiny_spec("rnnt", NULL);
-    spec->learning.optimizer = (OptimizerSpec){
-        {SCHEDULE_CONSTANT, .initial_learning_rate = 0.05}, 0.75, 0.5, 0.01, amsgrad, .weight_decay = 2};
+    spec->learning.optimizer = (OptimizerSpec){OPTIMIZER_ADAM,
+                                               {SCHEDULE_CONSTANT, .initial_learning_rate = 0.05},
+                                               0.75,
+                                               0.5,
+                                               amsgrad,
+                                               .epsilon = 0.01,
+                                               .weight_decay = 2};
     Trial *trial = start_model(spec);
     Values weights = weights_of(trial), first = scaled(weights, 0), second = scaled(weights, 0),
            largest = scaled(weights, 0);
@@ -133,6 +146,61 @@ static void adam_follows_keras(void **state) {
       assert_same_values(weights_of(trial), weights, 1e-5);
       assert_near(scalar_of(trial, "gradient_norm"), norm_of(gradient), 1e-4);
       assert_near(scalar_of(trial, "learning_rate"), 0.05, 1e-8);
+    }
+  }
+}
+
+#define OPTIMIZER "learning_config.optimizer_config="
+
+// The state of one weight's element, by Keras's names.
+typedef struct {
+  double momentum, velocity, average_gradient;
+} Slots;
+
+static double keras_change(const OptimizerSpec *spec, Slots *slots, double gradient, double rate) {
+  if (spec->type == OPTIMIZER_SGD) {
+    slots->momentum = slots->momentum * spec->momentum - gradient * rate;
+    return spec->nesterov ? slots->momentum * spec->momentum - gradient * rate : slots->momentum;
+  }
+  slots->velocity = spec->rho * slots->velocity + (1 - spec->rho) * gradient * gradient;
+  if (spec->centered)
+    slots->average_gradient = spec->rho * slots->average_gradient + (1 - spec->rho) * gradient;
+  double increment =
+      rate * gradient / sqrt(slots->velocity - pow(slots->average_gradient, 2) + spec->epsilon);
+  slots->momentum = spec->momentum * slots->momentum + increment;
+  return -slots->momentum;
+}
+
+// The rate halves at each step, which tells a momentum of changes from one of gradients.
+static void sgd_and_rmsprop_follow_keras(void **state) {
+  (void)state;
+  static const char *const optimizers[] = {
+      OPTIMIZER "sgd",
+      OPTIMIZER "{class_name: SGD, config: {momentum: 0.8, weight_decay: 2}}",
+      OPTIMIZER "{class_name: SGD, config: {momentum: 0.8, nesterov: true}}",
+      OPTIMIZER "{class_name: RMSprop, config: {epsilon: 0.01}}",
+      OPTIMIZER "{class_name: RMSprop, config: {epsilon: 0.01, rho: 0.6, centered: true, momentum: 0.5}}",
+  };
+  const Spec *adam = tiny_spec("rnnt", NULL);
+  for (int choice = 0; choice < COUNT_OF(optimizers); choice++) {
+    Spec *spec = tiny_spec("rnnt", OVERRIDES(optimizers[choice]));
+    OptimizerSpec *optimizer = &spec->learning.optimizer;
+    assert_int_equal(optimizer->type, choice < 3 ? OPTIMIZER_SGD : OPTIMIZER_RMSPROP);
+    assert_near(optimizer->learning_rate.initial_learning_rate, choice < 3 ? 0.01 : 0.001, 0);
+    optimizer->learning_rate =
+        (ScheduleSpec){SCHEDULE_EXPONENTIAL, 0.04, .decay_steps = 1, .decay_rate = 0.5};
+    Trial *trial = start_model(spec);
+    Values weights = weights_of(trial);
+    Slots *slots = NEW_ARRAY(arena, Slots, weights.count);
+    for (int step = 0; step < 3; step++) {
+      Values gradient = gradient_in(take_plain_step(*adam, step, weights));
+      double rate = 0.04 * pow(0.5, step);
+      for (int64_t index = 0; index < weights.count; index++) {
+        weights.items[index] *= 1 - rate * optimizer->weight_decay;
+        weights.items[index] += keras_change(optimizer, &slots[index], gradient.items[index], rate);
+      }
+      run_entry(trial, "train", two_rows(step));
+      assert_same_values(weights_of(trial), weights, 1e-5);
     }
   }
 }
@@ -314,6 +382,7 @@ int main(void) {
   const struct CMUnitTest tests[] = {
       TRIAL_TEST(schedules_give_their_rates),
       TRIAL_TEST(adam_follows_keras),
+      TRIAL_TEST(sgd_and_rmsprop_follow_keras),
       TRIAL_TEST(clipping_limits_the_gradient),
       TRIAL_TEST(regularizers_cover_their_own_variables),
       TRIAL_TEST(accumulation_equals_a_larger_batch),

@@ -28,6 +28,10 @@ static const Variant variants[] = {
       MODEL "joint_activation=gelu", MODEL "prejoint_encoder_linear=false", MODEL "joint_dim=5",
       SPEECH "padding=11"},
      {"joint_net/ffn/vars/0"}},
+    {"rnnt",
+     {MODEL "encoder_rnn_type=rnn", MODEL "prediction_rnn_type=rnn"},
+     {"encoder/blocks/rnn_transducer_block/layers/simple_rnn/cell/vars/2",
+      PREDICTION "rnns/simple_rnn/cell/vars/1"}},
     {"conformer", {SPEECH "normalize_zscore=true", SPEECH "normalize_signal=true"}, {"encoder/vars/1"}},
     {"conformer",
      {MODEL "encoder_mha_type=mha", MODEL "encoder_module_norm_position=post",
@@ -42,6 +46,30 @@ static const Variant variants[] = {
       MODEL "encoder_subsampling.config.paddings=[valid]", SPEECH "normalize_min_max=true"},
      {BLOCK "convm/layers/conv1d_2/vars/0",
       "encoder/conv_subsampling/convs/sequential/layers/conv1d/vars/0"}},
+    {"conformer",
+     {MODEL
+      "encoder_subsampling={type: vgg, filters: [2, 2], pool_size: 3, strides: [2, 3], activation: tanh}",
+      MODEL "encoder_convm_use_group_conv=true", MODEL "encoder_convm_scale_factor=4",
+      MODEL "encoder_ffm_residual_factor=rezero", MODEL "encoder_mhsam_causal=true"},
+     {"encoder/conv_subsampling/conv4/vars/0", BLOCK "ffm1/layers/residual/vars/0"}},
+    {"transformer",
+     {NULL},
+     {"encoder/layers/vgg_subsampling/conv1/vars/0",
+      "encoder/blocks/transformer_block/layers/residual_1/vars/0", "encoder/vars/1"}},
+    {"transformer",
+     {MODEL "encoder_subsampling={type: conv1d, filters: [3, 4]}", MODEL "encoder_norm_position=pre",
+      MODEL "encoder_mha_type=mha", MODEL "encoder_residual_factor=0.5", MODEL "encoder_chunk_size=2",
+      MODEL "encoder_history_size=0"},
+     {"encoder/layers/conv1d_subsampling/convs/sequential_1/layers/conv1d/vars/0",
+      "encoder/blocks/transformer_block/layers/layer_normalization_1/vars/0"}},
+    {"contextnet",
+     {MODEL "encoder_blocks.0.padding=valid"},
+     {"encoder/blocks/conv_block/layers/se_module/fc2/vars/1",
+      "encoder/blocks/conv_block_1/layers/conv_module_2/conv/vars/2"}},
+    {"jasper",
+     {MODEL "dense=true", MODEL "padding=same"},
+     {"encoder/blocks/jasper_block_1/subblock_residual/residuals/jasper_residual_1/bn/vars/0",
+      "encoder/layers/jasper_sub_block_2/conv1d/vars/0"}},
     {"deepspeech2",
      {MODEL "rnn_type=gru"},
      {"encoder/layers/rnn_module/blocks/rnn_block/rnn/backward_layer/cell/vars/2"}},
@@ -204,19 +232,70 @@ static void the_transducers_search_follows_its_lattice(void **state) {
   assert_true(full_frames > 0);
 }
 
-static void a_causal_conformer_never_looks_ahead(void **state) {
-  (void)state;
-  Trial *trial = start_variant(
-      &(Variant){"conformer", .overrides = {MODEL "encoder_use_attention_causal_mask=true",
-                                            MODEL "encoder_subsampling.config.paddings=[causal]"}});
+// How far the logits of an utterance's first half move when its second half is added.
+static double effect_of_the_future(Variant variant) {
+  Trial *trial = start_variant(&variant);
   Utterance row = random_utterance(1, 160, 0);
   run_entry(trial, "stages", (Feed){.rows = &row, .count = 1});
   Values whole = output_of(trial, "logits");
-  row.audio.count = 80;
+  row.audio.count = 72;  // Eight frames, so two whole chunks of the streaming models.
   run_entry(trial, "stages", (Feed){.rows = &row, .count = 1});
   Values start = output_of(trial, "logits");
   whole.count = start.count;
-  assert_same_values(start, whole, 1e-9);
+  return largest_difference(start, whole);
+}
+
+// TensorFlowASR drops the mask in the second and third of these.
+static void causal_and_streaming_models_never_look_ahead(void **state) {
+  (void)state;
+#define CAUSAL_STAGES \
+  SPEECH "pad_end=false", MODEL "encoder_subsampling={type: conv2d, filters: [2, 2], strides: [2, 1]}"
+  const Variant causal[] = {
+      {"conformer", .overrides = {CAUSAL_STAGES, MODEL "encoder_use_attention_causal_mask=true"}},
+      {"transformer", .overrides = {CAUSAL_STAGES, MODEL "encoder_use_attention_causal_mask=true",
+                                    MODEL "encoder_use_attention_auto_mask=false"}},
+      {"transformer", .overrides = {CAUSAL_STAGES, MODEL "encoder_chunk_size=2"}},
+      {"jasper", .overrides = {SPEECH "pad_end=false"}},
+  };
+  for (int index = 0; index < COUNT_OF(causal); index++)
+    assert_near(effect_of_the_future(causal[index]), 0, 1e-9);
+  assert_true(effect_of_the_future((Variant){"transformer", .overrides = {CAUSAL_STAGES}}) > 1e-3);
+}
+
+// Only the main blocks have more than one tap here, and TensorFlowASR would keep them causal.
+static void same_padding_reaches_jaspers_main_blocks(void **state) {
+  (void)state;
+  Variant jasper = {
+      "jasper",
+      .overrides = {SPEECH "pad_end=false", MODEL "padding=same", MODEL "first_additional_block_kernels=1",
+                    MODEL "second_additional_block_kernels=1", MODEL "third_additional_block_kernels=1"}};
+  assert_true(effect_of_the_future(jasper) > 1e-3);
+}
+
+static void rezero_starts_at_zero_and_learns(void **state) {
+  (void)state;
+  const char *factor = "encoder/blocks/transformer_block/layers/residual/vars/0";
+  Trial *trial = start_model(tiny_spec("transformer", NULL));
+  assert_near(state_of(trial, factor).items[0], 0, 0);
+  run_entry(trial, "train", (Feed){.rows = rows_of_three_lengths(), .count = ROW_COUNT});
+  assert_true(largest_magnitude(state_of(trial, factor)) > 1e-3);
+}
+
+// With two frames, the first has one in its future and the second has none.
+static void causal_positions_leave_the_past_alone(void **state) {
+  (void)state;
+  Values logits[2];
+  Utterance row = random_utterance(1, 64, 0);
+  for (int causal = 0; causal < 2; causal++) {
+    Trial *trial = start_variant(
+        &(Variant){"transformer", .overrides = {causal ? MODEL "encoder_mha_causal=true" : NULL}});
+    run_entry(trial, "stages", (Feed){&row, 1, .spare_samples = 70});
+    logits[causal] = output_of(trial, "logits");
+    assert_int_equal(logits[causal].count, 2 * CLASSES);
+  }
+  assert_true(largest_difference(logits[0], logits[1]) > 1e-4);
+  assert_same_values(((Values){logits[0].items + CLASSES, CLASSES}),
+                     ((Values){logits[1].items + CLASSES, CLASSES}), 1e-9);
 }
 
 int main(void) {
@@ -227,7 +306,10 @@ int main(void) {
       TRIAL_TEST(the_passes_change_no_result),
       TRIAL_TEST(the_frame_rule_counts_the_encoders_frames),
       TRIAL_TEST(the_transducers_search_follows_its_lattice),
-      TRIAL_TEST(a_causal_conformer_never_looks_ahead),
+      TRIAL_TEST(causal_and_streaming_models_never_look_ahead),
+      TRIAL_TEST(same_padding_reaches_jaspers_main_blocks),
+      TRIAL_TEST(rezero_starts_at_zero_and_learns),
+      TRIAL_TEST(causal_positions_leave_the_past_alone),
   };
   return cmocka_run_group_tests(tests, NULL, NULL);
 }
