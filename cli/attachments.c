@@ -7,6 +7,7 @@
 #include <xxhash.h>
 
 #include "base/files.h"
+#include "cli/training_settings.h"
 #include "ir/text_form.h"
 #include "runtime/recognizer/json_output.h"
 
@@ -58,9 +59,6 @@ bool describe_settings(const Invocation *invocation, const Spec *spec, const Mod
     LengthStep step = model->frame_rule.items[index];
     json_array_append_new(frame_rule, json_pack("[II]", (json_int_t)step.add, (json_int_t)step.divisor));
   }
-  json_t *speeds = json_array();
-  for (int index = 0; index < spec->data.train.speed_perturbation.count; index++)
-    json_array_append_new(speeds, json_real(spec->data.train.speed_perturbation.factors[index]));
   const struct {
     const char *key;
     json_t *value;
@@ -75,12 +73,11 @@ bool describe_settings(const Invocation *invocation, const Spec *spec, const Mod
       {"accumulation_steps", json_integer(spec->learning.ga_steps)},
       {"epochs", json_integer(spec->learning.num_epochs)},
       {"shuffle", json_boolean(spec->data.train.shuffle)},
-      {"speeds", speeds},
       {"frame_rule", frame_rule},
       {"padding", json_number_or_null(padding)},
   };
   json_t *root = json_object();
-  bool complete = true;
+  bool complete = describe_training(invocation, spec, root);
   for (int index = 0; index < COUNT_OF(fields); index++)
     if (json_object_set_new(root, fields[index].key, fields[index].value) != 0)
       complete = report_error(invocation->diagnostics, spec->model.location, "the setting '%s' is not UTF-8",

@@ -1,6 +1,7 @@
 #include "cli/commands.h"
 
 #include <errno.h>
+#include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -18,6 +19,12 @@ Spec *load_spec(const Invocation *invocation) {
                          arguments->overrides.count,
                          arguments->command == RUN_VOCAB};
   return load_config(invocation->arena, &source, invocation->diagnostics);
+}
+
+const char *expand_home(Arena *arena, const char *path) {
+  const char *home = getenv("HOME");
+  bool is_in_home = same_string(path, "~") || starts_with(path, "~/");
+  return is_in_home && home != NULL ? format_string(arena, "%s%s", home, path + 1) : path;
 }
 
 bool check_not_overwritten(const Invocation *invocation, const char *input) {

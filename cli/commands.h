@@ -19,6 +19,9 @@ bool run_vocab(const Invocation *invocation);
 // The config that the first operand names, with --var and --set. NULL after an error.
 Spec *load_spec(const Invocation *invocation);
 
+// A shell leaves the ~ of --option=~/folder as it is, and so does a config.
+const char *expand_home(Arena *arena, const char *path);
+
 // Fails if -o cannot be written, so that no work is done in vain.
 bool check_output(const Invocation *invocation);
 // Whether the runtime, which is built for this machine, can be linked with code for --arch.

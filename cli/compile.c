@@ -6,6 +6,7 @@
 #include "base/files.h"
 #include "cli/attachments.h"
 #include "cli/memory_fit.h"
+#include "cli/training_settings.h"
 #include "codegen/program_cache.h"
 #include "ir/text_form.h"
 #include "passes/passes.h"
@@ -159,6 +160,7 @@ static bool emit_ptx(const Invocation *invocation, const Source *source) {
 static bool emit_program(const Invocation *invocation, const Source *source) {
   const Arguments *arguments = &invocation->arguments;
   Diagnostics *diagnostics = invocation->diagnostics;
+  if (!convert_pretrained(invocation, source->spec, arguments->output)) return false;
   const char *runtime = runtime_folder(invocation), *cache = cache_folder(invocation);
   Program *program = runtime == NULL ? NULL : compile_program(invocation, source, cache);
   if (program == NULL) return false;

@@ -32,7 +32,10 @@ void config_read_learning(Setting setting, const ModelSpec *model, LearningSpec 
   learning->ga_steps = 1;
   section_read(&section, learning_keys, learning);
   config_read_optimizer(section_get(&section, "optimizer_config"), &learning->optimizer);
-  learning->pretrained = config_read_path(section_get(&section, "pretrained"));
+  // A value that is all one undefined variable is empty, which is how a template makes this optional.
+  Setting pretrained = section_get(&section, "pretrained");
+  if (pretrained.item->undefined_variable == NULL || pretrained.item->text[0] != '\0')
+    learning->pretrained = config_read_path(pretrained);
   config_read_callbacks(section_get(&section, "callbacks"), &learning->callbacks);
 
   bool unknown_head = model->name == NULL;

@@ -29,6 +29,14 @@ static int64_t bytes_of(const StoredTensor *tensor) {
   return bytes;
 }
 
+const char *safetensors_name(Arena *arena, const char *path) {
+  static const char *const suffixes[] = {".safetensors", ".h5", ".hdf5", ".keras"};
+  size_t length = strlen(path);
+  for (int index = 0; index < COUNT_OF(suffixes); index++)
+    if (ends_with(path, suffixes[index])) length -= strlen(suffixes[index]);
+  return format_string(arena, "%.*s.safetensors", (int)length, path);
+}
+
 // ---- Writing
 
 static int append_to_text(const char *bytes, size_t length, void *text) {

@@ -33,6 +33,9 @@ typedef const void *(*TensorSource)(void *context, int index);
 bool write_safetensors_from(const char *path, const SafetensorsTable *table, TensorSource source,
                             void *context, Diagnostics *diagnostics);
 
+// The path with .safetensors as its suffix, in place of Keras's .h5, .hdf5 or .keras if it has one.
+const char *safetensors_name(Arena *arena, const char *path);
+
 typedef struct SafetensorsFile SafetensorsFile;
 
 // Reads and checks the table. NULL after an error. Close the file before destroying its arena.

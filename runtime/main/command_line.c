@@ -57,6 +57,9 @@ static const Option options[] = {
      "the GPU of a CUDA program, among those visible (default: 0)"},
     {"--skip-invalid", "", FLAG, FIELD(skip_invalid), TRAIN | EVAL,
      .help = "go on without rows that cannot be used"},
+    {"--clean", "", FLAG, FIELD(clean), TRAIN, .help = "start anew, in place of the run that DIR holds"},
+    {"--verbose", "N", NUMBER, FIELD(verbose), TRAIN, 0, 0, 2,
+     "progress: 0 none, 1 by step (the default), 2 by epoch"},
     {"--profile", "", FLAG, FIELD(profile), TRAIN, .help = "print each kernel's time at the end"},
     {"--json", "", FLAG, FIELD(json), EVAL | INFO, .help = "print one JSON document"},
 };
@@ -193,7 +196,7 @@ static bool check_combination(const Parser *parser) {
 
 ParseOutcome parse_program_arguments(Arena *arena, int count, char *const *words, ProgramArguments *arguments,
                                      FILE *output, Diagnostics *diagnostics) {
-  *arguments = (ProgramArguments){.device = -1};
+  *arguments = (ProgramArguments){.device = -1, .verbose = 1};
   Parser parser = {arena, diagnostics, count > 0 ? words[0] : "PROGRAM", .arguments = arguments};
   if (count < 2 || asks_for_help(words[1])) {
     print_overview(count < 2 ? diagnostics->stream : output, parser.program);

@@ -7,13 +7,13 @@
 
 typedef enum { COMMAND_TRAIN, COMMAND_EVAL, COMMAND_TRANSCRIBE, COMMAND_INFO } ProgramCommand;
 
-// What was not given is 0 or NULL, except that `device` is -1.
+// What was not given is 0 or NULL, except that `device` is -1 and `verbose` 1.
 typedef struct {
   ProgramCommand command;
   PathList data, eval, audio;
   const char *out, *weights;
-  int32_t steps, epochs, seed, threads, device, beam, checkpoint_seconds;
-  bool skip_invalid, profile, json;
+  int32_t steps, epochs, seed, threads, device, beam, checkpoint_seconds, verbose;
+  bool skip_invalid, clean, profile, json;
 } ProgramArguments;
 
 typedef enum { PARSED_COMMAND, PARSED_HELP, PARSED_BADLY } ParseOutcome;

@@ -48,6 +48,8 @@ static bool train(Recognizer *recognizer, const ProgramArguments *arguments, FIL
                      .steps = arguments->steps,
                      .epochs = arguments->epochs,
                      .seed = arguments->seed,
+.is_clean = arguments->clean,
+.verbosity = (Verbosity)arguments->verbose,
                      .checkpoint_seconds = arguments->checkpoint_seconds,
                      .profile = output,
                      .stop = &stop_signal};

@@ -2,6 +2,7 @@
 
 #include <jansson.h>
 #include <math.h>
+#include <stdlib.h>
 
 static bool read_frame_rules(Arena *arena, json_t *rules, ProgramSettings *settings) {
   for (size_t index = 0; index < json_array_size(rules); index++) {
@@ -10,6 +11,16 @@ static bool read_frame_rules(Arena *arena, json_t *rules, ProgramSettings *setti
     APPEND(arena, settings->frame_rules, (FrameRule){add, divisor});
   }
   return json_is_array(rules);
+}
+
+static void read_training(Arena *arena, json_t *root, ProgramSettings *settings) {
+  char *callbacks = json_dumps(json_object_get(root, "callbacks"), JSON_COMPACT);
+  settings->callbacks = format_string(arena, "%s", callbacks != NULL ? callbacks : "{}");
+  free(callbacks);
+  settings->terminates_on_nan = json_is_true(json_object_get(root, "terminates_on_nan"));
+  const char *pretrained = json_string_value(json_object_get(root, "pretrained"));
+  settings->pretrained = pretrained != NULL ? format_string(arena, "%s", pretrained) : NULL;
+  settings->pretrained_is_converted = json_is_true(json_object_get(root, "pretrained_is_converted"));
 }
 
 // Returns what is wrong, or NULL.
@@ -30,6 +41,7 @@ static const char *unpack(Arena *arena, json_t *root, ProgramSettings *settings)
     *strings[index] = format_string(arena, "%s", *strings[index]);
   settings->shuffle = shuffle;
   settings->padding = json_is_number(padding) ? json_number_value(padding) : NAN;
+  read_training(arena, root, settings);
   json_t *speeds = json_object_get(root, "speeds");
   for (size_t index = 0; index < json_array_size(speeds); index++) {
     APPEND(arena, settings->speeds, json_number_value(json_array_get(speeds, index)));

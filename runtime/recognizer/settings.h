@@ -15,10 +15,16 @@ typedef struct {
   bool shuffle;
   LIST(FrameRule) frame_rules;
   LIST(double) speeds;  // Of speed perturbation.
+  const char *callbacks;  // As JSON, which runtime/callbacks reads.
+  bool terminates_on_nan;
+  const char *pretrained;        // A path, or NULL...
+  bool pretrained_is_converted;  // ...and whether the program's own path, with the suffix below, stands for it.
   double padding;       // NaN if the compiler saw no data.
   const StapesBucket *buckets;
   int bucket_count;
 } ProgramSettings;
+
+#define CONVERTED_WEIGHTS_SUFFIX ".pretrained.safetensors"
 
 // Checks the image too.
 bool read_program_settings(Arena *arena, const StapesHeader *image, ProgramSettings *settings,

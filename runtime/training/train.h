@@ -5,6 +5,9 @@
 
 #include "runtime/recognizer/recognizer.h"
 
+// As Keras numbers them.
+typedef enum { PROGRESS_NONE, PROGRESS_BY_STEP, PROGRESS_BY_EPOCH } Verbosity;
+
 typedef struct {
   const Dataset *data;
   const Dataset *eval_data;  // May be NULL.
@@ -12,6 +15,8 @@ typedef struct {
   const char *weights;    // To start from; may be NULL.
   int64_t steps, epochs;  // In all. If both are 0, the config's epochs.
   int32_t seed;
+  bool is_clean;  // Starts anew, in place of the run that the folder holds.
+  Verbosity verbosity;
   double checkpoint_seconds;  // 0 is a minute, or longer if saving would take over 2% of the time.
   FILE *profile;              // Where to print one, if the program was loaded with profiling.
   const atomic_int *stop;     // Once it is not 0, the run saves after the step in hand and ends.

@@ -54,7 +54,8 @@ static void update(void *const *arguments, int64_t begin, int64_t end, void *scr
   float *regularization = arguments[2], *learning_rate = arguments[3], *gradient_norm = arguments[4];
   *regularization = 0.5f;
   *learning_rate = 1 / (float)(8 + *step);
-  *gradient_norm = fabsf(state->gradient) * (toy_hook != NULL ? toy_hook(*step) : 1);
+  state->gradient *= toy_hook != NULL ? toy_hook(*step) : 1;
+  *gradient_norm = fabsf(state->gradient);
   if (isfinite(*gradient_norm)) {
     state->momentum = 0.5f * state->momentum + state->gradient;
     state->weight -= *learning_rate * state->momentum;
@@ -162,8 +163,9 @@ ToyProgram toy_program(ToyOptions options) {
       "{\"model\": \"toy\", \"decoder\": \"ctc\", \"sample_rate\": %d, \"tokenizer\": \"characters\", "
       "\"normalization_form\": \"NFKC\", \"vocabulary_size\": 29, \"accumulation_steps\": %d, "
       "\"epochs\": 2, \"shuffle\": true, \"frame_rule\": [[-50, 50], [1, 2]], \"padding\": 0.25, "
-      "\"fingerprint\": \"%s\"}",
-      TOY_RATE, accumulates ? options.accumulation_steps : 1, options.fingerprint ? options.fingerprint : "");
+      "\"fingerprint\": \"%s\"%s%s}",
+      TOY_RATE, accumulates ? options.accumulation_steps : 1, options.fingerprint ? options.fingerprint : "",
+      options.more_settings ? ", " : "", options.more_settings ? options.more_settings : "");
   image_attach(&builder, "vocabulary", vocabulary, strlen(vocabulary));
   image_attach(&builder, "settings", settings, strlen(settings));
   return (ToyProgram){image_finish(&builder), builder.kernels.items};

@@ -11,10 +11,11 @@ enum { TOY_RATE = 1000, TOY_FRAME = 100 };
 
 // The buckets are 3 rows of 1x6 and 2 rows of 2x12.
 typedef struct {
-  int accumulation_steps;   // 0 is 1.
-  int weight_count;         // 0 is 1.
-  const char *vocabulary;   // NULL is ENGLISH.
-  const char *fingerprint;  // May be NULL.
+  int accumulation_steps;     // 0 is 1.
+  int weight_count;           // 0 is 1.
+  const char *vocabulary;     // NULL is ENGLISH.
+  const char *fingerprint;    // May be NULL.
+  const char *more_settings;  // Members of a JSON object, or NULL.
 } ToyOptions;
 
 typedef struct {
