@@ -8,12 +8,12 @@ from pathlib import Path
 
 import pytest
 from gpu_check import CASES, SLACKS
-from harness import CONFIGS, ROOT, STAPES, run
+from harness import CONFIGS, MORE_CASES, ROOT, STAPES, run
 
 BUILD = STAPES.parents[1]
 # Between them: each precision and loss, relative and streaming attention, and LSTMs in both directions.
 SHARE = [("conformer_transducer_streaming", "f32"), ("deepspeech2", "tf32"), ("conformer_ctc", "bf16")]
-ALL = [(case, precision) for precision in SLACKS for case in CASES]
+ALL = [(case, precision) for precision in SLACKS for case in CASES + MORE_CASES]
 
 
 @pytest.fixture(autouse=True)

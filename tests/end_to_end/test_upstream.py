@@ -3,12 +3,13 @@
 import json
 import math
 import os
+import runpy
 from collections.abc import Callable
 from pathlib import Path
 
 import pytest
 from gpu_check import CASES, SLACKS
-from harness import ROOT, STAPES, read_metrics, run
+from harness import MORE_CASES, ROOT, STAPES, read_metrics, run
 
 FULL_SIZE_RNNT = """\
 {% import "examples/datasets/librispeech/sentencepiece/sp.yml.j2" as decoder_config with context %}
@@ -21,6 +22,13 @@ FULL_SIZE_RNNT = """\
 @pytest.mark.parametrize("case", CASES)
 def test_losses_and_tokens_are_upstreams(conform: Callable[..., None], case: str) -> None:
     conform(case)
+
+
+@pytest.mark.parametrize("case", MORE_CASES)
+def test_a_roomy_bucket_gives_upstreams_losses_and_tokens(shared: Path, case: str) -> None:
+    """One of conform.py's two buckets, as compiling is most of the cost."""
+    script = runpy.run_path(str(shared / "tools/conform.py"))
+    script["check"](STAPES, shared / "conformance" / case, ["--buckets", script["BUCKETS"][-1]], 1)
 
 
 @pytest.mark.parametrize("case", CASES if "STAPES_ALL_TARGETS" in os.environ else CASES[:2])

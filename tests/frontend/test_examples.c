@@ -48,7 +48,8 @@ static void loads_the_upstream_examples(void **state) {
   static const char *const models[] = {
       "transducer/rnnt/small", "transducer/conformer/small",    "transducer/conformer/small-streaming",
       "ctc/conformer/small",   "ctc/conformer/small-streaming", "ctc/deepspeech2/base",
-      "ctc/deepspeech2/uni"};
+      "ctc/deepspeech2/uni",   "transducer/contextnet/small",   "ctc/jasper/base",
+      "ctc/transformer/base",  "ctc/transformer/base-streaming"};
   static const struct {
     const char *name;
     int size;
@@ -68,22 +69,7 @@ static void loads_the_upstream_examples(void **state) {
   }
 }
 
-static void names_the_families_it_lacks(void **state) {
-  (void)state;
-  static const char *const models[] = {"transducer/contextnet/small", "ctc/jasper/base",
-                                       "ctc/transformer/base"};
-  for (int index = 0; index < COUNT_OF(models); index++) {
-    int earlier_errors = fixture.diagnostics.error_count;
-    assert_null(load_example("librispeech/characters/char", models[index]));
-    assert_contains(
-        take_messages(),
-        format_string(fixture.arena, "%s.yml.j2:2: error: model_config.class_name", models[index]));
-    assert_int_equal(fixture.diagnostics.error_count, earlier_errors + 1);
-  }
-}
-
 int main(void) {
-  const struct CMUnitTest tests[] = {TEST(loads_the_conformance_cases), TEST(loads_the_upstream_examples),
-                                     TEST(names_the_families_it_lacks)};
+  const struct CMUnitTest tests[] = {TEST(loads_the_conformance_cases), TEST(loads_the_upstream_examples)};
   return cmocka_run_group_tests(tests, NULL, NULL);
 }
