@@ -22,15 +22,10 @@ Result = subprocess.CompletedProcess[str]
 
 
 @pytest.fixture(autouse=True)
-def scratch_folder(
-    tmp_path: Path,
-    tmp_path_factory: pytest.TempPathFactory,
-    monkeypatch: pytest.MonkeyPatch,
-) -> None:
+def scratch_folder(tmp_path: Path, monkeypatch: pytest.MonkeyPatch) -> None:
     """Each test runs beside copies of the tiny configs: 1000 Hz, 8 samples a frame."""
     shutil.copytree(ROOT / "tests/models/configs", tmp_path, dirs_exist_ok=True)
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setenv("STAPES_CACHE", str(tmp_path_factory.getbasetemp() / "kernels"))
 
 
 def stapes(*words: object, status: int = 0, given: str | None = None) -> Result:

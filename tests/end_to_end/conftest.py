@@ -1,20 +1,13 @@
 import functools
 import os
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from pathlib import Path
 
 import pytest
 from harness import CONFIGS, ROOT, STAPES, run, write_manifest
 
 TRANSCRIPTS = ["a", "cb", "bb", "abc", "ca b", "b aac", "ab ca c", "cc ba ab", "bca a cbb"]
-
-
-@pytest.fixture(scope="module", autouse=True)
-def kernel_cache(tmp_path_factory: pytest.TempPathFactory) -> Iterator[None]:
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setenv("STAPES_CACHE", str(tmp_path_factory.getbasetemp() / "kernels"))
-        yield
 
 
 @pytest.fixture(scope="session")

@@ -11,14 +11,14 @@ from harness import evaluate, read_metrics, run
 
 Compiled = Callable[..., Path]
 RANDOM_TRAINING = ("--var=dropout=0.2", "--var=masks=2", "--set=learning_config.ga_steps=3")
-# These hold four and five of the corpus's rows. So an epoch has four batches, two of them with filler rows,
+# These hold four and five of the corpus's rows. So an epoch has five batches, one of them with a filler row,
 # and steps of three batches reach across its end.
-TWO_BUCKETS = "--buckets=0.45x3,1x9"
+TWO_BUCKETS = ("--buckets=0.45x3,1x9", "--batch-size=2")
 
 
 @pytest.fixture
 def program(compiled: Compiled, model: str) -> Path:
-    return compiled(model, TWO_BUCKETS, *RANDOM_TRAINING)
+    return compiled(model, *TWO_BUCKETS, *RANDOM_TRAINING)
 
 
 def train(program: Path, corpus: Path, out: Path, *options: object) -> tuple[bytes, object]:
@@ -46,7 +46,7 @@ def test_resuming_changes_no_bit(program: Path, corpus: Path, tmp_path: Path) ->
 def test_a_signal_changes_no_bit(
     compiled: Compiled, corpus: Path, tmp_path: Path, stop: signal.Signals
 ) -> None:
-    program, out = compiled("conformer_ctc", TWO_BUCKETS, *RANDOM_TRAINING), tmp_path / "stopped"
+    program, out = compiled("conformer_ctc", *TWO_BUCKETS, *RANDOM_TRAINING), tmp_path / "stopped"
     train(program, corpus, out, "--steps=2")
     endless = [program, "train", "--data", corpus, "--out", out, "--steps=1000000"]
 
@@ -67,9 +67,9 @@ def test_dropout_and_masks_are_at_work(
     compiled: Compiled, corpus: Path, tmp_path: Path, without: str
 ) -> None:
     """The tests above would show little if they were not."""
-    train(compiled("deepspeech2", TWO_BUCKETS, *RANDOM_TRAINING), corpus, tmp_path / "with", "--steps=1")
+    train(compiled("deepspeech2", *TWO_BUCKETS, *RANDOM_TRAINING), corpus, tmp_path / "with", "--steps=1")
     others = [option for option in RANDOM_TRAINING if option != without]
-    train(compiled("deepspeech2", TWO_BUCKETS, *others), corpus, tmp_path / "without", "--steps=1")
+    train(compiled("deepspeech2", *TWO_BUCKETS, *others), corpus, tmp_path / "without", "--steps=1")
     assert read_metrics(tmp_path / "with")[0]["loss"] != read_metrics(tmp_path / "without")[0]["loss"]
 
 

@@ -28,13 +28,13 @@ def gpu(loadable: None, monkeypatch: pytest.MonkeyPatch) -> Iterator[Gpu]:
 
 @pytest.fixture
 def report(gpu: Gpu, monkeypatch: pytest.MonkeyPatch, tmp_path: Path) -> Callable[[], Any]:
-    """Turns counting on. Calling it releases the context, and gives the first kernel's counts."""
+    """Turns counting on. Calling it releases the context, and gives the launched kernel's counts."""
     path = tmp_path / "counts.json"
     monkeypatch.setenv("STAPES_GPU_COUNTERS", str(path))
     gpu.call("cuInit", 0)
 
     def read() -> Any:
         gpu.close()
-        return json.loads(path.read_text())["kernels"][0]
+        return next(kernel for kernel in json.loads(path.read_text())["kernels"] if kernel["launches"])
 
     return read

@@ -55,10 +55,9 @@ def masked(values: Array, mask: int) -> Array:
 @pytest.mark.parametrize("element", ["bfloat16_t", "tfloat32_t", "half_t"])
 @pytest.mark.parametrize("layouts", [("Row", "Column"), ("Column", "Row")])
 def test_cutlass_gemm(gpu: Gpu, report: Callable[[], Any], element: str, layouts: tuple[str, str]) -> None:
-    options = [f"-I{cutlass_headers()}", f"-DELEMENT={element}"]
-    options += [f"-DLAYOUT_A={layouts[0]}Major", f"-DLAYOUT_B={layouts[1]}Major"]
-    ptx = compiled("cutlass_gemm.cu", *TO_PTX, *options).read_text()
-    assert "cp.async" in ptx
+    ptx = compiled("cutlass_gemm.cu", *TO_PTX, f"-I{cutlass_headers()}").read_text()
+    name = "_".join(["multiply", element, *layouts])
+    assert "cp.async" in ptx.split(f".entry {name}(")[1].split(".entry")[0]
     m, n, k = 136, 72, 200  # No multiples of the tile.
     random = np.random.default_rng(1)
     a, b, c = (random.standard_normal(s, np.float32) for s in [(m, k), (k, n), (m, n)])
@@ -75,7 +74,7 @@ def test_cutlass_gemm(gpu: Gpu, report: Callable[[], Any], element: str, layouts
             used.append(masked(values, 0xFFFFE000))
         addresses.append(gpu.upload(stored if layout == "Row" else stored.T))
     addresses += [gpu.upload(c), gpu.create("cuMemAlloc_v2", c.nbytes)]
-    function = gpu.load(ptx, "multiply")
+    function = gpu.load(ptx, name)
     status = gpu.launch(function, *addresses, m, n, k, grid=(3, 2), threads=128, shared=24576)
     assert status == 0
     expected = 2 * used[0].astype(np.float64) @ used[1].astype(np.float64) - c

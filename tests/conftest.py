@@ -1,0 +1,16 @@
+import os
+from collections.abc import Iterator
+
+import pytest
+
+
+@pytest.fixture(scope="session", autouse=True)
+def kernel_cache(tmp_path_factory: pytest.TempPathFactory) -> Iterator[None]:
+    """One for the whole run, so that no kernel or program is compiled again in another process."""
+    folder = tmp_path_factory.getbasetemp()
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv(
+            "STAPES_CACHE",
+            str((folder.parent if "PYTEST_XDIST_WORKER" in os.environ else folder) / "kernels"),
+        )
+        yield
