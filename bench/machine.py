@@ -6,6 +6,7 @@ import platform
 import re
 import shlex
 import subprocess
+import sys
 import tempfile
 import time
 from collections.abc import Mapping
@@ -57,6 +58,7 @@ def call_script_function(*words: object) -> None:
 
 def build_stapes() -> Path:
     subprocess.run([ROOT / "scripts/build"], check=True)
+    subprocess.run(["cmake", "--build", BUILD, "--target", "bench_transducer"], check=True, stdout=sys.stderr)
     return BUILD / "bin/stapes"
 
 

@@ -16,7 +16,7 @@ from typing import Any
 
 import machine
 from contenders import MODELS, PEER_MODES, Workload
-from parts import Setup, compiling, growth, lengths, loading, step, threads
+from parts import Setup, compiling, growth, lengths, loading, step, threads, transducer
 from peers import Mode, Peers
 from programs import Compiler
 from report import Report
@@ -28,6 +28,7 @@ PARTS = {
     "threads": threads.measure,
     "input": loading.measure,
     "growth": growth.measure,
+    "transducer": transducer.measure,
 }
 PARTS_WITH_PEERS = {"step", "lengths"}
 
