@@ -1,35 +1,21 @@
 #include "cli/attachments.h"
 
-#include <errno.h>
 #include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
 #include <xxhash.h>
 
-#include "base/files.h"
 #include "cli/training_settings.h"
+#include "cli/vocabulary.h"
 #include "ir/text_form.h"
 #include "runtime/recognizer/json_output.h"
 
-static const char *tokenizer_kind(const Spec *spec) {
-  return spec->tokenizer.type == TOKENIZER_CHARACTERS ? "characters" : "sentencepiece";
-}
-
 Tokenizer *load_vocabulary(const Invocation *invocation, const Spec *spec, Attachment *vocabulary) {
   Diagnostics *diagnostics = invocation->diagnostics;
-  const char *path = spec->tokenizer.vocabulary;
-  if (!check_not_overwritten(invocation, path)) return NULL;
-  TokenizerSettings settings = {.kind = tokenizer_kind(spec),
-                                .normalization_form = spec->tokenizer.normalization_form,
-                                .output_width = spec->model.vocab_size};
-  settings.vocabulary = read_file(invocation->arena, path, &settings.vocabulary_bytes);
-  if (settings.vocabulary == NULL) {
-    report_error(diagnostics, spec->tokenizer.vocabulary_location, "cannot read the vocabulary '%s': %s",
-                 path, strerror(errno));
-    return NULL;
-  }
+  const char *path = spec->tokenizer.vocabulary != NULL ? spec->tokenizer.vocabulary : "the English alphabet";
+  TokenizerSettings settings;
+  Tokenizer *tokenizer = open_vocabulary(invocation, spec, &settings);
   *vocabulary = (Attachment){"vocabulary", settings.vocabulary, settings.vocabulary_bytes};
-  Tokenizer *tokenizer = tokenizer_create(invocation->arena, &settings, (Location){path, 0}, diagnostics);
   if (tokenizer == NULL || tokenizer_size(tokenizer) == spec->model.vocab_size) return tokenizer;
 
   const char *mismatch =
@@ -54,6 +40,7 @@ static const char *fingerprint_of(Arena *arena, const Module *module) {
 
 bool describe_settings(const Invocation *invocation, const Spec *spec, const Model *model, double padding,
                        Attachment *settings) {
+  TokenizerSettings tokenizer = tokenizer_settings_of(spec);
   json_t *frame_rule = json_array();
   for (int index = 0; index < model->frame_rule.count; index++) {
     LengthStep step = model->frame_rule.items[index];
@@ -67,7 +54,11 @@ bool describe_settings(const Invocation *invocation, const Spec *spec, const Mod
       {"decoder", json_string(spec->model.head == HEAD_CTC ? "ctc" : "transducer")},
       {"fingerprint", json_string(fingerprint_of(invocation->arena, model->module))},
       {"sample_rate", json_integer(spec->model.speech.sample_rate)},
-      {"tokenizer", json_string(tokenizer_kind(spec))},
+      {"tokenizer", json_string(tokenizer.kind)},
+      {"blank", json_integer(tokenizer.rules.blank)},
+      {"add_blank", json_boolean(tokenizer.rules.add_blank)},
+      {"keep_whitespace", json_boolean(tokenizer.rules.keep_whitespace)},
+      {"keep_format_characters", json_boolean(tokenizer.rules.keep_format_characters)},
       {"normalization_form", json_string(spec->tokenizer.normalization_form)},
       {"vocabulary_size", json_integer(spec->model.vocab_size)},
       {"accumulation_steps", json_integer(spec->learning.ga_steps)},

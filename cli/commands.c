@@ -7,6 +7,7 @@
 #include <unistd.h>
 
 #include "base/files.h"
+#include "cli/vocabulary.h"
 #include "codegen/codegen.h"
 #include "frontend/config.h"
 
@@ -18,7 +19,8 @@ Spec *load_spec(const Invocation *invocation) {
                          arguments->overrides.items,
                          arguments->overrides.count,
                          arguments->command == RUN_VOCAB};
-  return load_config(invocation->arena, &source, invocation->diagnostics);
+  Spec *spec = load_config(invocation->arena, &source, invocation->diagnostics);
+  return spec != NULL && (source.text_only || settle_outputs(invocation, spec)) ? spec : NULL;
 }
 
 const char *expand_home(Arena *arena, const char *path) {

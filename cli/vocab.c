@@ -50,8 +50,8 @@ static bool read_transcripts(const Invocation *invocation, const Spec *spec, Wor
       sound = report_error(invocation->diagnostics, row->location, "%s", row->problem);
       continue;
     }
-    const char *text =
-        normalize_transcript(invocation->arena, spec->tokenizer.normalization_form, row->transcript);
+    const char *text = normalize_transcript(invocation->arena, spec->tokenizer.normalization_form,
+                                            spec->tokenizer.keep_format_characters, row->transcript);
     if (text[0] != '\0') APPEND(invocation->arena, *transcripts, text);
   }
   return sound &&
@@ -63,8 +63,8 @@ static int compare_strings(const void *left, const void *right) {
   return strcmp(*(const char *const *)left, *(const char *const *)right);
 }
 
-// The blank, and then each character in the order of its code point. Returns the number of tokens, or 0.
-static int list_characters(const Invocation *invocation, Words transcripts, Text *file) {
+// The characters by code point, with the blank in its place. Returns the number of tokens, or 0.
+static int list_characters(const Invocation *invocation, int blank, Words transcripts, Text *file) {
   Arena *arena = invocation->arena;
   Map seen = {.arena = arena};
   Words characters = {0};
@@ -77,10 +77,11 @@ static int list_characters(const Invocation *invocation, Words transcripts, Text
     }
   if (characters.count == 0) return 0;
   qsort(characters.items, (size_t)characters.count, sizeof *characters.items, compare_strings);
-  text_print(file, "<blank>\n");
-  // A line that starts with # is a comment.
-  for (int index = 0; index < characters.count; index++)
-    text_print(file, "%s%s\n", characters.items[index][0] == '#' ? "\\" : "", characters.items[index]);
+  if (blank < 0 || blank > characters.count) blank = characters.count;
+  for (int id = 0; id <= characters.count; id++) {
+    const char *token = id == blank ? "<blank>" : characters.items[id - (id > blank)];
+    text_print(file, "%s%s\n", token[0] == '#' ? "\\" : "", token);  // A bare # would start a comment.
+  }
   return characters.count + 1;
 }
 
@@ -160,7 +161,7 @@ bool run_vocab(const Invocation *invocation) {
   Words transcripts = {0};
   if (path == NULL || !read_transcripts(invocation, spec, &transcripts)) return false;
   Text file = text_create(arena);
-  int size = of_characters ? list_characters(invocation, transcripts, &file)
+  int size = of_characters ? list_characters(invocation, spec->model.blank, transcripts, &file)
                            : train_pieces(invocation, tokenizer, transcripts, &file);
   if (size == 0) return false;
   if (of_characters && tokenizer->recipe.vocab_size > 0 && tokenizer->recipe.vocab_size != size)

@@ -1,7 +1,11 @@
-// A config is rendered (template/), parsed and overridden (document/), and then read key by key (keys/).
+// A config is rendered (template/), parsed and overridden (document/), translated if it is old (older/), and
+// then read key by key (keys/).
 #include "frontend/config.h"
 
+#include <string.h>
+
 #include "frontend/keys/parts.h"
+#include "frontend/older/older.h"
 #include "frontend/template/render.h"
 
 static const Item *parse_file(Arena *arena, const ConfigSource *source, Diagnostics *diagnostics) {
@@ -20,20 +24,37 @@ static const Item *parse_file(Arena *arena, const ConfigSource *source, Diagnost
   return root;
 }
 
-static const Item *load_document(Arena *arena, const ConfigSource *source, Diagnostics *diagnostics) {
-  const Item *root = parse_file(arena, source, diagnostics);
+// Of the last NAME=VALUE with this name, or NULL.
+static const char *variable_value(const ConfigSource *source, const char *name_and_sign) {
+  for (int index = source->variable_count - 1; index >= 0; index--)
+    if (starts_with(source->variables[index], name_and_sign))
+      return source->variables[index] + strlen(name_and_sign);
+  return NULL;
+}
+
+typedef enum { ALL_OVERRIDES, EARLY_OVERRIDES, LATE_OVERRIDES } OverrideChoice;
+
+static const Item *apply_overrides(const ConfigReader *reader, const ConfigSource *source, const Item *root,
+                                   OverrideChoice choice) {
   for (int index = 0; root != NULL && index < source->override_count; index++)
-    root = document_override(arena, root, source->overrides[index], diagnostics);
+    if (choice == ALL_OVERRIDES || is_late_override(source->overrides[index]) == (choice == LATE_OVERRIDES))
+      root = document_override(reader->arena, root, source->overrides[index], reader->diagnostics);
   return root;
 }
 
-// Older versions of TensorFlowASR have speech_config at the top.
-static bool check_version(Setting root) {
-  const Item *speech = document_find(root.item, "speech_config");
-  if (speech == NULL) return true;
-  return setting_error(
-      (Setting){root.reader, speech, speech->key},
-      "configs from before TensorFlowASR 3 are not supported; this key now belongs in model_config.config");
+// With today's keys. --set may name those, or the file's own.
+static const Item *load_document(ConfigReader *reader, const ConfigSource *source) {
+  const Item *written = parse_file(reader->arena, source, reader->diagnostics);
+  if (written == NULL) return NULL;
+  Item top = *written;
+  top.location = (Location){source->path, 0};
+  const Item *early = apply_overrides(reader, source, &top, EARLY_OVERRIDES);
+  if (early == NULL) return NULL;
+  Schema schema = find_schema((Setting){reader, early, ""});
+  const Item *root = schema == SCHEMA_1 ? early : apply_overrides(reader, source, &top, ALL_OVERRIDES);
+  LocalFolders folders = {variable_value(source, "datadir="), variable_value(source, "modeldir=")};
+  if (root != NULL) root = translate_config((Setting){reader, root, ""}, schema, folders);
+  return schema == SCHEMA_1 ? apply_overrides(reader, source, root, LATE_OVERRIDES) : root;
 }
 
 static bool is_present(Setting setting) {
@@ -41,24 +62,23 @@ static bool is_present(Setting setting) {
 }
 
 Spec *load_config(Arena *arena, const ConfigSource *source, Diagnostics *diagnostics) {
-  const Item *document = load_document(arena, source, diagnostics);
-  if (document == NULL) return NULL;
-  Item top = *document;
-  top.location = (Location){source->path, 0};
-  ConfigReader reader = {arena, diagnostics, source->path != NULL ? source->path : ".", {.arena = arena}};
-  Section root = section_open((Setting){&reader, &top, ""});
-  if (!check_version(root.setting)) return NULL;
+  int earlier_errors = diagnostics->error_count;
+  ConfigReader reader = {
+      arena, diagnostics, source->path != NULL ? source->path : ".", {.arena = arena}, source->text_only};
+  const Item *top = load_document(&reader, source);
+  if (top == NULL) return NULL;
+  Section root = section_open((Setting){&reader, top, ""});
 
   Spec *spec = NEW(arena, Spec);
   Setting model = section_get(&root, "model_config"), decoder = section_get(&root, "decoder_config");
   Setting learning = section_get(&root, "learning_config");
   if (!source->text_only && is_present(model)) config_read_model(model, &spec->model);
-  if (is_present(decoder)) config_read_tokenizer(decoder, &spec->model, &spec->tokenizer);
+  config_read_tokenizer(decoder, &spec->model, &spec->tokenizer);
   if (!source->text_only) config_read_learning(learning, &spec->model, &spec->learning);
   config_read_data(section_get(&root, "data_config"), &spec->model, &spec->data);
   // Keys such as x-defaults are the user's own, to hang anchors on.
-  for (int index = 0; index < top.children.count; index++)
-    if (starts_with(top.children.items[index].key, "x-")) section_get(&root, top.children.items[index].key);
+  for (int index = 0; index < top->children.count; index++)
+    if (starts_with(top->children.items[index].key, "x-")) section_get(&root, top->children.items[index].key);
   section_close(&root);
-  return section_is_sound(&root) ? spec : NULL;
+  return diagnostics->error_count == earlier_errors ? spec : NULL;
 }

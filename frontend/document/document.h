@@ -9,11 +9,13 @@ typedef enum { ITEM_NULL, ITEM_SCALAR, ITEM_LIST, ITEM_MAPPING } ItemKind;
 typedef struct Item Item;
 struct Item {
   ItemKind kind;
-  const char *key;    // In a mapping.
-  Location location;  // Of the key, if there is one.
+  const char *key;         // In a mapping.
+  Location location;       // Of the key, if there is one.
+  const char *written_as;  // The path that a translated key has in its file, or NULL.
   const char *text;
   const char *undefined_variable;  // One that the text needs, or NULL.
   bool from_command_line;          // The text, or its beginning.
+  bool is_implied;                 // By an older version's defaults. Nobody wrote it, so it draws no warning.
   LIST(Item) children;
 };
 

@@ -9,6 +9,7 @@ static const Key attention_keys[] = {
     {"encoder_head_size", &size_rule, "36", FIELD(AttentionSpec, head_size)},
     {"encoder_interleave_relpe", &flag_rule, "true", FIELD(AttentionSpec, interleave_relpe)},
     {"encoder_use_attention_causal_mask", &flag_rule, "false", FIELD(AttentionSpec, causal_mask)},
+    {"encoder_unbiased_heads", &flag_rule, "false", FIELD(AttentionSpec, unbiased_heads)},
     {"encoder_chunk_size", &size_rule, "null", FIELD(AttentionSpec, chunk_size)},
     {"encoder_history_size", &integer_rule, "null", FIELD(AttentionSpec, history_size)},
     {"encoder_memory_length", &optional_size_rule, "null",

@@ -12,6 +12,7 @@ static const Key block_keys[] = {
     {"filters", &size_rule, "256", FIELD(ContextNetBlockSpec, channels)},
     {"strides", &depth_rule, "1", FIELD(ContextNetBlockSpec, strides)},
     {"residual", &flag_rule, "true", FIELD(ContextNetBlockSpec, residual)},
+    {"activate_gate", &flag_rule, "false", FIELD(ContextNetBlockSpec, activate_gate)},
     {"activation", &activation_rule, "silu", FIELD(ContextNetBlockSpec, activation)},
     {"padding", &conv_padding_rule, "causal", FIELD(ContextNetBlockSpec, padding)},
     {0},

@@ -2,17 +2,21 @@
 #include "frontend/keys/parts.h"
 
 static const Rule conv_type_rule = CHOICES({"conv1d", 1}, {"conv2d", 2});
+static const Rule rnn_norm_rule =
+    CHOICES({"none", RNN_NORM_NONE}, {"batch", RNN_NORM_BATCH}, {"sequence", RNN_NORM_SEQUENCE});
 
 // What all convolutions, or all layers, have in common.
 typedef struct {
   ConvPadding padding;
   Activation activation;
+  double dropout;
   InitializerType initializer;
 } SharedOptions;
 
 static const Key shared_keys[] = {
     {"conv_padding", &conv_padding_rule, "same", FIELD(SharedOptions, padding)},
     {"conv_activation", &activation_rule, "relu", FIELD(SharedOptions, activation)},
+    {"conv_dropout", &fraction_rule, "0", FIELD(SharedOptions, dropout)},
     {"initializer", &initializer_rule, "glorot_uniform", FIELD(SharedOptions, initializer), .nullable = true},
     {0},
 };
@@ -28,9 +32,12 @@ static const Key encoder_keys[] = {
     {"rnn_rowconv", &optional_size_rule, "0", FIELD(DeepSpeech2Spec, rnn_rowconv)},
     {"rnn_rowconv_activation", &activation_rule, "relu", FIELD(DeepSpeech2Spec, rnn_rowconv_activation)},
     {"rnn_dropout", &fraction_rule, "0.1", FIELD(DeepSpeech2Spec, rnn_dropout)},
+    {"rnn_input_dropout", &fraction_rule, "0", FIELD(DeepSpeech2Spec, rnn_input_dropout)},
+    {"rnn_norm", &rnn_norm_rule, "none", FIELD(DeepSpeech2Spec, rnn_norm)},
     {"rnn_initializer", &initializer_rule, "null", FIELD(DeepSpeech2Spec, rnn_initializer)},
     {"fc_nlayers", &optional_depth_rule, "0", FIELD(DeepSpeech2Spec, fc_nlayers)},
     {"fc_units", &size_rule, "1024", FIELD(DeepSpeech2Spec, fc_units)},
+    {"fc_batch_norm", &flag_rule, "false", FIELD(DeepSpeech2Spec, fc_batch_norm)},
     {"fc_activation", &activation_rule, "relu", FIELD(DeepSpeech2Spec, fc_activation)},
     {"fc_dropout", &fraction_rule, "0.1", FIELD(DeepSpeech2Spec, fc_dropout)},
     {"fc_initializer", &initializer_rule, "null", FIELD(DeepSpeech2Spec, fc_initializer)},
@@ -51,6 +58,7 @@ static void read_convolutions(Section *section, const SharedOptions *shared, Con
     stages[index].padding = shared->padding;
     stages[index].norm = NORM_BATCH;
     stages[index].activation = shared->activation;
+    stages[index].dropout = shared->dropout;
   }
   stack->stages = stages;
 }

@@ -5,20 +5,21 @@
 
 static const Key model_keys[] = {
     {"name", &text_rule, NULL, FIELD(ModelSpec, name)},
-    {"blank", &integer_rule, "0", .refusal = "the blank must be token 0"},
-    {"vocab_size", &(const Rule)INTEGER_RULE(2, 1000000), NULL, FIELD(ModelSpec, vocab_size)},
+    {"blank", &blank_rule, "null", FIELD(ModelSpec, blank)},
+    {"vocab_size", &output_count_rule, "null", FIELD(ModelSpec, vocab_size)},
     {"kernel_regularizer", &regularizer_rule, "null", FIELD(ModelSpec, kernel_regularizer)},
     {"bias_regularizer", &regularizer_rule, "null", FIELD(ModelSpec, bias_regularizer)},
     {0},
 };
 
 static const Rule label_encoding_rule = CHOICES({"embedding", LABELS_EMBEDDING}, {"one_hot", LABELS_ONE_HOT});
-static const Rule joint_mode_rule = CHOICES({"add", JOINT_ADD}, {"mul", JOINT_MUL});
+static const Rule joint_mode_rule = CHOICES({"add", JOINT_ADD}, {"mul", JOINT_MUL}, {"concat", JOINT_CONCAT});
 
 static const Key transducer_keys[] = {
     {"prediction_label_encode_mode", &label_encoding_rule, "embedding",
      FIELD(ModelSpec, prediction.label_encode_mode)},
     {"prediction_embed_dim", &optional_size_rule, "512", FIELD(ModelSpec, prediction.embed_dim)},
+    {"prediction_embed_dropout", &fraction_rule, "0", FIELD(ModelSpec, prediction.embed_dropout)},
     {"prediction_num_rnns", &depth_rule, "1", FIELD(ModelSpec, prediction.num_rnns)},
     {"prediction_rnn_units", &size_rule, "320", FIELD(ModelSpec, prediction.rnn_units)},
     {"prediction_rnn_type", &rnn_type_rule, "lstm", FIELD(ModelSpec, prediction.rnn_type)},
@@ -34,6 +35,7 @@ static const Key transducer_keys[] = {
     {"joint_trainable", &flag_rule, "true", FIELD(ModelSpec, joint.trainable)},
     {"prejoint_encoder_linear", &flag_rule, "true", FIELD(ModelSpec, joint.prejoint_encoder_linear)},
     {"prejoint_prediction_linear", &flag_rule, "true", FIELD(ModelSpec, joint.prejoint_prediction_linear)},
+    {"prejoint_prediction_bias", &flag_rule, "true", FIELD(ModelSpec, joint.prejoint_prediction_bias)},
     {"postjoint_linear", &flag_rule, "false", FIELD(ModelSpec, joint.postjoint_linear)},
     {0},
 };

@@ -40,6 +40,13 @@ static const Key cosine_keys[] = {
     {0},
 };
 
+static const Key polynomial_keys[] = {
+    {"end_learning_rate", &nonnegative_rule, "0.0001", FIELD(ScheduleSpec, end_learning_rate)},
+    {"power", &positive_rule, "1", FIELD(ScheduleSpec, power)},
+    {"cycle", &flag_rule, "false", FIELD(ScheduleSpec, cycle)},
+    {0},
+};
+
 // Keras warms up only towards a target.
 static void settle_warmup(Section *section, ScheduleSpec *schedule) {
   if (section_get(section, "warmup_target").item->kind != ITEM_NULL) return;
@@ -62,9 +69,11 @@ static bool read_schedule(Setting setting, const Rule *rule, void *field) {
   static const Key *const keys[] = {[SCHEDULE_TRANSFORMER] = transformer_keys,
                                     [SCHEDULE_EXPONENTIAL] = decay_keys,
                                     [SCHEDULE_COSINE] = decay_keys,
-                                    [SCHEDULE_CYCLIC] = cyclic_keys};
+                                    [SCHEDULE_CYCLIC] = cyclic_keys,
+                                    [SCHEDULE_POLYNOMIAL] = decay_keys};
   section_read(&section, keys[chosen], schedule);
   if (schedule->type == SCHEDULE_EXPONENTIAL) section_read(&section, exponential_keys, schedule);
+  if (schedule->type == SCHEDULE_POLYNOMIAL) section_read(&section, polynomial_keys, schedule);
   if (schedule->type == SCHEDULE_COSINE) {
     section_read(&section, cosine_keys, schedule);
     settle_warmup(&section, schedule);
@@ -80,6 +89,7 @@ static const Choice schedule_classes[] = {
     {"tensorflow_asr.optimizers.schedules>TransformerSchedule", SCHEDULE_TRANSFORMER},
     {"ExponentialDecay", SCHEDULE_EXPONENTIAL},
     {"CosineDecay", SCHEDULE_COSINE},
+    {"PolynomialDecay", SCHEDULE_POLYNOMIAL},
     {"tensorflow_asr.optimizers.schedules>CyclicTransformerSchedule", SCHEDULE_CYCLIC},
     {0},
 };

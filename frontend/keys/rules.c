@@ -91,6 +91,12 @@ static bool read_path(Setting setting, const Rule *rule, void *field) {
   return true;
 }
 
+static bool read_output_count(Setting setting, const Rule *rule, void *field) {
+  const char *variable = setting.item->undefined_variable;
+  return (variable != NULL && same_string(variable, "decoder_config")) ||
+         rule_read_integer(setting, rule, field);
+}
+
 const Rule any_rule = {.read = read_any, .size = sizeof(bool)};
 const Rule flag_rule = {.read = read_flag, .size = sizeof(bool), .expected = "true or false"};
 const Rule text_rule = {.read = read_text, .size = sizeof(char *), .expected = "text"};
@@ -103,6 +109,9 @@ const Rule optional_depth_rule = INTEGER_RULE(0, 1000);
 const Rule count_rule = INTEGER_RULE(1, 2147483647);
 const Rule step_rule = INTEGER_RULE(0, 2147483647);
 const Rule integer_rule = INTEGER_RULE(-1000000, 1000000);
+const Rule blank_rule = INTEGER_RULE(-1, 1000000);
+const Rule output_count_rule = {read_output_count, sizeof(int), "a whole number from 2 to 1000000", 2,
+                                1000000,           NULL};
 
 // Programs compute in f32, so the bounds are those of a float.
 const Rule real_rule = REAL_RULE("a number", -FLT_MAX, FLT_MAX);

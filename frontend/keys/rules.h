@@ -25,6 +25,9 @@ extern const Rule size_rule, optional_size_rule;    // Widths, from 1 and from 0
 extern const Rule depth_rule, optional_depth_rule;  // Numbers of layers and other repeats, likewise.
 extern const Rule count_rule, step_rule;            // Any int, likewise.
 extern const Rule integer_rule;
+extern const Rule blank_rule;  // A token's id, or -1 for the last.
+// The model's vocab_size. A model file that is given without its tokenizer's file leaves it 0.
+extern const Rule output_count_rule;
 
 extern const Rule real_rule, positive_rule, nonnegative_rule;
 extern const Rule probability_rule;  // From 0 to 1.

@@ -21,6 +21,7 @@ bool setting_error(Setting setting, const char *format, ...) {
 }
 
 void setting_warning(Setting setting, const char *format, ...) {
+  if (setting.item->is_implied) return;
   va_list arguments;
   va_start(arguments, format);
   const char *message = describe_problem(setting, format, arguments);
@@ -44,7 +45,8 @@ bool setting_mismatch(Setting setting, const char *expected) {
 
 Setting setting_element(Setting list, int index) {
   const char *path = format_string(list.reader->arena, "%s.%d", list.path, index);
-  return (Setting){list.reader, &list.item->children.items[index], path};
+  const Item *element = &list.item->children.items[index];
+  return (Setting){list.reader, element, element->written_as != NULL ? element->written_as : path};
 }
 
 Section section_open(Setting setting) {
@@ -76,6 +78,7 @@ static Setting child_setting(const Section *section, const char *name) {
   const Item *item = document_find(parent.item, name);
   if (item == NULL)
     item = arena_copy(arena, &(Item){.key = name, .location = parent.item->location}, sizeof *item);
+  if (item->written_as != NULL) return (Setting){parent.reader, item, item->written_as};
   return (Setting){parent.reader, item,
                    format_string(arena, "%s%s%s", parent.path, parent.path[0] ? "." : "", name)};
 }

@@ -11,7 +11,8 @@ typedef struct {
   Arena *arena;
   Diagnostics *diagnostics;
   const char *config_path;
-  Map warned;  // Keys whose lack of effect has been reported.
+  Map warned;              // Keys whose lack of effect has been reported.
+  bool builds_vocabulary;  // So its file need not exist.
 } ConfigReader;
 
 // A value and its place.

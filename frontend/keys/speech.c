@@ -23,6 +23,7 @@ static const Rule mask_value_rule = {
 static const Key mask_keys[] = {
     {"prob", &probability_rule, "1", FIELD(AugmentationSpec, prob)},
     {"num_masks", &optional_depth_rule, "1", FIELD(AugmentationSpec, num_masks)},
+    {"skip_prob", &probability_rule, "0", FIELD(AugmentationSpec, skip_prob)},
     {"mask_value", &mask_value_rule, "zero", FIELD(AugmentationSpec, mask_value)},
     {0},
 };
@@ -32,6 +33,7 @@ static const Key freq_masking_keys[] = {
 
 static const Key time_masking_keys[] = {
     {"p_upperbound", &probability_rule, "1", FIELD(AugmentationSpec, p_upperbound)},
+    {"width_limit", &size_rule, "null", FIELD(AugmentationSpec, width_limit)},
     {"mask_factor", &real_rule, "-1",
      .warning = "has no effect, as in TensorFlowASR; p_upperbound limits a time mask"},
     {0},
@@ -77,7 +79,9 @@ static AugmentationList read_augmentations(Setting setting, bool has_frequencies
 static const Rule feature_type_rule =
     CHOICES({"log_mel_spectrogram", FEATURE_LOG_MEL_SPECTROGRAM}, {"spectrogram", FEATURE_SPECTROGRAM},
             {"mfcc", FEATURE_MFCC}, {"log_gammatone_spectrogram", FEATURE_LOG_GAMMATONE_SPECTROGRAM});
-static const Rule log_base_rule = CHOICES({"e", LOG_BASE_E}, {"10", LOG_BASE_10});
+static const Rule log_base_rule = CHOICES({"e", LOG_BASE_E}, {"10", LOG_BASE_10}, {"db", LOG_DECIBELS});
+static const Rule zscore_rule =
+    CHOICES({"time", ZSCORE_TIME}, {"frequency", ZSCORE_FREQUENCY}, {"utterance", ZSCORE_UTTERANCE});
 static const Rule milliseconds_rule = REAL_RULE("milliseconds from 0 to 1000", 0, 1000);
 static const Rule epsilon_rule = REAL_RULE("a number from 1e-30 to 0.001", 1e-30, 0.001);
 
@@ -92,11 +96,15 @@ static const Key speech_keys[] = {
     {"pad_end", &flag_rule, "true", FIELD(SpeechSpec, pad_end)},
     {"use_librosa_like_stft", &flag_rule, "false", FIELD(SpeechSpec, use_librosa_like_stft)},
     {"epsilon", &epsilon_rule, "1e-6", FIELD(SpeechSpec, epsilon)},
+    {"center", &flag_rule, "false", FIELD(SpeechSpec, center)},
+    {"output_floor", &positive_rule, "null", FIELD(SpeechSpec, output_floor)},
+    {"top_db", &nonnegative_rule, "null", FIELD(SpeechSpec, top_db)},
     {"lower_edge_hertz", &nonnegative_rule, "0", FIELD(SpeechSpec, lower_edge_hertz)},
     {"upper_edge_hertz", &positive_rule, "8000", FIELD(SpeechSpec, upper_edge_hertz)},
     {"log_base", &log_base_rule, "e", FIELD(SpeechSpec, log_base)},
     {"normalize_signal", &flag_rule, "false", FIELD(SpeechSpec, normalize_signal)},
     {"normalize_zscore", &flag_rule, "false", FIELD(SpeechSpec, normalize_zscore)},
+    {"zscore_over", &zscore_rule, "time", FIELD(SpeechSpec, zscore_over)},
     {"normalize_min_max", &flag_rule, "false", FIELD(SpeechSpec, normalize_min_max)},
     {"padding", &optional_size_rule, "0", FIELD(SpeechSpec, padding)},
     {0},
@@ -145,6 +153,7 @@ static void check_bins(Section *section, const SpeechSpec *speech) {
 }
 
 void config_read_speech(Setting setting, SpeechSpec *speech) {
+  speech->top_db = INFINITY;
   speech->location = setting.item->location;
   Section section = section_open(setting);
   section_read(&section, speech_keys, speech);
@@ -154,6 +163,9 @@ void config_read_speech(Setting setting, SpeechSpec *speech) {
     setting_warning(section_get(&section, "normalize_min_max"), "has no effect with normalize_zscore");
     speech->normalize_min_max = false;
   }
+
+  if (speech->zscore_over != ZSCORE_TIME && !speech->normalize_zscore)
+    setting_warning(section_get(&section, "zscore_over"), "has no effect unless features are normalized");
 
   Section augmentation = section_open(section_get(&section, "augmentation_config"));
   speech->signal_augment = read_augmentations(section_get(&augmentation, "signal_augment"), false);

@@ -1,25 +1,28 @@
 // decoder_config: the tokenizer.
 #include "frontend/keys/parts.h"
+#include "frontend/keys/vocabulary_file.h"
 
 typedef struct {
   TokenizerSpec spec;
-  int form, model_type;
+  int form, model_type, blank;
   const char *unknown_token, *pad_token;
 } TokenizerOptions;
 
 static const Rule type_rule =
     CHOICES({"characters", TOKENIZER_CHARACTERS}, {"sentencepiece", TOKENIZER_SENTENCEPIECE},
-            {"wordpiece", NOT_SUPPORTED});
+            {"wordpiece", TOKENIZER_WORDPIECE}, {"subwords", TOKENIZER_SUBWORDS});
 static const Rule form_rule = CHOICES({"NFC", 0}, {"NFD", 1}, {"NFKC", 2}, {"NFKD", 3});
 
 static const Key tokenizer_keys[] = {
     {"type", &type_rule, "null", FIELD(TokenizerOptions, spec.type)},
-    {"vocabulary", &path_rule, NULL, FIELD(TokenizerOptions, spec.vocabulary)},
+    {"vocabulary", &path_rule, "null", FIELD(TokenizerOptions, spec.vocabulary)},
     {"vocab_size", &size_rule, "null", FIELD(TokenizerOptions, spec.recipe.vocab_size)},
     {"normalization_form", &form_rule, "NFKC", FIELD(TokenizerOptions, form)},
     {"unknown_token", &text_rule, "<unk>", FIELD(TokenizerOptions, unknown_token), .nullable = true},
     {"pad_token", &text_rule, "<pad>", FIELD(TokenizerOptions, pad_token), .nullable = true},
-    {"blank_index", &integer_rule, "0", .refusal = "the blank must be token 0"},
+    {"blank_index", &blank_rule, "null", FIELD(TokenizerOptions, blank)},
+    {"add_blank", &flag_rule, "false", FIELD(TokenizerOptions, spec.add_blank)},
+    {"keep_format_characters", &flag_rule, "false", FIELD(TokenizerOptions, spec.keep_format_characters)},
     {"beam_width", &optional_size_rule, "0", .warning = "has no effect: decoding is greedy"},
     {"lm_config", &any_rule, "null", .warning = "has no effect: decoding uses no language model"},
     {"norm_score", &flag_rule, "true", NO_EFFECT},
@@ -72,7 +75,37 @@ static void check_deleted_token(Section *section, const char *key, const char *g
                     deleted);
 }
 
-void config_read_tokenizer(Setting setting, const ModelSpec *model, TokenizerSpec *tokenizer) {
+// The model and the tokenizer each have a key for it, and one is enough.
+static void settle_blank(Section *section, int blank, ModelSpec *model) {
+  Setting setting = section_get(section, "blank_index");
+  if (setting.item->kind != ITEM_NULL) {
+    if (model->blank != 0 && model->blank != blank)
+      setting_error(setting, "%d differs from the model's blank, %d", blank, model->blank);
+    model->blank = blank;
+  }
+  if (model->vocab_size > 0 && model->blank >= model->vocab_size)
+    setting_error(setting, "the blank, %d, is not among the model's %d outputs", model->blank,
+                  model->vocab_size);
+}
+
+static void settle_vocabulary(Section *section, TokenizerSpec *tokenizer) {
+  Setting vocabulary = section_get(section, "vocabulary");
+  ConfigReader *reader = vocabulary.reader;
+  tokenizer->vocabulary_location = vocabulary.item->location;
+  if (section->setting.item->kind == ITEM_NULL)
+    tokenizer->vocabulary = find_vocabulary_beside(section->setting);
+  else if (tokenizer->vocabulary != NULL && !reader->builds_vocabulary)
+    tokenizer->vocabulary = find_moved_vocabulary(vocabulary, tokenizer->vocabulary);
+  if (section_get(section, "type").item->kind == ITEM_NULL)
+    tokenizer->type = guess_vocabulary_type(reader->arena, tokenizer->vocabulary);
+  if (!section_is_sound(section) || tokenizer->type == TOKENIZER_CHARACTERS) return;
+  if (tokenizer->vocabulary == NULL && !reader->builds_vocabulary)
+    setting_error(vocabulary, "a file is required; only characters have a default, the English alphabet");
+  if (tokenizer->add_blank)
+    setting_warning(section_get(section, "add_blank"), "has no effect but for characters");
+}
+
+void config_read_tokenizer(Setting setting, ModelSpec *model, TokenizerSpec *tokenizer) {
   TokenizerOptions options = {0};
   Section section = section_open(setting);
   section_read(&section, tokenizer_keys, &options);
@@ -87,10 +120,8 @@ void config_read_tokenizer(Setting setting, const ModelSpec *model, TokenizerSpe
                     "%d differs from the model's vocab_size, %d, which is the one in force", vocab_size,
                     model->vocab_size);
   *tokenizer = options.spec;
-  if (section_get(&section, "type").item->kind == ITEM_NULL && tokenizer->vocabulary != NULL &&
-      ends_with(tokenizer->vocabulary, ".model"))
-    tokenizer->type = TOKENIZER_SENTENCEPIECE;
-  tokenizer->vocabulary_location = section_get(&section, "vocabulary").item->location;
   tokenizer->recipe.model_type = model_type_rule.choices[options.model_type].name;
   tokenizer->normalization_form = form_rule.choices[options.form].name;
+  settle_blank(&section, options.blank, model);
+  settle_vocabulary(&section, tokenizer);
 }

@@ -16,12 +16,16 @@
 //   cyclic       min(max_lr, w, min(max_lr, dmodel^-0.5 * min(2 s^-0.5, w)) * (0.5 + a triangle wave that
 //   falls from 1
 //                to 0 in step_size updates and then climbs back)), where w = s * warmup_steps^-1.5
+//   polynomial   end + (initial_learning_rate - end) * (1 - min(1, s / d))^power, where d is decay_steps or,
+//   with
+//                cycle, its first positive multiple that is at least s
 typedef enum {
   SCHEDULE_CONSTANT,
   SCHEDULE_TRANSFORMER,
   SCHEDULE_EXPONENTIAL,
   SCHEDULE_COSINE,
   SCHEDULE_CYCLIC,
+  SCHEDULE_POLYNOMIAL,
 } ScheduleType;
 
 typedef struct {
@@ -34,6 +38,8 @@ typedef struct {
   bool staircase;
   double warmup_target, alpha;
   double step_size;
+  double end_learning_rate, power;
+  bool cycle;
 } ScheduleSpec;
 
 // AdamW is Adam with a weight decay.

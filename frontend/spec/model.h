@@ -51,13 +51,14 @@ typedef struct {
   int time, frequency;
 } Extent;
 
-// Convolution, norm, activation.
+// Convolution, norm, activation, dropout.
 typedef struct {
   int filters;
   Extent kernel, stride;
   ConvPadding padding;
   NormType norm;
   Activation activation;
+  double dropout;
 } ConvStageSpec;
 
 typedef struct {
@@ -110,6 +111,7 @@ typedef struct {
   bool interleave_relpe;
   bool use_attention_bias;   // relmha: each layer has its own u and v.
   bool past_positions_only;  // relmha: future frames have no position term.
+  bool unbiased_heads;       // Queries, keys, values and positions are projected without a bias.
   bool causal_mask;
   int chunk_size;    // 0 for no streaming mask.
   int history_size;  // Negative for unlimited.
@@ -130,6 +132,9 @@ typedef struct {
   Position module_norm_position, block_norm_position;
 } ConformerSpec;
 
+// A sequence norm is a batch norm that keeps no statistics: in inference it takes each utterance's own.
+typedef enum { RNN_NORM_NONE, RNN_NORM_BATCH, RNN_NORM_SEQUENCE } RnnNorm;
+
 typedef struct {
   ConvStackSpec conv;  // Every stage has a batch norm.
   InitializerType conv_initializer;
@@ -139,10 +144,12 @@ typedef struct {
   bool rnn_bidirectional;
   int rnn_rowconv;  // 0 for none, as always in a bidirectional model.
   Activation rnn_rowconv_activation;
-  double rnn_dropout;
+  double rnn_dropout, rnn_input_dropout;
+  RnnNorm rnn_norm;
   InitializerType rnn_initializer;  // Of the input kernels and row convolutions.
   int fc_nlayers, fc_units;
   Activation fc_activation;
+  bool fc_batch_norm;
   double fc_dropout;
   InitializerType fc_initializer;
 } DeepSpeech2Spec;
@@ -161,6 +168,7 @@ typedef struct {
   int nlayers, kernel_size, strides;
   int channels;  // The config's filters times alpha. At least 8.
   bool residual;
+  bool activate_gate;  // The activation also comes before the gate's sigmoid.
   Activation activation;
   ConvPadding padding;  // With a residual, never a PADDING_VALID that shortens.
 } ContextNetBlockSpec;
@@ -220,6 +228,7 @@ typedef enum { LABELS_EMBEDDING, LABELS_ONE_HOT } LabelEncoding;
 typedef struct {
   LabelEncoding label_encode_mode;
   int embed_dim;
+  double embed_dropout;
   int num_rnns;
   RnnType rnn_type;
   int rnn_units;
@@ -229,13 +238,14 @@ typedef struct {
   RegularizerSpec recurrent_regularizer;
 } PredictionSpec;
 
-typedef enum { JOINT_ADD, JOINT_MUL } JointMode;
+typedef enum { JOINT_ADD, JOINT_MUL, JOINT_CONCAT } JointMode;
 
 // The widths of the two sides are known to agree.
 typedef struct {
   int dim;
   Activation activation;
   bool prejoint_encoder_linear, prejoint_prediction_linear, postjoint_linear;
+  bool prejoint_prediction_bias;
   JointMode mode;
   bool trainable;
 } JointSpec;
@@ -244,7 +254,7 @@ typedef enum { HEAD_CTC, HEAD_TRANSDUCER } HeadType;
 
 typedef struct {
   const char *name;
-  int vocab_size;
+  int vocab_size, blank;  // 0 and -1 leave them to the vocabulary: its size, and its last token.
   Location vocab_size_location;
   SpeechSpec speech;
   EncoderSpec encoder;

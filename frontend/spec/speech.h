@@ -23,6 +23,8 @@ typedef struct {
   int mask_factor;      // Frequency masks: widths are drawn from [0, mask_factor).
   double p_upperbound;  // Time masks: widths are drawn from [0, floor(length * p_upperbound)).
   double mean, stddev;  // Noise.
+  int width_limit;      // Time masks: if not 0, widths are drawn below it instead, and cut to that bound.
+  double skip_prob;     // Masks: the chance that an utterance gets none of them.
 } AugmentationSpec;
 
 // In the order in which they apply.
@@ -38,7 +40,10 @@ typedef enum {
   FEATURE_LOG_GAMMATONE_SPECTROGRAM,
 } FeatureType;
 
-typedef enum { LOG_BASE_E, LOG_BASE_10 } LogBase;
+typedef enum { LOG_BASE_E, LOG_BASE_10, LOG_DECIBELS } LogBase;
+
+// What each mean and variance of a z-score is taken over.
+typedef enum { ZSCORE_TIME, ZSCORE_FREQUENCY, ZSCORE_UTTERANCE } ZScoreAxes;
 
 typedef struct {
   FeatureType feature_type;
@@ -49,12 +54,16 @@ typedef struct {
   int num_feature_bins;
   double preemphasis;  // 0 for none.
   bool pad_end, use_librosa_like_stft;
+  bool center;  // The signal is mirrored by nfft / 2 samples at both ends.
   double epsilon;
+  double output_floor;  // If not 0, logarithms are of max(power, output_floor), not of power + epsilon.
+  double top_db;        // None is further than this below the utterance's largest. INFINITY for no limit.
   double lower_edge_hertz, upper_edge_hertz;
   LogBase log_base;
   bool normalize_signal, normalize_zscore, normalize_min_max;  // Never both of the last two.
-  int padding;                                                 // Zeros appended to the signal.
-  AugmentationList signal_augment;                             // Never holds frequency masks.
+  ZScoreAxes zscore_over;
+  int padding;                      // Zeros appended to the signal.
+  AugmentationList signal_augment;  // Never holds frequency masks.
   AugmentationList feature_augment;
   Location location;
 } SpeechSpec;

@@ -5,7 +5,12 @@
 
 #include "base/diagnostics.h"
 
-typedef enum { TOKENIZER_CHARACTERS, TOKENIZER_SENTENCEPIECE } TokenizerType;
+typedef enum {
+  TOKENIZER_CHARACTERS,
+  TOKENIZER_SENTENCEPIECE,
+  TOKENIZER_WORDPIECE,
+  TOKENIZER_SUBWORDS
+} TokenizerType;
 
 // How `stapes vocab` builds a vocabulary.
 typedef struct {
@@ -18,12 +23,12 @@ typedef struct {
   int train_file_count;
 } VocabularyRecipe;
 
-// The blank is always token 0.
 typedef struct {
   TokenizerType type;
-  const char *vocabulary;  // A resolved path. The loader does not open it.
+  const char *vocabulary;  // A resolved path, which may not exist. NULL for the English alphabet.
   Location vocabulary_location;
   const char *normalization_form;  // "NFC", "NFD", "NFKC" or "NFKD".
-  bool keep_whitespace;
+  bool keep_whitespace, keep_format_characters;
+  bool add_blank;  // A file of characters has no line for it.
   VocabularyRecipe recipe;
 } TokenizerSpec;

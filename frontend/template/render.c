@@ -277,10 +277,14 @@ static void bind_variable(Renderer *renderer, const char *name, const char *valu
   bind_name(renderer, name, datum_passage(passage));
 }
 
-// `repodir` also serves to find imports.
+// These folders also serve to find imports and data, and to place results.
+static bool serves_without_being_read(const char *name) {
+  return same_string(name, "repodir") || same_string(name, "datadir") || same_string(name, "modeldir");
+}
+
 static void warn_of_unread(Evaluator *evaluator, const Binding *given) {
   for (; given != NULL; given = given->older) {
-    if (given->was_read || same_string(given->name, "repodir")) continue;
+    if (given->was_read || serves_without_being_read(given->name)) continue;
     const char *meant =
         closest_word(given->name, evaluator->undefined_names.items, evaluator->undefined_names.count);
     bool is_misspelt = meant != NULL && !same_string(meant, given->name);

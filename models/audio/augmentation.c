@@ -36,10 +36,17 @@ static Node *mask_spans(Builder *builder, Node *key, Node *input, int axis, cons
   Type masks = TENSOR(F32, size_of(input, 0), spec->num_masks);
   Node *length = op_convert(builder, op_lengths(builder, input->type.axes[axis]), F32);
   length = op_broadcast_rows(builder, length, masks);
-  Node *limit = axis == FREQUENCY_AXIS
-                    ? op_constant(builder, masks, spec->mask_factor)
-                    : op_unary(builder, OP_FLOOR, op_scale(builder, length, spec->p_upperbound));
-  Node *widths = op_binary(builder, OP_MINIMUM, random_below(builder, key, limit), length);
+  Node *most = axis == FREQUENCY_AXIS
+                   ? length
+                   : op_unary(builder, OP_FLOOR, op_scale(builder, length, spec->p_upperbound));
+  int fixed_limit = axis == FREQUENCY_AXIS ? spec->mask_factor : spec->width_limit;
+  Node *limit = fixed_limit > 0 ? op_constant(builder, masks, fixed_limit) : most;
+  Node *widths = op_binary(builder, OP_MINIMUM, random_below(builder, key, limit), most);
+  if (spec->skip_prob > 0) {
+    Node *is_masked = happens(builder, key, TENSOR(F32, size_of(input, 0)), 1 - spec->skip_prob);
+    widths =
+        op_select_or(builder, op_broadcast_rows(builder, is_masked, with_element(masks, BOOL)), widths, 0);
+  }
   widths = op_select_or(builder, happens(builder, key, masks, spec->prob), widths, 0);
   Node *starts = random_below(builder, key, op_subtract(builder, length, widths));
 

@@ -4,9 +4,21 @@
 
 #include "models/audio/augmentation.h"
 #include "models/audio/tables.h"
+#include "models/layers/layers.h"
 
 static Node *over_time(Builder *builder, Node *value, const Node *like) {
   return op_broadcast_along(builder, value, like->type, INTEGERS(1));
+}
+
+// Each row gains `margin` samples at both ends: its mirror images about its first and its last sample.
+static Node *mirror_ends(Builder *builder, Node *signal, int64_t margin) {
+  Type type = without_padding(signal->type);
+  type.axes[1] = derive_axis(builder, signal->type.axes[1], 1, 2 * margin, 1);
+  Node *place = op_offset(builder, op_iota(builder, type, 1), (double)-margin);
+  place = op_binary(builder, OP_MAXIMUM, place, op_unary(builder, OP_NEGATE, place));
+  Node *last = op_offset(builder, op_lengths(builder, signal->type.axes[1]), -1);
+  Node *mirrored = op_subtract(builder, op_broadcast_rows(builder, op_scale(builder, last, 2), type), place);
+  return op_gather(builder, signal, 1, op_binary(builder, OP_MINIMUM, place, mirrored));
 }
 
 static Node *condition_signal(Builder *builder, Node *signal, const SpeechSpec *spec) {
@@ -23,7 +35,7 @@ static Node *condition_signal(Builder *builder, Node *signal, const SpeechSpec *
     Node *previous = op_shift(builder, signal, 1, 1, signal->type.axes[1]);
     signal = op_subtract(builder, signal, op_scale(builder, previous, spec->preemphasis));
   }
-  return signal;
+  return spec->center ? mirror_ends(builder, signal, spec->nfft / 2) : signal;
 }
 
 // The lowest `bins` bins of each windowed frame's power spectrum.
@@ -40,11 +52,29 @@ static Node *short_time_power(Builder *builder, Node *signal, int64_t bins, cons
   return op_power_spectrum(builder, frames, spec->nfft, bins);
 }
 
-static double log_factor(const SpeechSpec *spec) { return spec->log_base == LOG_BASE_10 ? M_LOG10E : 1; }
+static double log_factor(LogBase base) {
+  return base == LOG_BASE_E ? 1 : base == LOG_BASE_10 ? M_LOG10E : 10 * M_LOG10E;
+}
 
 static Node *logarithm(Builder *builder, Node *power, const SpeechSpec *spec) {
-  Node *natural = op_unary(builder, OP_LOG, op_offset(builder, power, spec->epsilon));
-  return spec->log_base == LOG_BASE_E ? natural : op_scale(builder, natural, log_factor(spec));
+  power = spec->output_floor > 0 ? op_with_number(builder, OP_MAXIMUM, power, spec->output_floor)
+                                 : op_offset(builder, power, spec->epsilon);
+  Node *natural = op_unary(builder, OP_LOG, power);
+  if (isfinite(spec->top_db)) {
+    Node *peak = op_reduce_max(builder, natural, INTEGERS(1, 2));
+    Node *least = op_offset(builder, peak, -spec->top_db / log_factor(LOG_DECIBELS));
+    natural = op_binary(builder, OP_MAXIMUM, natural,
+                        op_broadcast_along(builder, least, natural->type, INTEGERS(1, 2)));
+  }
+  return spec->log_base == LOG_BASE_E ? natural : op_scale(builder, natural, log_factor(spec->log_base));
+}
+
+static Node *log_spectrogram(Builder *builder, Node *signal, const SpeechSpec *spec) {
+  int bins = spec->num_feature_bins;
+  if (!isfinite(spec->top_db)) return logarithm(builder, short_time_power(builder, signal, bins, spec), spec);
+  // The peak may lie in a bin that is not kept.
+  Node *all = logarithm(builder, short_time_power(builder, signal, spectrum_bins(spec), spec), spec);
+  return op_slice(builder, all, 2, 0, bins);
 }
 
 static Node *transform(Builder *builder, Node *input, int64_t outputs, const float *matrix) {
@@ -55,8 +85,7 @@ static Node *transform(Builder *builder, Node *input, int64_t outputs, const flo
 static Node *spectral_features(Builder *builder, Node *signal, const SpeechSpec *spec) {
   Arena *arena = builder->module->arena;
   int bins = spec->num_feature_bins;
-  if (spec->feature_type == FEATURE_SPECTROGRAM)
-    return logarithm(builder, short_time_power(builder, signal, bins, spec), spec);
+  if (spec->feature_type == FEATURE_SPECTROGRAM) return log_spectrogram(builder, signal, spec);
   Node *power = short_time_power(builder, signal, spectrum_bins(spec), spec);
   bool is_gammatone = spec->feature_type == FEATURE_LOG_GAMMATONE_SPECTROGRAM;
   const float *filters = is_gammatone ? gammatone_filters(arena, spec) : mel_filters(arena, spec);
@@ -65,18 +94,11 @@ static Node *spectral_features(Builder *builder, Node *signal, const SpeechSpec 
   return transform(builder, bands, bins, cosine_transform(arena, bins));
 }
 
-static Node *standardize(Builder *builder, Node *features, const SpeechSpec *spec) {
-  Node *mean = op_reduce_mean(builder, features, INTEGERS(1));
-  Node *centered = op_subtract(builder, features, over_time(builder, mean, features));
-  Node *variance = op_reduce_mean(builder, op_multiply(builder, centered, centered), INTEGERS(1));
-  Node *factor = op_unary(builder, OP_RSQRT, op_offset(builder, variance, spec->epsilon));
-  return op_multiply(builder, centered, over_time(builder, factor, features));
-}
-
 static Node *scale_to_unit_range(Builder *builder, Node *features, const SpeechSpec *spec) {
+  double least_power = spec->output_floor > 0 ? spec->output_floor : 2 * spec->epsilon;
   Node *low = spec->feature_type == FEATURE_MFCC
                   ? over_time(builder, op_reduce_min(builder, features, INTEGERS(1)), features)
-                  : op_real(builder, log(2 * spec->epsilon) * log_factor(spec));
+                  : op_real(builder, log(least_power) * log_factor(spec->log_base));
   Node *above = op_subtract(builder, features, low);
   Node *range = op_reduce_max(builder, above, INTEGERS(1));
   Node *is_flat = op_with_number(builder, OP_EQUAL, range, 0);  // One frame, or silence, would give 0 / 0.
@@ -90,7 +112,9 @@ Node *extract_features(Network *network, Node *audio) {
   builder.location = spec->location;
   if (network->key != NULL) audio = augment(&builder, network->key, audio, spec->signal_augment);
   Node *features = spectral_features(&builder, condition_signal(&builder, audio, spec), spec);
-  if (spec->normalize_zscore) features = standardize(&builder, features, spec);
+  Integers zscore_axes =
+      integer_range(spec->zscore_over == ZSCORE_FREQUENCY ? 2 : 1, spec->zscore_over == ZSCORE_TIME ? 2 : 3);
+  if (spec->normalize_zscore) features = standardize(&builder, features, zscore_axes, spec->epsilon);
   if (spec->normalize_min_max) features = scale_to_unit_range(&builder, features, spec);
   if (network->key != NULL) features = augment(&builder, network->key, features, spec->feature_augment);
   return features;

@@ -21,7 +21,9 @@ static Node *squeeze_and_excite(const Layer *block, Node *input, const ContextNe
   Node *hidden = unit(&layer, "conv", input, 1, spec);
   Node *context = op_reduce_mean(builder, hidden, INTEGERS(1));
   context = apply_activation(builder, dense(&layer, "fc1", context, spec->channels / 8), spec->activation);
-  Node *gate = op_unary(builder, OP_SIGMOID, dense(&layer, "fc2", context, spec->channels));
+  context = dense(&layer, "fc2", context, spec->channels);
+  if (spec->activate_gate) context = apply_activation(builder, context, spec->activation);
+  Node *gate = op_unary(builder, OP_SIGMOID, context);
   return op_multiply(builder, hidden, op_broadcast_along(builder, gate, hidden->type, INTEGERS(1)));
 }
 

@@ -21,11 +21,14 @@ static Node *row_convolution(const Layer *block, Node *input, const DeepSpeech2S
 }
 
 static Node *recurrent_layers(const Layer *encoder, Node *hidden, const DeepSpeech2Spec *spec) {
-  RnnOptions options = {.type = spec->rnn_type, .units = spec->rnn_units};
+  RnnOptions options = {
+      .type = spec->rnn_type, .units = spec->rnn_units, .input_dropout = spec->rnn_input_dropout};
   for (int index = 0; index < spec->rnn_nlayers; index++) {
     Layer block = sublayer(encoder, numbered(encoder, "layers/rnn_module/blocks/rnn_block", index));
     block.kernel_initializer = spec->rnn_initializer;
     hidden = (spec->rnn_bidirectional ? bidirectional_rnn : rnn)(&block, "rnn", hidden, options);
+    if (spec->rnn_norm != RNN_NORM_NONE)
+      hidden = (spec->rnn_norm == RNN_NORM_BATCH ? batch_norm : sequence_norm)(&block, "bn", hidden);
     if (spec->rnn_rowconv > 0) hidden = row_convolution(&block, hidden, spec);
     hidden = dropout(&block, hidden, spec->rnn_dropout);
   }
@@ -37,6 +40,7 @@ static Node *dense_layers(const Layer *encoder, Node *hidden, const DeepSpeech2S
     Layer block = sublayer(encoder, numbered(encoder, "fc_module/blocks/fc_block", index));
     block.kernel_initializer = spec->fc_initializer;
     hidden = dense(&block, "fc", hidden, spec->fc_units);
+    if (spec->fc_batch_norm) hidden = batch_norm(&block, "bn", hidden);
     hidden = apply_activation(&block.builder, hidden, spec->fc_activation);
     hidden = dropout(&block, hidden, spec->fc_dropout);
   }

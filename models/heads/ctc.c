@@ -13,8 +13,9 @@ static Layer decoder_of(Network *network) {
 static Node *ctc_logits(Network *network, Node *encoded, Node *labels) {
   (void)labels;
   Layer decoder = decoder_of(network);
-  return (network->spec->ctc.pointwise ? pointwise_convolution : dense)(&decoder, "vocab", encoded,
-                                                                        network->spec->vocab_size);
+  Node *logits = (network->spec->ctc.pointwise ? pointwise_convolution : dense)(&decoder, "vocab", encoded,
+                                                                                network->spec->vocab_size);
+  return with_blank_first(&decoder.builder, network->spec, logits);
 }
 
 static Node *ctc_losses(Network *network, Node *encoded, Node *labels) {

@@ -4,6 +4,12 @@
 
 #include "models/network.h"
 
+// Losses, searches and the runtime take label 0 for the blank, while weights keep the vocabulary's order.
+// Where the blank is another token, these two exchange it with token 0: among i32 values, and along the last
+// axis.
+Node *exchange_blank(Builder *builder, const ModelSpec *spec, Node *labels);
+Node *with_blank_first(Builder *builder, const ModelSpec *spec, Node *logits);
+
 typedef struct {
   // [batch, frames, classes] for CTC; [batch, frames, tokens + 1, classes] for a transducer, whose loss never
   // builds them whole.

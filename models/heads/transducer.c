@@ -23,7 +23,7 @@ static Layer joint_network(Network *network) {
 }
 
 static RnnOptions rnn_options(const PredictionSpec *spec) {
-  return (RnnOptions){spec->rnn_type, spec->rnn_units, spec->recurrent_regularizer};
+  return (RnnOptions){spec->rnn_type, spec->rnn_units, spec->recurrent_regularizer, 0};
 }
 
 static const char *rnn_path(const Layer *prediction, int index) {
@@ -37,6 +37,7 @@ static Node *embed(const Layer *prediction, Node *tokens) {
   const ModelSpec *spec = prediction->network->spec;
   Layer layer = sublayer(prediction, "label_encoder");
   Builder *builder = &layer.builder;
+  tokens = exchange_blank(builder, spec, tokens);
   if (spec->prediction.label_encode_mode == LABELS_EMBEDDING) {
     Node *table = layer_weight(&layer, 0, INTEGERS(spec->vocab_size, spec->prediction.embed_dim),
                                (FirstValue){FIRST_UNIFORM, 0.05}, layer.kernel_regularizer);
@@ -47,7 +48,8 @@ static Node *embed(const Layer *prediction, Node *tokens) {
   Node *classes = op_iota(builder, TENSOR(I32, spec->vocab_size), 0);
   Node *is_token =
       op_binary(builder, OP_EQUAL, op_broadcast_along(builder, tokens, type, INTEGERS(axis)), classes);
-  Node *is_not_blank = op_binary(builder, OP_LESS, op_integer(builder, 0), classes);
+  Node *labels = exchange_blank(builder, spec, classes);
+  Node *is_not_blank = op_binary(builder, OP_LESS, op_integer(builder, 0), labels);
   return op_convert(builder, op_binary(builder, OP_AND, is_token, is_not_blank), F32);
 }
 
@@ -65,6 +67,7 @@ static Node *predict(Network *network, Node *labels) {
   Layer prediction = prediction_network(network);
   Axis longer = derive_axis(&prediction.builder, labels->type.axes[1], 1, 1, 1);
   Node *hidden = embed(&prediction, op_shift(&prediction.builder, labels, 1, 1, longer));
+  hidden = dropout(&prediction, hidden, spec->embed_dropout);
   for (int index = 0; index < spec->num_rnns; index++) {
     hidden = rnn(&prediction, rnn_path(&prediction, index), hidden, rnn_options(spec));
     hidden = after_rnn(&prediction, index, hidden);
@@ -79,18 +82,24 @@ static Node *encoder_side(const Layer *joint, Node *encoded) {
 
 static Node *prediction_side(const Layer *joint, Node *predicted) {
   const JointSpec *spec = &joint->network->spec->joint;
-  return spec->prejoint_prediction_linear ? dense(joint, "ffn_pred", predicted, spec->dim) : predicted;
+  if (!spec->prejoint_prediction_linear) return predicted;
+  if (spec->prejoint_prediction_bias) return dense(joint, "ffn_pred", predicted, spec->dim);
+  Layer layer = sublayer(joint, "ffn_pred");
+  return op_matmul(&layer.builder, predicted,
+                   layer_kernel(&layer, 0, INTEGERS(width_of(predicted), spec->dim)));
 }
 
 // Logits from two sides of one shape. The context is the joint network.
 static Node *join_sides(Builder *builder, Node *encoded, Node *predicted, const void *context) {
   Layer joint = moved_into(*(const Layer *)context, builder);
   const ModelSpec *spec = joint.network->spec;
-  Node *hidden =
-      op_binary(&joint.builder, spec->joint.mode == JOINT_ADD ? OP_ADD : OP_MULTIPLY, encoded, predicted);
+  Node *hidden = spec->joint.mode == JOINT_CONCAT
+                     ? op_concatenate(&joint.builder, (Node *[]){encoded, predicted}, 2, last_axis(encoded))
+                     : op_binary(&joint.builder, spec->joint.mode == JOINT_ADD ? OP_ADD : OP_MULTIPLY,
+                                 encoded, predicted);
   if (spec->joint.postjoint_linear) hidden = dense(&joint, "ffn", hidden, spec->joint.dim);
   hidden = apply_activation(&joint.builder, hidden, spec->joint.activation);
-  return dense(&joint, "ffn_out", hidden, spec->vocab_size);
+  return with_blank_first(&joint.builder, spec, dense(&joint, "ffn_out", hidden, spec->vocab_size));
 }
 
 static Node *transducer_logits(Network *network, Node *encoded, Node *labels) {

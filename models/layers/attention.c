@@ -64,6 +64,8 @@ static Node *project_to_heads(const Layer *parent, const char *name, Node *input
   Integers merged = INTEGERS((int64_t)spec->num_heads * spec->head_size);
   Node *kernel = layer_kernel(&layer, 0, INTEGERS(width_of(input), spec->num_heads, spec->head_size));
   kernel = op_reshape(builder, kernel, 1, 2, merged);
+  if (spec->unbiased_heads)
+    return op_reshape(builder, op_matmul(builder, input, kernel), last_axis(input), 1, heads);
   Node *bias = op_reshape(builder, layer_bias(&layer, 1, heads), 0, 2, merged);
   return op_reshape(builder, affine(builder, input, kernel, bias), last_axis(input), 1, heads);
 }

@@ -34,15 +34,18 @@ static Node *scale_and_shift(Layer *layer, Node *normalized) {
   return op_add(&layer->builder, op_multiply(&layer->builder, normalized, gamma), beta);
 }
 
+Node *standardize(Builder *builder, Node *input, Integers axes, double epsilon) {
+  Node *mean = op_reduce_mean(builder, input, axes);
+  Node *centered = op_subtract(builder, input, op_broadcast_along(builder, mean, input->type, axes));
+  Node *variance = op_reduce_mean(builder, op_multiply(builder, centered, centered), axes);
+  Node *factor = op_unary(builder, OP_RSQRT, op_offset(builder, variance, epsilon));
+  return op_multiply(builder, centered, op_broadcast_along(builder, factor, input->type, axes));
+}
+
 Node *layer_norm(const Layer *parent, const char *name, Node *input) {
   Layer layer = sublayer(parent, name);
-  Builder *builder = &layer.builder;
-  Integers channels = INTEGERS(last_axis(input));
-  Node *mean = op_reduce_mean(builder, input, channels);
-  Node *centered = op_subtract(builder, input, op_broadcast_along(builder, mean, input->type, channels));
-  Node *variance = op_reduce_mean(builder, op_multiply(builder, centered, centered), channels);
-  Node *factor = op_broadcast_along(builder, inverse_deviation(builder, variance), input->type, channels);
-  return scale_and_shift(&layer, op_multiply(builder, centered, factor));
+  return scale_and_shift(&layer,
+                         standardize(&layer.builder, input, INTEGERS(last_axis(input)), norm_epsilon));
 }
 
 static void move_statistic(Layer *layer, Node *variable, Node *of_batch) {
@@ -69,6 +72,13 @@ Node *batch_norm(const Layer *parent, const char *name, Node *input) {
     move_statistic(&layer, moving_variance, variance);
   }
   return scale_and_shift(&layer, op_multiply(builder, centered, inverse_deviation(builder, variance)));
+}
+
+Node *sequence_norm(const Layer *parent, const char *name, Node *input) {
+  const double epsilon = 1e-7;
+  Layer layer = sublayer(parent, name);
+  Integers frames = integer_range(is_training(&layer) ? 0 : 1, 2);
+  return scale_and_shift(&layer, standardize(&layer.builder, input, frames, epsilon));
 }
 
 Node *normalize(const Layer *parent, const char *name, Node *input, NormType norm) {

@@ -78,6 +78,11 @@ RnnState rnn_step(Builder *builder, const RnnCell *cell, Node *input, RnnState s
 Node *rnn(const Layer *parent, const char *name, Node *input, RnnOptions options) {
   RnnCell cell = rnn_cell(parent, name, width_of(input), options);
   Builder builder = builder_in_scope(&parent->builder, name);
+  if (is_training(parent) && options.input_dropout > 0) {
+    Node *ones = op_constant(&builder, TENSOR(F32, size_of(input, 0), width_of(input)), 1);
+    Node *mask = op_dropout(&builder, parent->network->key, ones, options.input_dropout);
+    input = op_multiply(&builder, input, op_broadcast_along(&builder, mask, input->type, INTEGERS(1)));
+  }
   Axis time = input->type.axes[1];
   Node *frames = op_transpose(&builder, op_zero_padding(&builder, input), INTEGERS(1, 0, 2));
   Node *longest = op_reduce_max(&builder, op_lengths(&builder, time), INTEGERS(0));

@@ -7,6 +7,7 @@ typedef struct {
   RnnType type;
   int64_t units;
   RegularizerSpec recurrent_regularizer;
+  double input_dropout;  // As in Keras, all of an utterance's frames share a mask.
 } RnnOptions;
 
 typedef struct {

@@ -22,6 +22,7 @@ Node *convolution_stack(const Layer *parent, Node *features, const ConvStackSpec
     hidden = stage_convolution(&layer, names.convolution, hidden, stage);
     hidden = normalize(&layer, names.norm, hidden, stage->norm);
     hidden = apply_activation(&layer.builder, hidden, stage->activation);
+    hidden = dropout(&layer, hidden, stage->dropout);
   }
   return spec->dimensions == 2 ? as_frames(&builder, hidden) : hidden;
 }

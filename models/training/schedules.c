@@ -54,12 +54,29 @@ static Node *cosine_rate(Builder *builder, const ScheduleSpec *spec, Node *step)
   return op_select(builder, op_with_number(builder, OP_LESS, step, spec->warmup_steps), warming, cooling);
 }
 
+static Node *polynomial_rate(Builder *builder, const ScheduleSpec *spec, Node *step) {
+  Node *span = op_real(builder, spec->decay_steps);
+  if (spec->cycle) {
+    // Half a step back, so that no rounding moves the step that ends a cycle into the next.
+    Node *before = op_with_number(builder, OP_MAXIMUM, op_offset(builder, step, -0.5), 0);
+    Node *finished = op_unary(builder, OP_FLOOR, op_scale(builder, before, 1 / spec->decay_steps));
+    span = op_scale(builder, op_offset(builder, finished, 1), spec->decay_steps);
+  }
+  Node *left = op_divide(builder, op_subtract(builder, span, step), span);
+  Node *logarithm = op_unary(builder, OP_LOG, op_with_number(builder, OP_MAXIMUM, left, FLT_MIN));
+  Node *share = op_unary(builder, OP_EXP, op_scale(builder, logarithm, spec->power));
+  share = op_select_or(builder, op_binary(builder, OP_LESS, step, span), share, 0);
+  return op_offset(builder, op_scale(builder, share, spec->initial_learning_rate - spec->end_learning_rate),
+                   spec->end_learning_rate);
+}
+
 Node *scheduled_rate(Builder *builder, const ScheduleSpec *spec, Node *step) {
   switch (spec->type) {
     case SCHEDULE_TRANSFORMER: return transformer_rate(builder, spec, op_convert(builder, step, F32));
     case SCHEDULE_EXPONENTIAL: return exponential_rate(builder, spec, step);
     case SCHEDULE_COSINE: return cosine_rate(builder, spec, op_convert(builder, step, F32));
     case SCHEDULE_CYCLIC: return cyclic_rate(builder, spec, op_convert(builder, step, F32));
+    case SCHEDULE_POLYNOMIAL: return polynomial_rate(builder, spec, op_convert(builder, step, F32));
     case SCHEDULE_CONSTANT: break;
   }
   return op_real(builder, spec->initial_learning_rate);

@@ -28,7 +28,8 @@ static bool decode_batch(Recognizer *recognizer, Arena *arena, Loader *loader, b
   for (int row = 0; read && row < batch->row_count; row++) {
     Labels labels = without_blanks(arena, tokens + row * width, width);
     hypotheses[batch->rows[row]] =
-        (Hypothesis){labels, tokenizer_decode(recognizer->tokenizer, arena, labels), .loss = losses[row]};
+        (Hypothesis){tokenizer_ids(recognizer->tokenizer, arena, labels),
+                     tokenizer_decode(recognizer->tokenizer, arena, labels), .loss = losses[row]};
   }
   arena_destroy(scratch);
   return read;

@@ -7,7 +7,7 @@
 #include "runtime/text/error_rate.h"
 
 typedef struct {
-  Labels tokens;  // Without blanks.
+  Labels tokens;  // The vocabulary's ids, without blanks.
   const char *text;
   const char *reference;  // The normalized transcript. It and the loss are only set by evaluate_dataset.
   float loss;

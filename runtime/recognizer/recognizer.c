@@ -10,8 +10,8 @@ static bool open_tokenizer(Recognizer *recognizer) {
   const char *vocabulary = stapes_find_attachment(recognizer->image, "vocabulary", &bytes);
   if (vocabulary == NULL)
     return report_error(recognizer->diagnostics, NOWHERE, "the program has no vocabulary");
-  TokenizerSettings wanted = {settings->tokenizer, settings->normalization_form, vocabulary, bytes,
-                              settings->vocabulary_size};
+  TokenizerSettings wanted = {settings->tokenizer,       settings->normalization_form, vocabulary, bytes,
+                              settings->vocabulary_size, settings->text_rules};
   recognizer->tokenizer = tokenizer_create(recognizer->arena, &wanted, NOWHERE, recognizer->diagnostics);
   return recognizer->tokenizer != NULL;
 }

@@ -3,6 +3,7 @@
 
 #include "base/diagnostics.h"
 #include "runtime/core/stapes.h"
+#include "runtime/text/tokenizer.h"
 
 typedef struct {
   int64_t add, divisor;
@@ -13,6 +14,7 @@ typedef struct {
   const char *fingerprint;  // Of the config values that the state's shapes do not show; may be empty.
   int sample_rate, vocabulary_size, accumulation_steps, epochs;
   bool shuffle;
+  TextRules text_rules;
   LIST(FrameRule) frame_rules;
   LIST(double) speeds;  // Of speed perturbation.
   const char *callbacks;  // As JSON, which runtime/callbacks reads.

@@ -1,4 +1,5 @@
-// Transcripts to labels and back, by characters or by SentencePiece. Label 0 is the blank.
+// Transcripts to labels and back. Label 0 is the blank. A label is otherwise a token's id in its vocabulary:
+// if the blank's id is not 0, it and token 0 trade places.
 #pragma once
 
 #include <stdint.h>
@@ -7,12 +8,22 @@
 
 typedef struct Tokenizer Tokenizer;
 
+enum { BLANK_LAST = -1 };
+
 typedef struct {
-  const char *kind;                // "characters" or "sentencepiece".
+  int blank;       // Its id, or BLANK_LAST.
+  bool add_blank;  // Characters: the file has no line for the blank, and a line's first character counts.
+  bool keep_whitespace;         // WordPiece: a space is a token.
+  bool keep_format_characters;  // Such as the zero-width non-joiner, which otherwise become spaces.
+} TextRules;
+
+typedef struct {
+  const char *kind;                // "characters", "sentencepiece", "wordpiece" or "subwords".
   const char *normalization_form;  // "NFC", "NFKC", "NFD" or "NFKD".
   const char *vocabulary;          // The bytes of the vocabulary file or of the SentencePiece model.
   size_t vocabulary_bytes;
   int output_width;  // Every label is below it. 0 is the vocabulary's own size.
+  TextRules rules;
 } TokenizerSettings;
 
 typedef struct {
@@ -30,6 +41,9 @@ int tokenizer_size(const Tokenizer *tokenizer);
 
 // Equal for vocabularies that give each label the same meaning.
 uint64_t tokenizer_fingerprint(const Tokenizer *tokenizer);
+
+int32_t tokenizer_id_of(const Tokenizer *tokenizer, int32_t label);
+Labels tokenizer_ids(const Tokenizer *tokenizer, Arena *arena, Labels labels);
 
 // The transcript as the model is taught to write it. NULL if it is not UTF-8.
 char *tokenizer_normalize(const Tokenizer *tokenizer, Arena *arena, const char *transcript);

@@ -41,6 +41,22 @@ char *describe_character(Arena *arena, const char *text) {
   return format_string(arena, "'%.*s' (U+%04X)", (int)(end - text), text, (unsigned)character);
 }
 
+bool is_word_character(const char *text) {
+  int32_t character = take_character(&text);
+  return character == '_' || strchr("LN", utf8proc_category_string(character)[0]) != NULL;
+}
+
+char *repair_utf8(Arena *arena, const char *text) {
+  enum { REPLACEMENT = 0xfffd };
+  Text result = text_create(arena);
+  for (int32_t previous = 0; *text != '\0';) {
+    int32_t character = take_character(&text);
+    if (character >= 0 || previous >= 0) append_character(&result, character >= 0 ? character : REPLACEMENT);
+    previous = character;
+  }
+  return result.bytes;
+}
+
 static int options_of_form(const char *form) {
   if (same_string(form, "NFC")) return UTF8PROC_COMPOSE;
   if (same_string(form, "NFKC")) return UTF8PROC_COMPOSE | UTF8PROC_COMPAT;
@@ -95,12 +111,12 @@ static void delete_all(char *text, const char *unwanted) {
   *end = '\0';
 }
 
-static void blank_invisible_characters(char *text) {
+static void blank_invisible_characters(char *text, bool keep_format_characters) {
   char *end = text;
   for (const char *rest = text; *rest != '\0';) {
     const char *start = rest;
     utf8proc_category_t category = utf8proc_category(take_character(&rest));
-    if (category == UTF8PROC_CATEGORY_CC || category == UTF8PROC_CATEGORY_CF)
+    if (category == UTF8PROC_CATEGORY_CC || (category == UTF8PROC_CATEGORY_CF && !keep_format_characters))
       *end++ = ' ';
     else
       while (start < rest) *end++ = *start++;
@@ -115,11 +131,11 @@ static void collapse_and_trim_spaces(char *text) {
   *end = '\0';
 }
 
-char *normalize_transcript(Arena *arena, const char *form, const char *text) {
+char *normalize_transcript(Arena *arena, const char *form, bool keep_format_characters, const char *text) {
   char *result = copy_string(arena, text, strlen(text));
   delete_all(result, "\u2047");
   result = apply_normalization_form(arena, form, result);
-  blank_invisible_characters(result);
+  blank_invisible_characters(result, keep_format_characters);
   delete_all(result, "<unk>");
   delete_all(result, "<pad>");
   collapse_and_trim_spaces(result);

@@ -14,6 +14,12 @@ int character_length(const char *text);
 // The first character of valid UTF-8, for messages: 'é' (U+00E9).
 char *describe_character(Arena *arena, const char *text);
 
+// Whether valid UTF-8 starts with what \w matches in Python: a letter, a number or an underscore.
+bool is_word_character(const char *text);
+
+// With U+FFFD for each run of bytes that is not UTF-8.
+char *repair_utf8(Arena *arena, const char *text);
+
 bool is_normalization_form(const char *form);
 
 // Both take valid UTF-8.
@@ -22,4 +28,4 @@ char *lower_case(Arena *arena, const char *text);
 
 // TensorFlowASR's steps, in its order: delete U+2047; apply the form; turn control and format characters into
 // spaces; delete <unk> and <pad>; collapse runs of spaces; lower-case; trim. Takes valid UTF-8.
-char *normalize_transcript(Arena *arena, const char *form, const char *text);
+char *normalize_transcript(Arena *arena, const char *form, bool keep_format_characters, const char *text);

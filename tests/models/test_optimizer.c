@@ -35,6 +35,9 @@ static void schedules_give_their_rates(void **state) {
   ScheduleSpec cosine = {SCHEDULE_COSINE, 0.5, .warmup_target = 0.5, .decay_steps = 30};
   ScheduleSpec cyclic = {SCHEDULE_CYCLIC, .dmodel = 16, .max_lr = 0.03, .warmup_steps = 100,
                          .step_size = 200};
+  ScheduleSpec root = {SCHEDULE_POLYNOMIAL, 0.5, .decay_steps = 8, .end_learning_rate = 0.1, .power = 0.5},
+               cycled = root;
+  cycled.cycle = true;
   const struct {
     ScheduleSpec spec;
     int step;
@@ -49,6 +52,11 @@ static void schedules_give_their_rates(void **state) {
       {limited, 50, 0.025},
       {limited, 100, 0.04},
       {limited, 10000, 0.01},
+      {root, 0, 0.5},
+      {root, 6, 0.3},
+      {root, 12, 0.1},
+      {cycled, 8, 0.1},
+      {cycled, 12, 0.3},
       {smooth, 0, 0.1},
       {smooth, 5, 0.05},
       {stairs, 9, 0.1},

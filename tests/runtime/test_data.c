@@ -165,7 +165,7 @@ static void planning_prefers_the_audio_to_the_duration(void **state) {
   put_audio("corpus/beside.wav", WAV, 8000, 1, tone(8000, 100), 100);
   put_audio("beside.wav", WAV, 8000, 1, tone(8000, 7), 7);
   put_audio("here.wav", WAV, 16000, 1, tone(16000, 300), 300);
-  TokenizerSettings settings = {"characters", "NFKC", ENGLISH, strlen(ENGLISH), 0};
+  TokenizerSettings settings = {"characters", "NFKC", ENGLISH, strlen(ENGLISH), 0, {0}};
   Tokenizer *tokenizer = tokenizer_create(test_arena, &settings, NOWHERE, &test_diagnostics);
   RowLengths lengths = {0};
   int row_count = 0;

@@ -114,7 +114,7 @@ static void odd_headers_are_left_to_libsndfile(void **state) {
 static const char *messages_for(const char *path) {
   put_audio("good.wav", WAV, RATE, 1, noise(100), 100);
   put_text("m.tsv", format_string(test_arena, HEADER "good.wav\t1\ta\n%s\t1\ta\n%s\t1\ta\n", path, path));
-  TokenizerSettings characters = {"characters", "NFKC", ENGLISH, strlen(ENGLISH), 0};
+  TokenizerSettings characters = {"characters", "NFKC", ENGLISH, strlen(ENGLISH), 0, {0}};
   ProgramSettings settings = {
       .decoder = "ctc", .sample_rate = RATE, .buckets = &(StapesBucket){RATE, 4, 1}, .bucket_count = 1};
   DatasetOptions options = {&settings, tokenizer_create(test_arena, &characters, NOWHERE, &test_diagnostics),
@@ -136,7 +136,7 @@ static void a_missing_library_is_named_once_and_skips_no_row(void **state) {
   put_audio("fast.wav", WAV, 2 * RATE, 1, noise(100), 100);
   assert_contains(messages_for("fast.wav"),
                   "is at 16000 Hz and not 8000 Hz, so it needs libsoxr.so.0: install the package libsoxr0");
-  TokenizerSettings pieces = {"sentencepiece", "NFKC", "", 0, 0};
+  TokenizerSettings pieces = {"sentencepiece", "NFKC", "", 0, 0, {0}};
   assert_null(tokenizer_create(test_arena, &pieces, NOWHERE, &test_diagnostics));
   assert_contains(take_messages(), "needs libsentencepiece.so.0: install the package libsentencepiece0");
 }

@@ -6,7 +6,7 @@
 #include "tests/runtime/support.h"
 
 static Tokenizer *characters(const char *vocabulary, int output_width) {
-  TokenizerSettings settings = {"characters", "NFKC", vocabulary, strlen(vocabulary), output_width};
+  TokenizerSettings settings = {"characters", "NFKC", vocabulary, strlen(vocabulary), output_width, {0}};
   return tokenizer_create(test_arena, &settings, (Location){"vocabulary", 0}, &test_diagnostics);
 }
 
@@ -32,7 +32,8 @@ static void transcripts_are_normalized(void **state) {
       {"NFKC", "   ", ""},
   };
   for (int index = 0; index < COUNT_OF(cases); index++)
-    assert_string_equal(normalize_transcript(test_arena, cases[index][0], cases[index][1]), cases[index][2]);
+    assert_string_equal(normalize_transcript(test_arena, cases[index][0], false, cases[index][1]),
+                        cases[index][2]);
 }
 
 static void characters_go_both_ways(void **state) {
@@ -86,7 +87,7 @@ static void sentencepiece_goes_both_ways(void **state) {
   Text model = text_create(test_arena);
   for (int index = 0; index < COUNT_OF(pieces); index++)
     append_piece(&model, pieces[index], (float)-index, index == 0 ? UNKNOWN : NORMAL);
-  TokenizerSettings settings = {"sentencepiece", "NFKC", model.bytes, model.length, 7};
+  TokenizerSettings settings = {"sentencepiece", "NFKC", model.bytes, model.length, 7, {0}};
   Tokenizer *tokenizer = tokenizer_create(test_arena, &settings, NOWHERE, &test_diagnostics);
   assert_int_equal(tokenizer_size(tokenizer), 8);
   assert_string_equal(encode(tokenizer, "Going  GO"), "1 2 1");

@@ -1,0 +1,44 @@
+// A vocabulary of one character a line. Empty lines and those that start with # do not count.
+#include <string.h>
+
+#include "runtime/text/unicode.h"
+#include "runtime/text/vocabulary.h"
+
+static const char *read_characters(Vocabulary *vocabulary, const char *bytes, size_t length) {
+  Arena *arena = vocabulary->arena;
+  const TextRules *rules = &vocabulary->rules;
+  char *rest = vocabulary_text(vocabulary, bytes, length);
+  if (rest == NULL) return "the vocabulary is not UTF-8 text, with one character a line";
+  for (char *line = next_line(&rest); line != NULL; line = next_line(&rest)) {
+    char *token = apply_normalization_form(arena, vocabulary->form, lower_case(arena, line));
+    if (token[0] == '\0' || token[0] == '#') continue;
+    trim_line_end(token);
+    if (same_string(token, "\\#")) token++;
+    if (same_string(token, "<blank>")) token[0] = '\0';
+    if (rules->add_blank) {
+      if (token[0] == '\0') continue;
+      token[character_length(token)] = '\0';
+      if (vocabulary->size == rules->blank) vocabulary_add(vocabulary, "");
+    }
+    vocabulary_add(vocabulary, token);
+  }
+  if (rules->add_blank && (rules->blank == BLANK_LAST || rules->blank == vocabulary->size))
+    vocabulary_add(vocabulary, "");
+  return vocabulary->size >= 2 ? NULL : "the vocabulary has no characters";
+}
+
+static const char *split_characters(const Vocabulary *vocabulary, Arena *arena, const char *text, Ids *ids) {
+  for (; *text != '\0'; text += character_length(text)) {
+    const int32_t *id = map_find(&vocabulary->ids, text, (size_t)character_length(text));
+    if (id == NULL) return lacks_character(arena, text);
+    APPEND(arena, *ids, *id);
+  }
+  return NULL;
+}
+
+static void join_characters(const Vocabulary *vocabulary, Ids ids, Text *text) {
+  for (int index = 0; index < ids.count; index++)
+    text_print(text, "%s", vocabulary->tokens.items[ids.items[index]]);
+}
+
+const VocabularyKind characters_kind = {"characters", read_characters, split_characters, join_characters};
