@@ -36,6 +36,19 @@ int vector_lanes(const Kernel *kernel, int64_t size) {
   return lanes;
 }
 
+static bool is_large_and_narrow(const Kernel *kernel, const Node *value) {
+  return is_stored_as_bf16(value) && 2 * element_count(&value->type) >= element_count(&kernel->domain);
+}
+
+int streaming_lanes(const Kernel *kernel, int64_t size) {
+  bool has_bf16 = false;
+  for (int index = 0; index < kernel->loads.count; index++)
+    has_bf16 |= is_large_and_narrow(kernel, kernel->loads.items[index].value);
+  for (int index = 0; index < kernel->stores.count; index++)
+    has_bf16 |= is_large_and_narrow(kernel, kernel->stores.items[index].value);
+  return has_bf16 && size % 8 == 0 ? 8 : vector_lanes(kernel, size);
+}
+
 void locate_vector(Code *code, Value position, const Type *type, Integers axes, int vector_axis,
                    Index *index) {
   if (contains(axes, vector_axis)) {

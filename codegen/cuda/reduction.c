@@ -97,7 +97,7 @@ void schedule_cuda_reduction(CudaPart *part) {
     last_phase = (int)larger(last_phase, kernel->phases.items[number]);
   Team team = {.part = part,
                .vector_axis = innermost_axis(domain, last_phase > 0 ? totals.reduced : all_axes(domain))};
-  team.lanes = (int)smaller(4, vector_lanes(kernel, axis_size(domain, team.vector_axis)));
+  team.lanes = streaming_lanes(kernel, axis_size(domain, team.vector_axis));
   bool along_rows = !contains(totals.kept, team.vector_axis);
   int64_t results = count_along(domain, totals.kept) / (along_rows ? 1 : team.lanes);
   team.size = choose_team_size(along_rows, results, element_count(domain) / team.lanes / results);

@@ -40,6 +40,8 @@ Value exchange(Code *code, Value value, int distance);
 
 // The most lanes, up to 16 bytes of what the kernel stores, that divide `size`.
 int vector_lanes(const Kernel *kernel, int64_t size);
+// Likewise, for a kernel that only streams through memory: up to 16 bytes of its narrowest large tensor.
+int streaming_lanes(const Kernel *kernel, int64_t size);
 // Sets the indices along `axes` for vector number `position`, of the vectors in hand along `vector_axis`.
 void locate_vector(Code *code, Value position, const Type *type, Integers axes, int vector_axis,
                    Index *index);
