@@ -32,6 +32,9 @@ bool is_stored_as_bf16(const Node *value);
 Integers stored_strides(const Node *value);
 int64_t stored_bytes(const Node *value);
 
+// A GPU copies a product's operands in chunks of 16 bytes.
+static inline int chunk_elements(Precision precision) { return precision == PRECISION_BF16 ? 8 : 4; }
+
 // What a GPU's product needs its operand's fastest axis widened to: whole chunks of 16 bytes and, for bf16,
 // rows that start on a 32-byte sector unless one chunk holds them.
 static inline int64_t stage_multiple(Precision precision, Size size) {

@@ -39,8 +39,18 @@ AttentionIndex index_of_factor(TiledRole role);
 // What dropout multiplies the weights that it keeps by.
 double tiled_dropout_gain(const Node *node);
 
-// The value of an attention node, from a tiled one. NULL if its heads are too wide for the tiles.
-Node *tile_attention(Builder *builder, Node *attention, Precision precision);
+// The shared memory that a block may count on: before sm_80, and from then on.
+enum { SMALL_BLOCK_BYTES = 48 * 1024, LARGE_BLOCK_BYTES = 99 * 1024 };
+// Of a head's columns, a warp has registers for the sums of this many.
+enum { MOST_WARP_WIDTH = 128 };
+
+// The head size as a tile holds it: in whole steps of a product's terms, which two warps can share if they
+// must.
+int64_t tiled_width(Size head_size, Precision precision);
+
+// The value of an attention node, from a tiled one. NULL if even the smallest tiles of its heads do not fit
+// in `block_bytes`.
+Node *tile_attention(Builder *builder, Node *attention, Precision precision, int64_t block_bytes);
 
 // Twice the multiplications in a static node's products, with no regard to windows or lengths.
 int64_t tiled_attention_flops(const Node *node);

@@ -102,8 +102,9 @@ static void lay_out_attention(Builder *builder, Node *node) {
   for (TiledRole role = 0; role <= TILED_LOG_SUMS; role++) {
     Node *value = tiled_operand(node, role);
     if (value == NULL || reads_a_stage(value)) continue;
-    node->operands.items[tiled_position(node, role)] = stage_beneath_views(
-        builder, value, value->type.rank - 1, role <= TILED_COTANGENT ? precision : PRECISION_F32);
+    node->operands.items[tiled_position(node, role)] =
+        role <= TILED_COTANGENT ? stage_heads(builder, value, precision)
+                                : stage_beneath_views(builder, value, value->type.rank - 1, PRECISION_F32);
   }
 }
 

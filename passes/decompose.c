@@ -10,22 +10,22 @@ static bool has_gradient_rule(const Node *node) {
 }
 static bool is_tiled(const Node *node) { return has_trait(node, TILED); }
 
-static Node *tile_node(Builder *builder, Node *node, void *precision) {
-  return node->op == OP_ATTENTION ? tile_attention(builder, node, *(Precision *)precision) : NULL;
-}
-
-static bool has_room_for_tiles(const PassOptions *options) {
-  return options->is_for_gpu && !options->has_small_blocks;
+static Node *tile_node(Builder *builder, Node *node, void *context) {
+  const PassOptions *options = context;
+  if (node->op != OP_ATTENTION) return NULL;
+  return tile_attention(builder, node, options->precision,
+                        options->has_small_blocks ? SMALL_BLOCK_BYTES : LARGE_BLOCK_BYTES);
 }
 
 // Ops without a gradient rule are differentiated through their decomposition.
 void decompose(Module *module, const PassOptions *options) {
-  if (has_room_for_tiles(options)) rewrite_module(module, tile_node, &(Precision){options->precision});
+  PassOptions context = *options;
+  if (options->is_for_gpu) rewrite_module(module, tile_node, &context);
   decompose_ops(module, has_gradient_rule);
   if (options->is_for_gpu) choose_gpu_joint_tiles(module);
 }
 
 // A convolution stays whole until here because its own gradient beats that of its windows, a scatter.
 void lower_convolutions(Module *module, const PassOptions *options) {
-  decompose_ops(module, has_room_for_tiles(options) ? is_tiled : NULL);
+  decompose_ops(module, options->is_for_gpu ? is_tiled : NULL);
 }

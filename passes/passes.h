@@ -16,7 +16,7 @@ typedef struct {
   int64_t memory_budget;  // Bytes for an entry point's intermediate values, or 0 for no limit.
   Precision precision;
   bool is_for_gpu;        // Products read stages and not panels, and fusion spares launches above all.
-  bool has_small_blocks;  // The GPU gives a block 48 KB of shared memory, too little for attention's tiles.
+  bool has_small_blocks;  // The GPU gives a block only 48 KB of shared memory.
 } PassOptions;
 
 typedef void Pass(Module *module, const PassOptions *options);

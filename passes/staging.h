@@ -14,5 +14,8 @@ Node *build_staged_product(Builder *builder, MatrixProduct product);
 // The same value, from memory that holds it in whole chunks along `axis`.
 Node *stage_beneath_views(Builder *builder, Node *value, int axis, Precision precision);
 
+// The same [batch,] frames, heads, size. Its rows are in whole chunks, which end in zeros if need be.
+Node *stage_heads(Builder *builder, Node *value, Precision precision);
+
 // A stage, or a view or mask of one. A kernel turns it into an address, so it must never be stored itself.
 bool reads_a_stage(const Node *value);

@@ -96,7 +96,7 @@ static void share_statistics(const Sweep *sweep, const RunningRow rows[2], Value
     Value total = across_row(code, load_now(code, rows[half].total, REAL, 1), plus);
     Value offset = times_constant(code, plus_constant(code, seat.group, 8L * half), plane_pitch(sweep));
     RunningRow shared = statistics_in_plane(sweep, advance(code, corner, offset));
-    open_if(code, is_below(code, seat.member, 1));
+    open_if(code, is_below(code, plus(code, seat.member, sweep->slice), 1));
     store_now(code, shared.peak, load_now(code, rows[half].peak, REAL, 1));
     store_now(code, shared.total, total);
     close_scope(code);
@@ -107,15 +107,16 @@ static void share_statistics(const Sweep *sweep, const RunningRow rows[2], Value
 static void store_attended(const Sweep *sweep) {
   Code *code = sweep->part->code;
   ResultPlace place = open_results(sweep, size_of(sweep->node, 3));
-  Value zero = constant_of(code, REAL, 0), peaks[COLUMN_GROUPS], peak = NO_VALUE, total = zero, sum = zero;
-  for (int group = 0; group < COLUMN_GROUPS; group++) {
+  Value zero = constant_of(code, REAL, 0), peaks[MOST_COLUMN_GROUPS], peak = NO_VALUE, total = zero,
+        sum = zero;
+  for (int group = 0; group < sweep->tiles.groups; group++) {
     peaks[group] = load_now(code, statistics_in_plane(sweep, place.rows[group]).peak, REAL, 1);
     peak = group == 0 ? peaks[0] : greatest(code, peak, peaks[group]);
   }
   Value is_in_head = is_below(code, place.column, sweep->head_size);
   Value column = least(code, place.column, offset_constant(code, sweep->head_size - code->lanes));
   column.zero_bits = place.column.zero_bits;
-  for (int group = 0; group < COLUMN_GROUPS; group++) {
+  for (int group = 0; group < sweep->tiles.groups; group++) {
     Value decay = emit_exp(code, minus(code, peaks[group], peak));
     Value own_total = load_now(code, statistics_in_plane(sweep, place.rows[group]).total, REAL, 1);
     total = multiply_add(code, own_total, decay, total);
@@ -179,7 +180,7 @@ static void store_gradient(const Sweep *sweep, const WarpSums *sums, int64_t fir
   share_sums(sweep, sums);
   ResultPlace place = open_results(sweep, sweep->head_size);
   Value sum = NO_VALUE;
-  for (int group = 0; group < COLUMN_GROUPS; group++) {
+  for (int group = 0; group < sweep->tiles.groups; group++) {
     Value own = load_now(code, advance(code, place.rows[group], place.column), REAL, code->lanes);
     sum = group == 0 ? own : plus(code, sum, own);
   }

@@ -3,10 +3,7 @@
 #include <assert.h>
 
 enum {
-  ROW_WARPS = BLOCK_WARPS / COLUMN_GROUPS,
-  BLOCK_ROWS = 16 * ROW_WARPS,
   LINES_AT_ONCE = BLOCK_THREADS / LINE_CHUNKS,
-  MOST_SHARED_BYTES = 99 * 1024,     // On sm_86.
   HALF_OF_SHARED_BYTES = 81 * 1024,  // Of an A100's multiprocessor.
 };
 
@@ -20,19 +17,19 @@ static Direction direction_of(const Sweep *sweep, TiledRole factor) {
 
 // ---- Shared memory
 
-static int round_columns(const Sweep *sweep) { return COLUMN_GROUPS * sweep->warp_columns; }
+static int round_columns(const Sweep *sweep) { return sweep->tiles.groups * sweep->tiles.warp_columns; }
 static int line_chunks(const Sweep *sweep) { return sweep->width / chunk_elements(sweep->precision); }
 static int line_pitch(const Sweep *sweep) { return line_chunks(sweep) + 1; }
 
 // The lines that are copied before the first round's.
 static int leading_lines(const Sweep *sweep, TiledRole factor) {
-  return direction_of(sweep, factor) == ALONG_COLUMNS ? 0 : BLOCK_ROWS;
+  return direction_of(sweep, factor) == ALONG_COLUMNS ? 0 : sweep->tiles.rows;
 }
 
 static int ring_lines(const Sweep *sweep, TiledRole factor) {
   if (tiled_operand(sweep->node, factor) == NULL) return 0;
   bool moves = direction_of(sweep, factor) != ALONG_ROWS;
-  return leading_lines(sweep, factor) + (moves ? sweep->stages * round_columns(sweep) : 0);
+  return leading_lines(sweep, factor) + (moves ? sweep->tiles.stages * round_columns(sweep) : 0);
 }
 
 static int64_t words_before(const Sweep *sweep, int end) {
@@ -49,14 +46,29 @@ static Tile tile_of(const Sweep *sweep, TiledRole factor) {
       .pitch = line_pitch(sweep)};
 }
 
-// Wide rounds share more of the work on each row, and a second stage lets copies arrive beside the products.
-static void choose_rounds(Sweep *sweep) {
-  sweep->stages = 2;
-  sweep->warp_columns = MOST_WARP_COLUMNS;
-  if (ELEMENT_BYTES * words_before(sweep, TILED_FACTORS) > HALF_OF_SHARED_BYTES) sweep->warp_columns = 16;
-  if (ELEMENT_BYTES * words_before(sweep, TILED_FACTORS) > MOST_SHARED_BYTES) sweep->stages = 1;
-  assert(ELEMENT_BYTES * words_before(sweep, TILED_FACTORS) <= MOST_SHARED_BYTES);
-  shared_words(sweep->part, words_before(sweep, TILED_FACTORS));
+static int row_warps(const Sweep *sweep) { return sweep->tiles.rows / 16; }
+static int spare_warps(const Sweep *sweep) { return BLOCK_WARPS / row_warps(sweep) / sweep->tiles.groups; }
+
+static int64_t plane_words(const Sweep *sweep) { return sweep->tiles.rows * plane_pitch(sweep); }
+
+// The first that fit. Wide rounds share more of the work on each row, but not at the cost of a second block.
+// A round must divide the rows, or a band's copies would cross the end of its ring.
+static void choose_tiles(Sweep *sweep) {
+  static const SweepTiles choices[] = {{64, 2, 32, 2}, {64, 2, 16, 2}, {64, 2, 16, 1}, {64, 1, 16, 1},
+                                       {32, 2, 16, 1}, {32, 1, 16, 1}, {16, 1, 16, 1}};
+  int64_t limit = has_async_copies(sweep->part) ? LARGE_BLOCK_BYTES : SMALL_BLOCK_BYTES;
+  int steps = line_chunks(sweep) / STEP_CHUNKS;
+  for (int index = 0;; index++) {
+    assert(index < COUNT_OF(choices));
+    sweep->tiles = choices[index];
+    sweep->slices = (int)smaller(spare_warps(sweep), steps & -steps);
+    int64_t words = larger(words_before(sweep, TILED_FACTORS), sweep->tiles.groups * plane_words(sweep));
+    if (ELEMENT_BYTES * words > (index == 0 ? smaller(limit, HALF_OF_SHARED_BYTES) : limit) ||
+        sweep->width / sweep->slices > MOST_WARP_WIDTH)
+      continue;
+    shared_words(sweep->part, words);
+    return;
+  }
 }
 
 // The index along its operand of a factor's line, counted from the sweep's first.
@@ -65,14 +77,14 @@ static Value frame_of_line(const Sweep *sweep, TiledRole factor, Value line) {
   Direction direction = direction_of(sweep, factor);
   Value first = direction == ALONG_ROWS ? sweep->first_row : sweep->first_column;
   if (direction == ALONG_DIAGONALS)
-    first = plus_constant(code, minus(code, first, sweep->first_row), 1 - BLOCK_ROWS);
+    first = plus_constant(code, minus(code, first, sweep->first_row), 1 - sweep->tiles.rows);
   Value coordinate = plus(code, first, line);
   if (factor != TILED_POSITIONS) return coordinate;
   return (sweep->owner == BY_QUERY ? plus : minus)(code, offset_constant(code, sweep->frames - 1),
                                                    coordinate);
 }
 
-// What is padding, or is no element at all, arrives as zeros.
+// What is padding, or is no element at all, arrives as zeros. The stage's own rows end in zeros.
 static void copy_line_chunk(const Sweep *sweep, TiledRole factor, Value destination, Value frame,
                             Value chunk) {
   Code *code = sweep->part->code;
@@ -90,8 +102,7 @@ static void copy_line_chunk(const Sweep *sweep, TiledRole factor, Value destinat
   index.along[axis] = choose(code, is_column, column, zero);
   Value is_real = both(code, is_frame, is_column);
   Value source = evaluate_address(sweep->part->emitter, tiled_operand(sweep->node, factor), &index, &is_real);
-  Value rest = minus(code, offset_constant(code, sweep->head_size), column);
-  Value bytes = times_constant(code, least(code, rest, offset_constant(code, elements)), 16 / elements);
+  Value bytes = offset_constant(code, (int64_t)CHUNK_WORDS * ELEMENT_BYTES);
   copy_chunk(sweep->part, destination, source,
              convert_integer(code, choose(code, is_real, bytes, zero), INTEGER));
 }
@@ -105,7 +116,8 @@ static void copy_lines(const Sweep *sweep, TiledRole factor, Value first, int co
   Value line = plus(code, first, own_line);
   for (int done = 0; done < line_chunks(sweep); done += LINE_CHUNKS) {
     Value chunk = plus_constant(code, own_chunk, done);
-    open_if(code, is_below(code, chunk, line_chunks(sweep)));
+    Value is_line = count < LINES_AT_ONCE ? is_below(code, own_line, count) : NO_VALUE;
+    open_if(code, both(code, is_line, is_below(code, chunk, line_chunks(sweep))));
     for (int more = 0; more < count; more += LINES_AT_ONCE) {
       Value destination = chunk_pointer(code, &tile, plus_constant(code, in_ring, more), chunk);
       Value frame = frame_of_line(sweep, factor, plus_constant(code, line, more));
@@ -135,7 +147,8 @@ static void bound_columns(Sweep *sweep) {
   if (window->chunk > 0 && window->history >= 0)
     highest = smaller(highest, window->chunk - 1 + window->history);
   if (window->causal) lowest = 0;
-  Value zero = offset_constant(code, 0), top = sweep->first_row, below = plus_constant(code, top, BLOCK_ROWS);
+  Value zero = offset_constant(code, 0), top = sweep->first_row,
+        below = plus_constant(code, top, sweep->tiles.rows);
   Value first = top, end, has_rows;
   if (sweep->owner == BY_OFFSET) {
     end = plus(code, sweep->length, plus_constant(code, below, -1));
@@ -159,12 +172,12 @@ Sweep open_sweep(CudaPart *part) {
                  .precision = (Precision)node->attributes.mantissa,
                  .frames = size_of(query, 1),
                  .head_size = size_of(query, 3)};
-  sweep.width = (int)round_up(sweep.head_size, (int64_t)STEP_CHUNKS * chunk_elements(sweep.precision));
-  choose_rounds(&sweep);
+  sweep.width = (int)tiled_width(sweep.head_size, sweep.precision);
+  choose_tiles(&sweep);
   // Neighbouring blocks have the same head, whose lines then come from the second cache.
-  int64_t row_blocks = ceil_divide(size_of(node, 1), BLOCK_ROWS);
+  int64_t row_blocks = ceil_divide(size_of(node, 1), sweep.tiles.rows);
   sweep.batch_row = open_blocks(part, size_of(node, 0) * size_of(node, 2) * row_blocks);
-  sweep.first_row = times_constant(code, take_digit(code, &sweep.batch_row, row_blocks), BLOCK_ROWS);
+  sweep.first_row = times_constant(code, take_digit(code, &sweep.batch_row, row_blocks), sweep.tiles.rows);
   if (sweep.owner == BY_OFFSET) sweep.first_row = plus_constant(code, sweep.first_row, 1 - sweep.frames);
   sweep.head = take_digit(code, &sweep.batch_row, size_of(node, 2));
   Index index = origin(code);
@@ -175,8 +188,11 @@ Sweep open_sweep(CudaPart *part) {
   bound_columns(&sweep);
   // By way of a shuffle, so that ptxas knows that no warp is divided by the branches on it.
   Value warp = convert_integer(code, quotient(code, part->thread, WARP_THREADS), INTEGER);
-  sweep.group = convert_integer(code, read_lane(code, warp, offset_constant(code, 0)), OFFSET);
-  sweep.warp_row = times_constant(code, take_digit(code, &sweep.group, ROW_WARPS), 16);
+  warp = convert_integer(code, read_lane(code, warp, offset_constant(code, 0)), OFFSET);
+  sweep.warp_row = times_constant(code, take_digit(code, &warp, row_warps(&sweep)), 16);
+  bool has_spares = spare_warps(&sweep) > 1;
+  sweep.group = has_spares ? take_digit(code, &warp, sweep.tiles.groups) : warp;
+  sweep.slice = has_spares ? warp : offset_constant(code, 0);
   return sweep;
 }
 
@@ -187,24 +203,25 @@ void open_rounds(Sweep *sweep) {
   open_guard(code, compare(code, "sgt", columns, zero));
   for (TiledRole factor = 0; factor <= TILED_COTANGENT; factor++)
     if (ring_lines(sweep, factor) > 0 && leading_lines(sweep, factor) > 0)
-      copy_lines(sweep, factor, zero, BLOCK_ROWS);
-  if (sweep->stages > 1) copy_round(sweep, zero);
+      copy_lines(sweep, factor, zero, sweep->tiles.rows);
+  if (sweep->tiles.stages > 1) copy_round(sweep, zero);
 
   Value column = open_loop(code, zero, columns, round_columns(sweep));
-  if (sweep->stages == 1) {
+  if (sweep->tiles.stages == 1) {
     barrier(code);
     copy_round(sweep, column);
   }
   await_copies(part, 0);
   barrier(code);
-  if (sweep->stages > 1) {
+  if (sweep->tiles.stages > 1) {
     Value next = plus_constant(code, column, round_columns(sweep));
     open_if(code, compare(code, "slt", next, columns));
     copy_round(sweep, next);
     close_scope(code);
   }
-  sweep->warp_column = plus(code, column, times_constant(code, sweep->group, sweep->warp_columns));
+  sweep->warp_column = plus(code, column, times_constant(code, sweep->group, sweep->tiles.warp_columns));
   Value has_rows = compare(code, "slt", plus(code, sweep->first_row, sweep->warp_row), sweep->length);
+  has_rows = both(code, has_rows, is_below(code, sweep->slice, sweep->slices));
   open_if(code, both(code, has_rows, compare(code, "slt", sweep->warp_column, columns)));
 }
 
@@ -221,10 +238,10 @@ static TileBlocks blocks_of(const Sweep *sweep, TiledRole factor) {
   Direction direction = direction_of(sweep, factor);
   TileBlocks blocks = {.tile = tile_of(sweep, factor), .count = 1, .firsts = {sweep->warp_row}};
   if (direction == ALONG_ROWS) return blocks;
-  blocks.count = sweep->warp_columns / 16 + (direction == ALONG_DIAGONALS);
+  blocks.count = sweep->tiles.warp_columns / 16 + (direction == ALONG_DIAGONALS);
   Value first = sweep->warp_column;
   if (direction == ALONG_DIAGONALS)
-    first = plus_constant(code, minus(code, first, sweep->warp_row), BLOCK_ROWS - 16);
+    first = plus_constant(code, minus(code, first, sweep->warp_row), sweep->tiles.rows - 16);
   for (int block = 0; block < blocks.count; block++)
     blocks.firsts[block] = residue(code, plus_constant(code, first, 16L * block), ring_lines(sweep, factor));
   return blocks;
@@ -311,7 +328,7 @@ Cells multiply_factors(const Sweep *sweep, TiledRole one, TiledRole other) {
     return multiply_factors(sweep, other, one);
   Code *code = sweep->part->code;
   TileBlocks left = blocks_of(sweep, one), right = blocks_of(sweep, other);
-  Cells cells = {.blocks = sweep->warp_columns / 8}, products[2] = {0};
+  Cells cells = {.blocks = sweep->tiles.warp_columns / 8}, products[2] = {0};
   if (direction_of(sweep, one) == ALONG_ROWS) {
     multiply_lines(sweep, &left, &right, products);
     if (direction_of(sweep, other) == ALONG_COLUMNS) return products[0];
@@ -327,9 +344,11 @@ Cells multiply_factors(const Sweep *sweep, TiledRole one, TiledRole other) {
   return cells;
 }
 
+static int slice_width(const Sweep *sweep) { return sweep->width / sweep->slices; }
+
 WarpSums *start_head_sums(const Sweep *sweep) {
   WarpSums *sums = NEW(sweep->part->code->arena, WarpSums);
-  start_warp_sums(sweep->part->code, sums, 16, sweep->width);
+  start_warp_sums(sweep->part->code, sums, 16, slice_width(sweep));
   return sums;
 }
 
@@ -340,6 +359,9 @@ void add_weighted(const Sweep *sweep, const WarpSums *sums, const Cells *weights
     terms = slide_rows(sweep, weights, weights->blocks + 2, distance, (int[]){-2, -1});
   }
   TileBlocks lines = blocks_of(sweep, factor);
+  Value first_chunk = times_constant(sweep->part->code, sweep->slice, line_chunks(sweep) / sweep->slices);
+  lines.tile.words =
+      chunk_pointer(sweep->part->code, &lines.tile, offset_constant(sweep->part->code, 0), first_chunk);
   for (int block = 0; block < lines.count; block++)
     multiply_held(sweep->part, sums, terms.at[2L * block], terms.at[2L * block + 1], &lines.tile,
                   lines.firsts[block]);
@@ -397,7 +419,7 @@ Value query_statistic(const Sweep *sweep, TiledRole role, int block, int number)
   Code *code = sweep->part->code;
   bool by_row = sweep->owner == BY_QUERY;
   Value query = (by_row ? first_warp_row : first_warp_column)(sweep);
-  query = plus(code, query, residue(code, sweep->part->thread, by_row ? 16 : sweep->warp_columns));
+  query = plus(code, query, residue(code, sweep->part->thread, by_row ? 16 : sweep->tiles.warp_columns));
   Index index = origin(code);
   index.along[0] = sweep->batch_row;
   index.along[1] = sweep->head;
@@ -411,16 +433,20 @@ Value query_statistic(const Sweep *sweep, TiledRole role, int block, int number)
 int64_t plane_pitch(const Sweep *sweep) { return round_up(sweep->width, 16) + 8; }
 
 static Value plane_row(const Sweep *sweep, Value group, Value row) {
-  int64_t pitch = plane_pitch(sweep), plane = BLOCK_ROWS * pitch;
-  return element_pointer(sweep->part->code, shared_words(sweep->part, COLUMN_GROUPS * plane),
-                         INTEGERS(plane, pitch), &(Index){{group, row}});
+  return element_pointer(sweep->part->code, sweep->part->shared,
+                         INTEGERS(plane_words(sweep), plane_pitch(sweep)), &(Index){{group, row}});
 }
 
 Value share_sums(const Sweep *sweep, const WarpSums *sums) {
-  Value corner = plane_row(sweep, sweep->group, sweep->warp_row);
-  barrier(sweep->part->code);
-  store_warp_sums(sweep->part, sums, corner, plane_pitch(sweep));
-  return corner;
+  Code *code = sweep->part->code;
+  Value row = plane_row(sweep, sweep->group, sweep->warp_row);
+  barrier(code);
+  open_if(code, is_below(code, sweep->slice, sweep->slices));
+  store_warp_sums(sweep->part, sums,
+                  advance(code, row, times_constant(code, sweep->slice, slice_width(sweep))),
+                  plane_pitch(sweep));
+  close_scope(code);
+  return row;
 }
 
 ResultPlace open_results(const Sweep *sweep, int64_t columns) {
@@ -428,13 +454,13 @@ ResultPlace open_results(const Sweep *sweep, int64_t columns) {
   Code *code = part->code;
   barrier(code);
   int lanes = (int)smaller(CHUNK_WORDS, vector_lanes(part->kernel, sweep->head_size));
-  Value row =
-      open_loop(code, part->thread, offset_constant(code, BLOCK_ROWS * columns / lanes), BLOCK_THREADS);
+  Value row = open_loop(code, part->thread, offset_constant(code, sweep->tiles.rows * columns / lanes),
+                        BLOCK_THREADS);
   ResultPlace place = {.column = times_constant(code, take_digit(code, &row, columns / lanes), lanes)};
   place.frame = plus(code, sweep->first_row, row);
   if (sweep->owner == BY_OFFSET) place.frame = frame_of_line(sweep, TILED_POSITIONS, row);
   open_guard(code, is_below(code, place.frame, size_of(sweep->node, 1)));
-  for (int group = 0; group < COLUMN_GROUPS; group++)
+  for (int group = 0; group < sweep->tiles.groups; group++)
     place.rows[group] = plane_row(sweep, offset_constant(code, group), row);
   code->lanes = lanes;
   return place;

@@ -1,8 +1,8 @@
 // A block's sweep over its share of one head's scores, which the four attention kernels have in common.
 //
 // The scores have three indices: the query i, the key j, and the offset i - j. The one that the result runs
-// along gives the sweep its rows, of which a block owns 64. Another gives the columns, which go by in rounds.
-// The third is then the diagonal, column - row:
+// along gives the sweep its rows, of which a block owns some. Another gives the columns, which go by in
+// rounds. The third is then the diagonal, column - row:
 //
 //   result by   row     column   diagonal
 //   query       i       j        j - i
@@ -10,14 +10,17 @@
 //   offset      i - j   i        j
 //
 // A factor along the rows stays in shared memory, and the others pass through rings there. A product with a
-// factor along the diagonals is made for a band of them, and sheared by shuffles. A warp has 16 rows and half
-// of each round's columns, and keeps their scores in registers.
+// factor along the diagonals is made for a band of them, and sheared by shuffles. A warp has 16 rows and a
+// group of each round's columns, and keeps their scores in registers.
+//
+// Wide heads leave room in shared memory for fewer cells than the warps could take. Several warps then
+// compute the same scores, and each sums its own slice of the head.
 #pragma once
 
 #include "codegen/cuda/tiles.h"
 #include "ir/tiled_attention.h"
 
-enum { COLUMN_GROUPS = 2, MOST_WARP_COLUMNS = 32 };
+enum { MOST_COLUMN_GROUPS = 2, MOST_WARP_COLUMNS = 32 };
 
 // A warp's 16 rows, in blocks of 8 columns, as WarpSums lie. A band has two more blocks than the scores.
 typedef struct {
@@ -32,16 +35,23 @@ typedef struct {
 // NOLINTEND(bugprone-macro-parentheses)
 
 typedef struct {
+  int rows, groups, warp_columns;
+  int stages;  // With two, the next round's copies arrive beside this one's products.
+} SweepTiles;
+
+typedef struct {
   CudaPart *part;
   const Node *node;
   AttentionIndex owner;  // What the rows are.
   Precision precision;
   Size frames, head_size;
   int width;  // The head size in whole steps of terms.
-  int warp_columns, stages;
+  SweepTiles tiles;
+  int slices;
   Value batch_row, head, length;
   Value first_row, first_column, end_column;  // The block's.
-  Value group, warp_row;                      // The warp's half of the columns; its first row in the block.
+  Value group, warp_row;                      // The warp's share of the columns; its first row in the block.
+  Value slice;                                // The warp's share of the head. From `slices` on, it has none.
   Value warp_column;                          // Its first in this round, counted from `first_column`.
 } Sweep;
 
@@ -66,14 +76,14 @@ CellPlace place_cell(const Sweep *sweep, int block, int number);
 // A cell's element of an operand [batch, heads, frames]. Past the length, it is the last query's.
 Value query_statistic(const Sweep *sweep, TiledRole role, int block, int number);
 
-// Puts the warp's sums in its group's plane of shared memory, and returns their corner. Each row has 8 spare
-// words after its `width`.
+// Puts the warp's sums in its group's plane of shared memory, and returns where its first row starts. Each
+// row has 8 spare words after its `width`.
 Value share_sums(const Sweep *sweep, const WarpSums *sums);
 int64_t plane_pitch(const Sweep *sweep);
 
 // One vector of the result, which a thread makes from the planes.
 typedef struct {
-  Value rows[COLUMN_GROUPS];  // Where its row starts in each plane.
+  Value rows[MOST_COLUMN_GROUPS];  // Where its row starts in each plane.
   Value frame, column;
 } ResultPlace;
 

@@ -36,6 +36,7 @@ typedef struct {
   Size sizes[LETTERS];
   Space outer, terms, sides[2];  // The sides are the rows and the columns.
   bool has_term_lines[2];
+  int64_t multiples[LETTERS];  // What a letter that chunks run along is widened to.
   Tiling tiling;
   int widths[2];              // The tiling's rows and columns.
   Indices indices;            // Of the outer letters.
@@ -59,7 +60,7 @@ static void measure_space(const Product *product, Space *space, char fastest) {
   for (const char *letter = space->letters; *letter != '\0'; letter++) {
     space->last_width = size_of_letter(product, *letter);
     if (*letter == fastest)
-      space->last_width = round_up(space->last_width, stage_multiple(product->precision, space->last_width));
+      space->last_width = round_up(space->last_width, product->multiples[fastest - 'a']);
     space->extent *= space->last_width;
   }
 }
@@ -292,6 +293,15 @@ static void store_block(const Product *product, const WarpSums *sums) {
   close_scope(code);
 }
 
+// Positions follow memory, so that the chunks of a line lie in whole sectors.
+static int64_t widening_of(const Product *product, int side) {
+  const Node *value = operand(product->dot, side);
+  while (value->op == OP_SELECT || has_trait(value, VIEW)) value = operand(value, value->op == OP_SELECT);
+  int chunk = chunk_elements(product->precision);
+  if (value->op == OP_STAGE && value->attributes.count == chunk) return chunk;
+  return stage_multiple(product->precision, size_of_letter(product, fastest_letter(product, side)));
+}
+
 static Product plan_product(CudaPart *part) {
   const Node *dot = part->kernel->anchor;
   Product product = {.part = part,
@@ -318,6 +328,7 @@ static Product plan_product(CudaPart *part) {
     char fastest = fastest_letter(&product, side);
     problem.has_term_lines[side] = product.has_term_lines[side] = axis_of_letter(result, fastest) >= 0;
     if (!product.has_term_lines[side]) fastest_term = fastest;
+    product.multiples[fastest - 'a'] = larger(product.multiples[fastest - 'a'], widening_of(&product, side));
     measure_space(&product, &product.sides[side], fastest);
     problem.extents[side] = product.sides[side].extent;
   }

@@ -1,8 +1,6 @@
 #include "codegen/cuda/tiles.h"
 
-static bool has_async_copies(const CudaPart *part) { return part->target->capability >= 80; }
-
-int chunk_elements(Precision precision) { return precision == PRECISION_BF16 ? 8 : 4; }
+bool has_async_copies(const CudaPart *part) { return part->target->capability >= 80; }
 
 Value chunk_pointer(Code *code, const Tile *tile, Value line, Value chunk) {
   if (tile->pitch != 0)

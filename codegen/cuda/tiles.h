@@ -18,9 +18,10 @@ typedef struct {
   int pitch;
 } Tile;
 
-int chunk_elements(Precision precision);
 Value chunk_pointer(Code *code, const Tile *tile, Value line, Value chunk);
 
+// From sm_80 on.
+bool has_async_copies(const CudaPart *part);
 // Starts to copy the first `bytes` (an INTEGER, up to 16) of a chunk, with zeros after them.
 void copy_chunk(CudaPart *part, Value destination, Value source, Value bytes);
 // Ends a group of copies; waits until no more than `groups` are on their way. A barrier must follow the wait.

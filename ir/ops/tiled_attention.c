@@ -5,9 +5,10 @@
 #include <math.h>
 
 #include "ir/ops/attention.h"
+#include "ir/schedule.h"
 
-// The widest head that leaves room for all of a gradient's tiles in a block's shared memory.
-enum { MOST_HEAD_BYTES = 256 };
+// The smallest tiles of a gradient have this many lines of a head, each with a spare chunk.
+enum { FEWEST_LINES = 4 * 16, FEWEST_LINES_WITH_POSITIONS = 8 * 16, MOST_HEAD_SIZE = 2 * MOST_WARP_WIDTH };
 enum { FEWEST_OPERANDS = 4, GRADIENT_OPERANDS = 3 };
 
 static bool has_role(const Node *node, TiledRole role) {
@@ -102,10 +103,17 @@ static Node *build_tiled(Builder *builder, Opcode op, Attributes attributes, Nod
   return build_node(builder, op, INFERRED, attributes, count, operands);
 }
 
-Node *tile_attention(Builder *builder, Node *attention, Precision precision) {
+int64_t tiled_width(Size head_size, Precision precision) {
+  return round_up(head_size, (head_size > MOST_WARP_WIDTH ? 4L : 2L) * chunk_elements(precision));
+}
+
+Node *tile_attention(Builder *builder, Node *attention, Precision precision, int64_t block_bytes) {
   Type type = attention->type;
-  if (size_of(attention, 3) * (precision == PRECISION_BF16 ? 2 : 4) > MOST_HEAD_BYTES) return NULL;
   Attention parts = attention_of(attention);
+  int64_t width = tiled_width(size_of(attention, 3), precision);
+  int64_t lines = parts.positions != NULL ? FEWEST_LINES_WITH_POSITIONS : FEWEST_LINES;
+  if (width > MOST_HEAD_SIZE || lines * 16 * (width / chunk_elements(precision) + 1) > block_bytes)
+    return NULL;
   Node *by_role[TILED_ROLES] = {parts.query, parts.key, parts.value, parts.position_query, parts.positions};
   for (TiledRole role = 0; role < TILED_POSITIONS; role++)
     if (by_role[role] != NULL) by_role[role] = op_mark_padding(builder, by_role[role], without_padding(type));

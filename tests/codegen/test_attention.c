@@ -5,7 +5,7 @@
 #include "tests/support/compiled.h"
 #include "tests/support/suite.h"
 
-enum { HEADS = 2, WIDEST_IN_F32 = 64 };
+enum { HEADS = 2 };
 
 typedef struct {
   int frames, lengths[2];
@@ -27,6 +27,24 @@ static const Shape shapes[] = {
     {66, {66, 16}, 64, .causal = true},
     {150, {15, 149}, 36, .chunk = 70, .history = 0},
     {40, {40, 35}, 128, .has_positions = true, .has_dropout = true},
+};
+
+// Heads that leave room only for smaller tiles: each of those, and warps with and without a slice of the
+// head.
+typedef struct {
+  const char *architecture;
+  Precision precision;
+  Shape shape;
+} CodeCase;
+
+static const CodeCase tight_cases[] = {
+    {"sm_80", PRECISION_TF32, {70, {70, 33}, 128, .has_dropout = true}},
+    {"sm_80", PRECISION_TF32, {37, {37, 17}, 128, .has_positions = true, .has_dropout = true}},
+    {"sm_80", PRECISION_F32, {35, {35, 16}, 250, .causal = true}},
+    {"sm_80", PRECISION_BF16, {40, {33, 40}, 256, .has_positions = true}},
+    {"sm_61", PRECISION_F32, {70, {70, 47}, 36, .has_positions = true, .has_dropout = true}},
+    {"sm_61", PRECISION_F32, {50, {49, 15}, 80, .has_positions = true, .chunk = 5, .history = 20}},
+    {"sm_61", PRECISION_F32, {36, {36, 17}, 128, .has_dropout = true}},
 };
 
 // Two real rows, and a filler row whose length must not count.
@@ -74,19 +92,14 @@ static void check_rules(void **state) {
   sketch_destroy(sketch);
 }
 
-typedef struct {
-  const Shape *shape;
-  Precision precision;
-} CodeCase;
-
 static void check_code(void **state) {
   const CodeCase *test = *state;
-  Sketch *sketch = sketch_of_shape(test->shape, test->precision);
+  Sketch *sketch = sketch_of_shape(&test->shape, test->precision);
   // The loss is a sum that cancels, so it is no measure of its terms' errors; they are compared one by one.
   Node *loss = sketch->builder.region->first;
   while (loss->op != OP_OUTPUT || !same_string(loss->attributes.name, "loss")) loss = loss->next;
   unlink_node(loss);
-  check_generated_code(sketch, find_target("sm_80"));
+  check_generated_code(sketch, find_target(test->architecture));
   sketch_destroy(sketch);
 }
 
@@ -102,11 +115,16 @@ static int count_tiled_for(int head_size, PassOptions options) {
 
 static void tiles_are_used_where_they_fit(void **state) {
   (void)state;
-  assert_int_equal(count_tiled_for(64, (PassOptions){.is_for_gpu = true}), 4);
-  assert_int_equal(count_tiled_for(65, (PassOptions){.is_for_gpu = true}), 0);
-  assert_int_equal(count_tiled_for(128, (PassOptions){.is_for_gpu = true, .precision = PRECISION_BF16}), 4);
-  assert_int_equal(count_tiled_for(129, (PassOptions){.is_for_gpu = true, .precision = PRECISION_BF16}), 0);
-  assert_int_equal(count_tiled_for(8, (PassOptions){.is_for_gpu = true, .has_small_blocks = true}), 0);
+  const struct {
+    PassOptions options;
+    int widest;
+  } limits[] = {{{.is_for_gpu = true}, 192},
+                {{.is_for_gpu = true, .precision = PRECISION_BF16}, 256},
+                {{.is_for_gpu = true, .has_small_blocks = true}, 88}};
+  for (int index = 0; index < COUNT_OF(limits); index++) {
+    assert_int_equal(count_tiled_for(limits[index].widest, limits[index].options), 4);
+    assert_int_equal(count_tiled_for(limits[index].widest + 1, limits[index].options), 0);
+  }
   assert_int_equal(count_tiled_for(8, (PassOptions){0}), 0);
 }
 
@@ -167,16 +185,18 @@ int main(int argument_count, char **arguments) {
   static const Precision precisions[] = {PRECISION_F32, PRECISION_TF32, PRECISION_BF16};
   Suite suite = suite_create();
   for (int number = 0; number < COUNT_OF(shapes); number++) {
-    bool needs_bf16 = shapes[number].head_size > WIDEST_IN_F32;
+    bool needs_bf16 = shapes[number].head_size > 64;
     if (!needs_bf16)
       add_test(&suite, format_string(suite.arena, "rules/%d", number), check_rules, &shapes[number]);
     for (int index = 0; index < COUNT_OF(precisions); index++) {
       if (needs_bf16 && precisions[index] != PRECISION_BF16) continue;
-      CodeCase test = {&shapes[number], precisions[index]};
+      CodeCase test = {"sm_80", precisions[index], shapes[number]};
       add_test(&suite, format_string(suite.arena, "%s/%d", precision_name(test.precision), number),
                check_code, arena_copy(suite.arena, &test, sizeof test));
     }
   }
+  for (int number = 0; number < COUNT_OF(tight_cases); number++)
+    add_test(&suite, format_string(suite.arena, "tight/%d", number), check_code, &tight_cases[number]);
   ADD_TEST(&suite, tiles_are_used_where_they_fit);
   ADD_TEST(&suite, wrong_operands_are_named);
   ADD_TEST(&suite, memory_grows_linearly);

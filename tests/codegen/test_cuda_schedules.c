@@ -37,30 +37,36 @@ static Node *eighths(Sketch *sketch, Type type) {
   return given_input(sketch, type, values);
 }
 
-static void expect_no_bank_conflicts(Sketch *sketch, const char *path) {
+// Of the copies to shared memory and the loads of matrices from it.
+static void check_main_loops(Sketch *sketch, const char *path, double least_sector_use) {
   json_t *report = json_load_file(path, 0, NULL), *kernel = NULL, *line = NULL;
   size_t kernel_number = 0, line_number = 0;
   int64_t wavefronts = 0, conflicts = 0;
   json_array_foreach(json_object_get(report, "kernels"), kernel_number, kernel) {
+    double used = 0, loaded = 0;
     json_array_foreach(json_object_get(kernel, "lines"), line_number, line) {
       const char *opcode = json_string_value(json_object_get(line, "opcode"));
       if (!starts_with(opcode, "cp.async") && !starts_with(opcode, "ldmatrix")) continue;
       wavefronts += json_integer_value(json_object_get(line, "shared_wavefronts"));
       conflicts += json_integer_value(json_object_get(line, "shared_conflicts"));
+      used += json_number_value(json_object_get(line, "global_load_bytes"));
+      loaded += 32 * json_number_value(json_object_get(line, "global_load_sectors"));
     }
+    if (used < least_sector_use * loaded)
+      fail_sketch(sketch, "a kernel uses %.3f of its sectors", used / loaded);
   }
   json_decref(report);
   if (wavefronts == 0 || conflicts != 0)
     fail_sketch(sketch, "%d of the tiles' %d wavefronts are conflicts", (int)conflicts, (int)wavefronts);
 }
 
-static void check_with_counters(Sketch *sketch, Program *program, double tolerance) {
+static void check_with_counters(Sketch *sketch, Program *program, double tolerance, double least_sector_use) {
   char counters[] = P_tmpdir "/stapes-counters-XXXXXX";
   close(mkstemp(counters));
   setenv("STAPES_GPU_COUNTERS", counters, true);
   check_program(sketch, program, tolerance);
   unsetenv("STAPES_GPU_COUNTERS");
-  if (program->target->capability >= 80) expect_no_bank_conflicts(sketch, counters);
+  if (program->target->capability >= 80) check_main_loops(sketch, counters, least_sector_use);
   unlink(counters);
 }
 
@@ -86,7 +92,7 @@ static void check_tiling(void **state) {
   Program *program = program_of_sketch(sketch, find_target(test->kind->architecture));
   forced = NULL;
   assert_true(forced_count > 0);
-  check_with_counters(sketch, program, 0);
+  check_with_counters(sketch, program, 0, 0);
   sketch_destroy(sketch);
 }
 
@@ -123,6 +129,7 @@ typedef enum {
   SHUFFLES = 1 << 7,
   BARRIERS = 1 << 8,
   ATTENTION = 1 << 9,
+  VOTES = 1 << 10,
 } Sign;
 
 typedef struct {
@@ -154,6 +161,23 @@ static Node *embedding_gradient(Sketch *sketch, Builder *builder, Type type) {
   Node *rows = op_take(builder, table, input_between(sketch, TENSOR(I32, 50), -1, (double)size_of(table, 0)));
   op_gradient(builder, weighted_sum(sketch, rows), 1, &table, &gradient);
   return gradient;
+}
+
+// Each line has its own positions, as the labels of a CTC loss do.
+static Node *scatter_along(Sketch *sketch, Builder *builder, Type type, int axis) {
+  Size size = type.axes[axis].size;
+  type.axes[axis].size = 70;
+  Node *updates = real_input(sketch, type);
+  return op_scatter(builder, updates, axis, 1,
+                    input_between(sketch, with_element(type, I32), -2, (double)size + 2), size);
+}
+
+static Node *scatter_in_rows(Sketch *sketch, Builder *builder, Type type) {
+  return scatter_along(sketch, builder, type, 1);
+}
+
+static Node *scatter_in_columns(Sketch *sketch, Builder *builder, Type type) {
+  return scatter_along(sketch, builder, type, 0);
 }
 
 static Node *weight_gradient(Sketch *sketch, Builder *builder, Type type) {
@@ -189,16 +213,58 @@ static Node *attention(Sketch *sketch, Builder *builder, Type type) {
   return op_add(builder, attended, gradients[0]);
 }
 
-static void attention_has_no_bank_conflicts(void **state) {
+static void narrow_heads_fill_sectors_without_bank_conflicts(void **state) {
   (void)state;
   for (int is_bf16 = 0; is_bf16 < 2; is_bf16++) {
     Sketch *sketch = sketch_create(0);
     sketch->precision = is_bf16 ? PRECISION_BF16 : PRECISION_TF32;
     op_output(&sketch->builder, "value", attention(sketch, &sketch->builder, TENSOR(F32, 70, 36)));
     check_with_counters(sketch, program_of_sketch(sketch, find_target("sm_80")),
-                        tolerance_of(sketch->precision));
+                        tolerance_of(sketch->precision), is_bf16 ? 0.9 : 0);
     sketch_destroy(sketch);
   }
+}
+
+// The first kernel's windows are stored whole, and the second's along the bins alone.
+static void windows_of_one_channel_fill_sectors(void **state) {
+  (void)state;
+  const struct { Size bins, frame_taps, bin_taps, filters; } cases[] = {{80, 3, 3, 16}, {32, 5, 9, 32}};
+  for (int index = 0; index < COUNT_OF(cases); index++) {
+    Sketch *sketch = sketch_create(0);
+    Builder *builder = &sketch->builder;
+    sketch->precision = PRECISION_BF16;
+    Axis rows = DENSE(2), frames = ragged_axis(sketch, rows, 16, 11);
+    Node *input = real_input(sketch, SHAPED(F32, rows, frames, DENSE(cases[index].bins), DENSE(1)));
+    Node *kernel = real_input(
+        sketch, TENSOR(F32, cases[index].frame_taps, cases[index].bin_taps, 1, cases[index].filters));
+    Node *output = op_convolution(builder, input, kernel, INTEGERS(2, 2), INTEGERS(1, 1), ALIGN_SAME),
+         *gradient = NULL;
+    op_gradient(builder, weighted_sum(sketch, output), 1, &kernel, &gradient);
+    op_output(builder, "output", output);
+    op_output(builder, "gradient", gradient);
+    check_with_counters(sketch, program_of_sketch(sketch, find_target("sm_80")), tolerance_of(PRECISION_BF16),
+                        0.9);
+    sketch_destroy(sketch);
+  }
+}
+
+// By a map, and by sums of rows and of columns, none of which stores bf16.
+static void bf16_is_loaded_16_bytes_at_a_time(void **state) {
+  (void)state;
+  Sketch *sketch = sketch_create(0);
+  Builder *builder = &sketch->builder;
+  Node *product = op_unary(builder, OP_ROUND, weight_gradient(sketch, builder, TENSOR(F32, 8, 72)));
+  op_output(builder, "rows", op_reduce_sum(builder, product, INTEGERS(1)));
+  Node *columns = op_reduce_sum(builder, product, INTEGERS(0));
+  op_output(builder, "centred",
+            op_subtract(builder, product, op_broadcast(builder, columns, product->type, INTEGERS(1))));
+  Program *program = program_of_sketch(sketch, find_target("sm_80"));
+  const char *ptx = program_ptx(sketch->arena, program);
+  assert_non_null(strstr(ptx, "ld.global.v4.b32"));
+  assert_null(strstr(ptx, "ld.global.v2.b32"));
+  assert_null(strstr(ptx, "b16 \t{"));
+  check_program(sketch, program, tolerance_of(PRECISION_F32));
+  sketch_destroy(sketch);
 }
 
 static const ScheduleCase schedule_cases[] = {
@@ -212,7 +278,9 @@ static const ScheduleCase schedule_cases[] = {
     {"column_for_a_team", column_sums, 150, 44, REDUCES | BARRIERS, SHUFFLES},
     {"phases_for_a_warp", softmax, 11, 333, PHASES | SHUFFLES, MAP},
     {"phases_for_a_block", softmax, 3, 4100, PHASES | SHUFFLES, MAP},
-    {"scatter", embedding_gradient, 30, 40, SCATTER, 0},
+    {"scatter_of_rows", embedding_gradient, 30, 140, SCATTER | VOTES, 0},
+    {"scatter_in_rows", scatter_in_rows, 5, 140, SCATTER | VOTES, 0},
+    {"scatter_in_columns", scatter_in_columns, 9, 6, SCATTER, VOTES},
     {"split_sum", weight_gradient, 2048, 9, PRODUCT | REDUCES, 0},
     {"shared_launch", three_kernels, 40, 20, SHARED_LAUNCH | MAP | PRODUCT | REDUCES, 0},
     {"attention", attention, 70, 36, ATTENTION, PRODUCT},
@@ -266,6 +334,7 @@ static void check_schedule(void **state) {
     Program *program = program_of_schedule(sketch, schedule, target);
     ptx[widens] = program_ptx(sketch->arena, program);
     signs |= (strstr(ptx[widens], "shfl.sync") != NULL ? SHUFFLES : 0) |
+             (strstr(ptx[widens], "vote.sync") != NULL ? VOTES : 0) |
              (strstr(ptx[widens], "bar.sync") != NULL ? BARRIERS : 0);
     assert_int_equal(signs & (test->present | test->absent), test->present);
     check_program(sketch, program, tolerance_of(PRECISION_F32));
@@ -280,6 +349,8 @@ int main(int argument_count, char **arguments) {
     add_test(&suite, schedule_cases[index].name, check_schedule, &schedule_cases[index]);
   for (const CudaKind *kind = cuda_kinds; kind < cuda_kinds + CUDA_KIND_COUNT; kind++)
     for (int layouts = 0; layouts < 4; layouts++) add_tiling_tests(&suite, kind, layouts / 2, layouts % 2);
-  ADD_TEST(&suite, attention_has_no_bank_conflicts);
+  ADD_TEST(&suite, narrow_heads_fill_sectors_without_bank_conflicts);
+  ADD_TEST(&suite, windows_of_one_channel_fill_sectors);
+  ADD_TEST(&suite, bf16_is_loaded_16_bytes_at_a_time);
   return run_suite(&suite, argument_count, arguments);
 }
