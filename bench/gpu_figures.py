@@ -5,6 +5,7 @@ The exit status is 1 if a figure misses its aim. docs/gpu.md gives the method.
 """
 
 import argparse
+import hashlib
 import json
 import math
 import os
@@ -25,6 +26,8 @@ from report import format_table
 LEAST_TENSOR_CORE_SHARE = 0.95
 LEAST_SECTOR_USE = 0.90
 MOST_LAUNCHES_IN_A_BLOCK = 64
+
+SHARED_MEMORY = re.compile(r"^\.extern \.shared.*\n", re.MULTILINE)
 
 DEPTH_KEYS = {
     "rnnt": "encoder_nlayers",
@@ -67,21 +70,44 @@ def training_lines(text: str) -> Iterator[str]:
     yield from next(entry for entry in entries if re.match(r'"?train\b', entry)).splitlines()[1:]
 
 
-def check_assembly(model: Model) -> None:
+def assemble(ptx: str, card: str, folder: Path) -> dict[str, list[int]]:
+    """Each kernel's registers and spilled bytes. ptxas takes minutes, so its answers are kept."""
     toolkit = os.environ.get("CUDA_HOME", "/usr/local/cuda")
     ptxas = os.environ.get("STAPES_PTXAS") or shutil.which("ptxas") or f"{toolkit}/bin/ptxas"
+    version = run(ptxas, "--version").output
+    heading, *kernels = re.split(r"^(?=\.visible \.entry )", SHARED_MEMORY.sub("", ptx), flags=re.MULTILINE)
+    answers = BUILD / "ptxas-answers"
+    answers.mkdir(exist_ok=True)
+    paths, unknown = {}, {}
+    for kernel in kernels:
+        name = kernel.split()[2].partition("(")[0]
+        paths[name] = answers / hashlib.sha256(f"{version}{card}{heading}{kernel}".encode()).hexdigest()
+        if not paths[name].exists():
+            unknown[name] = kernel
+    if unknown:
+        source = folder / "kernels.ptx"
+        source.write_text("".join([heading, *SHARED_MEMORY.findall(ptx), *unknown.values()]))
+        log = run(ptxas, "-v", "--gpu-name", card, "-o", source.with_suffix(".cubin"), source).messages
+        found = re.findall(r"properties for (\w+)\n.* (\d+) bytes spill stores.*\n.*Used (\d+) reg", log)
+        if len(found) != len(unknown):
+            raise BenchmarkError(f"{ptxas} reported on {len(found)} kernels of {len(unknown)}")
+        for name, spilled, used in found:
+            (folder / "answer").write_text(f"{used} {spilled}")
+            shutil.move(folder / "answer", paths[name])
+    return {name: [int(word) for word in path.read_text().split()] for name, path in paths.items()}
+
+
+def check_assembly(model: Model) -> None:
     kernels, registers, spilling = 0, 0, 0
     for precision in ("bf16", "tf32"):
-        source, ptx = model.folder / "kernels.ptx", model.emit("ptx", precision=precision)
-        source.write_text(ptx)
+        ptx = model.emit("ptx", precision=precision)
         for card in ("sm_80", "sm_90"):
-            log = run(ptxas, "-v", "--gpu-name", card, "-o", source.with_suffix(".cubin"), source).messages
-            found = re.findall(r"properties for (\w+)\n.* (\d+) bytes spill stores.*\n.*Used (\d+) reg", log)
-            if len(found) != ptx.count(".entry "):
-                raise BenchmarkError(f"{ptxas} reported on {len(found)} kernels of {ptx.count('.entry ')}")
-            for kernel, spilled, used in found:
-                registers = max(registers, int(used))
-                if int(spilled):
+            answers = assemble(ptx, card, model.folder)
+            if len(answers) != ptx.count(".entry "):
+                raise BenchmarkError(f"found {len(answers)} kernels of {ptx.count('.entry ')}")
+            for kernel, (used, spilled) in answers.items():
+                registers = max(registers, used)
+                if spilled:
                     spilling += 1
                     model.misses.append(f"{kernel} spills {spilled} bytes in {precision} for {card}")
         kernels += ptx.count(".entry ")
@@ -186,17 +212,15 @@ def check_main_loops(model: Model) -> None:
         if sectors := sum(line["global_load_sectors"] for line in lines):
             loads[kernel["name"]] = (sum(line["global_load_bytes"] for line in lines), 32 * sectors)
     used, loaded = (sum(counts) for counts in zip(*loads.values(), strict=True))
-    poor = {name: pair for name, pair in loads.items() if pair[0] < LEAST_SECTOR_USE * pair[1]}
+    shares = {name: own_used / own_loaded for name, (own_used, own_loaded) in loads.items()}
     model.cells |= {
         "Bank conflicts": str(conflicts),
         "Sector use": f"{used / loaded:.1%}",
-        "Kernels under 90%": f"{len(poor)} of {len(loads)}",
+        "Least of a kernel": f"{min(shares.values()):.1%}",
     }
-    for name, (own_used, own_loaded) in poor.items():
-        note = f"uses {own_used / own_loaded:.1%} of its sectors, which are {own_loaded / loaded:.1%} of all"
-        print(f"{model.name}: {labels[name]} {note}", file=sys.stderr)
-    if used < LEAST_SECTOR_USE * loaded:
-        model.misses.append(f"the main loops use {used / loaded:.1%} of the sectors that they load")
+    for name, share in shares.items():
+        if share < LEAST_SECTOR_USE:
+            model.misses.append(f"{labels[name]} uses {share:.1%} of the sectors that it loads")
 
 
 CHECKS = {

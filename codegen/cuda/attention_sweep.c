@@ -2,10 +2,7 @@
 
 #include <assert.h>
 
-enum {
-  LINES_AT_ONCE = BLOCK_THREADS / LINE_CHUNKS,
-  HALF_OF_SHARED_BYTES = 81 * 1024,  // Of an A100's multiprocessor.
-};
+enum { LINES_AT_ONCE = BLOCK_THREADS / LINE_CHUNKS };
 
 typedef enum { ALONG_ROWS, ALONG_COLUMNS, ALONG_DIAGONALS } Direction;
 

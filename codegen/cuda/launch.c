@@ -89,6 +89,7 @@ static Value special_register(Code *code, const char *name) {
 
 static void schedule_part(CudaPart *part) {
   const Node *anchor = part->kernel->anchor;
+  part->has_tiles |= anchor != NULL && (anchor->op == OP_DOT || has_trait(anchor, TILED));
   if (anchor == NULL)
     schedule_cuda_map(part);
   else if (anchor->op == OP_DOT)
@@ -149,6 +150,14 @@ static void schedule_wavefront(CudaPart *part, Emitter *emitters, const Launch *
   part->first_block = launch->kernels.items[0]->domain.axes[0].size;
 }
 
+// ptxas does not know a launch's shared memory, and would spill to make room for blocks that cannot be there.
+// Without tiles its own choice is the better one: given leave, it doubles a map's registers.
+static const char *occupancy_bound(const CudaPart *part) {
+  if (!part->has_tiles) return "";
+  bool is_alone = part->wants_all_registers || part->shared_bytes > HALF_OF_SHARED_BYTES;
+  return is_alone ? ", nvvm.minctasm = 1 : i32" : ", nvvm.minctasm = 2 : i32";
+}
+
 LaunchCode write_cuda_launch(Arena *arena, const Target *target, const Launch *launch) {
   int count = launch->kernels.count;
   Code *code = code_create(arena);
@@ -182,8 +191,7 @@ LaunchCode write_cuda_launch(Arena *arena, const Target *target, const Launch *l
       &text,
       "%%v%d: !llvm.ptr<1>, %%v%d: i32) attributes {nvvm.kernel, nvvm.reqntid = array<i32: %d, 1, 1>%s} "
       "{\n%s  llvm.return\n}\n",
-      guard.id, threshold.id, BLOCK_THREADS, part.wants_all_registers ? ", nvvm.minctasm = 1 : i32" : "",
-      code_text(code));
+      guard.id, threshold.id, BLOCK_THREADS, occupancy_bound(&part), code_text(code));
   const char *heading =
       "llvm.mlir.global external @stapes_shared() {addr_space = 3 : i32, alignment = 128 : i64} : "
       "!llvm.array<0 x i8>\nllvm.func @";

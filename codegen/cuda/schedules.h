@@ -7,6 +7,9 @@
 // One size for all kernels, so that any of them can share a launch.
 enum { BLOCK_THREADS = 256, WARP_THREADS = 32, BLOCK_WARPS = BLOCK_THREADS / WARP_THREADS };
 
+// Two blocks with this much each fit in an A100's multiprocessor.
+enum { HALF_OF_SHARED_BYTES = 81 * 1024 };
+
 // One kernel of a launch.
 typedef struct {
   Code *code;
@@ -16,7 +19,7 @@ typedef struct {
   Value thread, block;  // In the block; in the launch.
   Value shared;         // Dynamic shared memory, aligned to 128 bytes.
   int64_t first_block, block_count, shared_bytes;
-  bool wants_all_registers;  // Else ptxas may spill a few, to make room for a second block.
+  bool has_tiles, wants_all_registers;  // Of any kernel so far. A second block would leave a thread 128.
 } CudaPart;
 
 void schedule_cuda_map(CudaPart *part);

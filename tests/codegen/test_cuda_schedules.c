@@ -180,6 +180,12 @@ static Node *scatter_in_columns(Sketch *sketch, Builder *builder, Type type) {
   return scatter_along(sketch, builder, type, 0);
 }
 
+static Node *added_rows(Sketch *sketch, Builder *builder, Type type) {
+  Node *table = real_input(sketch, type),
+       *rows = input_between(sketch, TENSOR(I32, 70), -1, (double)size_of(table, 0) + 1);
+  return op_add_rows(builder, table, rows, real_input(sketch, TENSOR(F32, 70, size_of(table, 1))));
+}
+
 static Node *weight_gradient(Sketch *sketch, Builder *builder, Type type) {
   Node *left = eighths(sketch, type);
   return op_dot(builder, "km,kn->mn", left, eighths(sketch, type));
@@ -281,6 +287,7 @@ static const ScheduleCase schedule_cases[] = {
     {"scatter_of_rows", embedding_gradient, 30, 140, SCATTER | VOTES, 0},
     {"scatter_in_rows", scatter_in_rows, 5, 140, SCATTER | VOTES, 0},
     {"scatter_in_columns", scatter_in_columns, 9, 6, SCATTER, VOTES},
+    {"added_rows", added_rows, 30, 140, VOTES, 0},
     {"split_sum", weight_gradient, 2048, 9, PRODUCT | REDUCES, 0},
     {"shared_launch", three_kernels, 40, 20, SHARED_LAUNCH | MAP | PRODUCT | REDUCES, 0},
     {"attention", attention, 70, 36, ATTENTION, PRODUCT},
