@@ -33,6 +33,6 @@ function(add_folder_library name)
 endfunction()
 
 enable_testing()
-foreach(folder base runtime frontend ir models passes codegen cli tests)
+foreach(folder base runtime frontend ir models passes codegen cli bench tests)
   add_subdirectory(${folder})
 endforeach()

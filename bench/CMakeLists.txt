@@ -1,0 +1,2 @@
+add_executable(bench_transducer transducer.c)
+target_link_libraries(bench_transducer PRIVATE stapes_passes stapes_codegen stapes_core m)
