@@ -20,7 +20,8 @@ enum { BATCH, FRAMES, TOKENS, CLASSES, WIDTH, SIZE_COUNT, LARGEST_SIZE = 1 << 20
 enum { ENCODED, PREDICTED, KERNEL, BIAS, INPUT_COUNT };
 
 static Node *uniform_within(Builder *builder, Node *key, Type type, const void *limit) {
-  return op_scale(builder, op_offset(builder, op_random(builder, key, type), -0.5), 2 * *(const double *)limit);
+  return op_scale(builder, op_offset(builder, op_random(builder, key, type), -0.5),
+                  2 * *(const double *)limit);
 }
 
 static Node *joint(Builder *builder, Node *encoded, Node *predicted, const void *context) {
@@ -38,10 +39,12 @@ static void build_step(Module *module, const int64_t *sizes) {
   double glorot = sqrt(6 / (double)(sizes[WIDTH] + sizes[CLASSES])), limits[] = {1, 1, glorot, glorot};
   Node *inputs[INPUT_COUNT], *gradients[INPUT_COUNT], *lengths[2];
   for (int index = 0; index < INPUT_COUNT; index++)
-    inputs[index] = op_variable(&builder, names[index], types[index], ROLE_WEIGHT, uniform_within, &limits[index]);
+    inputs[index] =
+        op_variable(&builder, names[index], types[index], ROLE_WEIGHT, uniform_within, &limits[index]);
   for (int side = 0; side < 2; side++)
-    lengths[side] = op_broadcast_rows(&builder, op_parameter(&builder, side == 0 ? "frames" : "tokens", SCALAR(I32)),
-                                      TENSOR(I32, sizes[BATCH]));
+    lengths[side] =
+        op_broadcast_rows(&builder, op_parameter(&builder, side == 0 ? "frames" : "tokens", SCALAR(I32)),
+                          TENSOR(I32, sizes[BATCH]));
   Node *labels = op_random(&builder, op_integer(&builder, 0), TENSOR(F32, sizes[BATCH], sizes[TOKENS]));
   labels = op_convert(&builder, op_scale(&builder, labels, (double)sizes[CLASSES] - 1), I32);
   labels = op_mark_axis(&builder, op_offset(&builder, labels, 1), 1, lengths[1]);
@@ -59,7 +62,8 @@ static _Noreturn void fail(const char *cause) {
   exit(EXIT_FAILURE);
 }
 
-static Program *program_for(Arena *arena, Diagnostics *diagnostics, const Target *target, const int64_t *sizes) {
+static Program *program_for(Arena *arena, Diagnostics *diagnostics, const Target *target,
+                            const int64_t *sizes) {
   Module *module = module_create(arena, diagnostics);
   build_step(module, sizes);
   PassOptions options = {.panel_width = target->panel_width, .is_for_gpu = target->capability > 0};
@@ -67,7 +71,8 @@ static Program *program_for(Arena *arena, Diagnostics *diagnostics, const Target
   if (schedule == NULL) fail("the step does not compile");
   plan_memory(schedule);
   static const StapesBucket bucket = {1, 1, 1};
-  return generate_program(arena, schedule, &(ProgramOptions){.target = target, .buckets = &bucket, .bucket_count = 1});
+  return generate_program(arena, schedule,
+                          &(ProgramOptions){.target = target, .buckets = &bucket, .bucket_count = 1});
 }
 
 static int64_t resident_bytes(void) {
@@ -76,7 +81,8 @@ static int64_t resident_bytes(void) {
   FILE *status = fopen("/proc/self/status", "r");
   if (status == NULL) fail("cannot read /proc/self/status");
   while (fgets(line, sizeof line, status) != NULL)
-    if (strncmp(line, "VmRSS:", strlen("VmRSS:")) == 0) kilobytes = strtoll(line + strlen("VmRSS:"), NULL, 10);
+    if (strncmp(line, "VmRSS:", strlen("VmRSS:")) == 0)
+      kilobytes = strtoll(line + strlen("VmRSS:"), NULL, 10);
   fclose(status);
   return 1024 * kilobytes;
 }
@@ -142,7 +148,9 @@ int main(int argument_count, char **arguments) {
     is_understood = *end == '\0' && sizes[index] > 0 && sizes[index] <= LARGEST_SIZE;
   }
   if (!is_understood) {
-    fprintf(stderr, "usage: bench_transducer [--plan] [BATCH FRAMES TOKENS CLASSES WIDTH], each from 1 to %d\n", LARGEST_SIZE);
+    fprintf(stderr,
+            "usage: bench_transducer [--plan] [BATCH FRAMES TOKENS CLASSES WIDTH], each from 1 to %d\n",
+            LARGEST_SIZE);
     return 2;
   }
   Arena *arena = arena_create();
@@ -151,8 +159,8 @@ int main(int argument_count, char **arguments) {
   const Program *for_gpu = program_for(arena, &diagnostics, find_target("sm_80"), sizes);
   printf("{\"batch\": %" PRId64 ", \"frames\": %" PRId64 ", \"tokens\": %" PRId64 ", \"classes\": %" PRId64
          ", \"width\": %" PRId64 ", \"planned_bytes\": %" PRId64 ", \"cuda_planned_bytes\": %" PRId64,
-         sizes[BATCH], sizes[FRAMES], sizes[TOKENS], sizes[CLASSES], sizes[WIDTH], program->image->arena_bytes,
-         stapes_gpu_bytes(for_gpu->image));
+         sizes[BATCH], sizes[FRAMES], sizes[TOKENS], sizes[CLASSES], sizes[WIDTH],
+         program->image->arena_bytes, stapes_gpu_bytes(for_gpu->image));
   if (!only_plans) run_steps(arena, &diagnostics, program, sizes);
   printf("}\n");
   arena_destroy(arena);

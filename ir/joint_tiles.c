@@ -3,29 +3,45 @@
 #include "ir/rewrite.h"
 
 // On a processor a tile has one step, so that no token is wasted, and a group's logits stay in cache.
-enum { CPU_TILE_FRAMES = 8, CPU_TILE_STEPS = 1, CPU_GROUP = 64 };
+enum { CPU_TILE_FRAMES = 8, CPU_TILE_STEPS = 1, CPU_GROUP = 60 };
+// There, a wide joint's logits cost more to compute again than to store and load, so some are kept.
+enum { NARROWEST_TO_KEEP = 128, MOST_KEPT_LOGITS = 16 << 20 };
 // On a GPU, launches must be few. A group's hidden values and logits together have about this many elements.
 enum { GPU_TILE_FRAMES = 32, GPU_TILE_STEPS = 8, GPU_GROUP_ELEMENTS = 20 << 20 };
 
-static Node *give_gpu_tiles(Builder *builder, Node *node, void *context) {
-  (void)builder, (void)context;
+static Attributes cpu_limits(void) {
+  return ATTRIBUTES(.strides = INTEGERS(CPU_TILE_FRAMES, CPU_TILE_STEPS), .count = CPU_GROUP);
+}
+
+typedef struct {
+  bool is_for_gpu, has_memory_to_spare;
+} Machine;
+
+static Node *choose_limits(Builder *builder, Node *node, void *context) {
+  (void)builder;
+  const Machine *machine = context;
   if (node->op != OP_JOINT_SCORES || node->attributes.count > 0) return NULL;
-  Size width = size_of(operand(node, JOINT_ENCODED), 2),
-       classes = size_of(node->bodies[0]->yields.items[0], 3);
-  int64_t cell_elements = larger(1, width) + larger(1, classes);
-  node->attributes.strides = INTEGERS(GPU_TILE_FRAMES, GPU_TILE_STEPS);
-  node->attributes.count = ceil_divide(GPU_GROUP_ELEMENTS, cell_elements * GPU_TILE_FRAMES * GPU_TILE_STEPS);
+  int64_t width = larger(1, size_of(operand(node, JOINT_ENCODED), 2)),
+          classes = larger(1, size_of(node->bodies[0]->yields.items[0], 3));
+  if (machine->is_for_gpu) {
+    node->attributes.strides = INTEGERS(GPU_TILE_FRAMES, GPU_TILE_STEPS);
+    node->attributes.count =
+        ceil_divide(GPU_GROUP_ELEMENTS, (width + classes) * GPU_TILE_FRAMES * GPU_TILE_STEPS);
+    return NULL;
+  }
+  node->attributes = cpu_limits();
+  if (machine->has_memory_to_spare && width >= NARROWEST_TO_KEEP)
+    node->attributes.chunk = MOST_KEPT_LOGITS / (classes * CPU_GROUP * CPU_TILE_FRAMES * CPU_TILE_STEPS);
   return NULL;
 }
 
-void choose_gpu_joint_tiles(Module *module) { rewrite_module(module, give_gpu_tiles, NULL); }
+void choose_joint_tiles(Module *module, bool is_for_gpu, bool has_memory_to_spare) {
+  rewrite_module(module, choose_limits, &(Machine){is_for_gpu, has_memory_to_spare});
+}
 
 JointTiling tiling_of(Module *module, const Node *scores) {
   SizeTable *sizes = &module->sizes;
-  Attributes limits =
-      scores->attributes.count > 0
-          ? scores->attributes
-          : ATTRIBUTES(.strides = INTEGERS(CPU_TILE_FRAMES, CPU_TILE_STEPS), .count = CPU_GROUP);
+  Attributes limits = scores->attributes.count > 0 ? scores->attributes : cpu_limits();
   JointTiling tiling = {.scores = scores, .cells = with_element(remove_axis(scores->type, 0), I32)};
   Size batch = tiling.cells.axes[0].size, tiles = batch;
   for (int side = 0; side < JOINT_SIDES; side++) {
@@ -36,6 +52,8 @@ JointTiling tiling_of(Module *module, const Node *scores) {
   }
   tiling.lines = TENSOR(I32, batch, tiling.blocks[JOINT_PREDICTED]);
   tiling.most_rounds = size_pieces(sizes, tiles, limits.count);
+  if (limits.chunk > 0)
+    tiling.kept_rounds = size_of_piece(sizes, size_formula(sizes, tiling.most_rounds, 1, 0, 2), limits.chunk);
   // Even, so that a GPU can sum a weight's gradient in two parts.
   tiling.group = size_product(sizes, size_pieces(sizes, size_of_piece(sizes, tiles, limits.count), 2), 2);
   return tiling;
@@ -147,7 +165,7 @@ static void resize_joint_node(Node *node, const Type *symbols, const Type *cells
 TileLoop begin_tile_loop(Builder *builder, const JointTiling *tiling, const TileList *list) {
   Arena *arena = builder->module->arena;
   const Region *joint = tiling->scores->bodies[0];
-  TileLoop tiles = {.loop = begin_scan(builder, tiling->most_rounds, list->rounds)};
+  TileLoop tiles = {.loop = begin_scan(builder, size_of(list->blocks[0], 0), list->rounds)};
   tiles.loop->attributes.recompute = true;
   tiles.body = builder_in_body(builder, tiles.loop, 0);
   Type cells = TENSOR(I32, tiling->group, tiling->tile[0], tiling->tile[1]);

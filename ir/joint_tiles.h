@@ -24,10 +24,11 @@ enum {
 enum { SCORE_BLANK, SCORE_LABEL, SCORE_NORM, SCORE_COUNT };
 
 // Takes the body and attributes of a transducer_loss. A tile has at most `strides` frames and steps, and a
-// group about `count` tiles. Without them it gets what suits a processor.
+// group about `count` tiles. The gradient keeps the logits of the first rounds: at most `chunk`, and at most
+// half. Without a count, the op gets what suits a processor and keeps none.
 Node *op_joint_scores(Builder *builder, const Node *loss, Node *const operands[JOINT_OPERANDS]);
-// Gives what suits a GPU to each joint_scores that has no such attributes.
-void choose_gpu_joint_tiles(Module *module);
+// Gives those attributes to each joint_scores that has none.
+void choose_joint_tiles(Module *module, bool is_for_gpu, bool has_memory_to_spare);
 // [batch, frames, steps], from joint_scores or its cotangent.
 Node *one_score(Builder *builder, Node *scores, int score);
 
@@ -41,7 +42,7 @@ typedef struct {
   Type cells;  // i32 [batch, frames, steps]
   Type lines;  // i32 [batch, blocks of steps]
   Size tile[JOINT_SIDES], blocks[JOINT_SIDES];
-  Size group, most_rounds;
+  Size group, most_rounds, kept_rounds;
 } JointTiling;
 
 JointTiling tiling_of(Module *module, const Node *scores);
@@ -76,3 +77,12 @@ typedef struct {
 } TileLoop;
 
 TileLoop begin_tile_loop(Builder *builder, const JointTiling *tiling, const TileList *list);
+
+// What the forward pass can leave for the backward one.
+typedef struct {
+  Node *logits;       // [kept rounds * group, frames, steps, classes]: of the first tiles in its list.
+  Node *line_starts;  // Of that list.
+} KeptLogits;
+
+// The decomposition of joint_scores. `kept` may be NULL.
+Node *score_real_cells(Builder *builder, const JointTiling *tiling, KeptLogits *kept);

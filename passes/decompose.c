@@ -22,7 +22,7 @@ void decompose(Module *module, const PassOptions *options) {
   PassOptions context = *options;
   if (options->is_for_gpu) rewrite_module(module, tile_node, &context);
   decompose_ops(module, has_gradient_rule);
-  if (options->is_for_gpu) choose_gpu_joint_tiles(module);
+  choose_joint_tiles(module, options->is_for_gpu, options->memory_budget == 0);
 }
 
 // A convolution stays whole until here because its own gradient beats that of its windows, a scatter.

@@ -2,8 +2,10 @@
 //
 // A cell's cotangents are in proportion to its occupancy: the share of all paths, by probability, that pass
 // through it. Far from the likely alignments that is next to nothing, so the joint runs again only on the
-// tiles that matter. The saved normalisers give the softmax without a reduction.
+// tiles that matter. The saved normalisers give the softmax without a reduction, and a round whose logits the
+// forward pass kept skips their product too.
 #include "ir/joint_tiles.h"
+#include "ir/rewrite.h"
 #include "passes/tape.h"
 
 // Half of f32's spacing at 1. Every path visits every frame, so a frame's occupancies sum to at least 1.
@@ -41,36 +43,76 @@ static TileList list_tiles_that_matter(Builder *builder, const JointTiling *tili
   return list_tiles(builder, tiling, firsts, op_with_number(builder, OP_MAXIMUM, counts, 0));
 }
 
-// Gives each round its cells' `values`, spread along the classes, with `otherwise` where they do not matter.
+// What a round knows of its cells. Each is [group, frames, steps].
 typedef struct {
-  Builder *outside;
-  TileLoop *tiles;
-  Node *cells, *matters;  // Both as listed.
-} Feeder;
+  Node *labels, *norms, *cotangents[SCORE_COUNT];
+} Cells;
 
-static Node *feed(const Feeder *feeder, Node *scores, int score, double otherwise) {
-  Builder *outside = feeder->outside;
-  TileLoop *tiles = feeder->tiles;
-  Node *all = op_flatten(outside, scores);
-  Node *first = op_extent(outside, size_of(all, 0));
-  first = op_scale(outside, op_with_number(outside, OP_DIVIDE, first, SCORE_COUNT), score);
-  Node *listed = op_gather(outside, all, 0, op_add(outside, feeder->cells, first));
-  Node *slice = add_slice(outside, tiles->loop, op_select_or(outside, feeder->matters, listed, otherwise));
-  return op_broadcast_along(&tiles->body, slice, tiles->logits->type, INTEGERS(3));
+static Cells slice_cells(Builder *builder, const JointTiling *tiling, const TileList *list,
+                         const TileLoop *tiles, Node *scores, Node *cotangent, Node *matters) {
+  Cells cells = {.labels = tiles->labels};
+  Node *places = listed_cells(builder, tiling, list), *all_cells = op_flatten(builder, matters);
+  matters = op_gather(builder, all_cells, 0, places);
+  Node *count = op_extent(builder, size_of(all_cells, 0));
+  for (int score = 0; score < SCORE_COUNT; score++, places = op_add(builder, places, count)) {
+    Node *listed = op_gather(builder, op_flatten(builder, cotangent), 0, places);
+    cells.cotangents[score] = add_slice(builder, tiles->loop, op_select_or(builder, matters, listed, 0));
+    if (score != SCORE_NORM) continue;
+    listed = op_gather(builder, op_flatten(builder, scores), 0, places);
+    cells.norms = add_slice(builder, tiles->loop, op_select_or(builder, matters, listed, UNREACHED));
+  }
+  return cells;
 }
 
-static Node *cotangent_of_logits(const Feeder *feeder, Node *scores, Node *cotangent) {
-  Builder *body = &feeder->tiles->body;
-  Node *logits = feeder->tiles->logits, *classes = op_iota(body, logits->type, 3);
-  Node *sum = op_unary(body, OP_EXP, op_subtract(body, logits, feed(feeder, scores, SCORE_NORM, UNREACHED)));
-  sum = op_multiply(body, sum, feed(feeder, cotangent, SCORE_NORM, 0));
-  Node *picked[] = {[SCORE_BLANK] = op_integer(body, 0), [SCORE_LABEL] = NULL};
-  picked[SCORE_LABEL] = op_broadcast_along(body, feeder->tiles->labels, logits->type, INTEGERS(3));
-  for (int score = 0; score < COUNT_OF(picked); score++) {
-    Node *is_picked = op_binary(body, OP_EQUAL, classes, picked[score]);
-    sum = op_add(body, sum, op_select_or(body, is_picked, feed(feeder, cotangent, score, 0), 0));
+static Node *along_classes(Builder *builder, Node *cells, const Node *logits) {
+  return op_broadcast_along(builder, cells, logits->type, INTEGERS(3));
+}
+
+static Node *cotangent_of_logits(Builder *builder, const Cells *cells, Node *logits) {
+  Node *sum =
+      op_unary(builder, OP_EXP, op_subtract(builder, logits, along_classes(builder, cells->norms, logits)));
+  sum = op_multiply(builder, sum, along_classes(builder, cells->cotangents[SCORE_NORM], logits));
+  Node *classes = op_iota(builder, logits->type, 3);
+  for (int score = SCORE_BLANK; score <= SCORE_LABEL; score++) {
+    Node *picked =
+        score == SCORE_BLANK ? op_integer(builder, 0) : along_classes(builder, cells->labels, logits);
+    Node *is_picked = op_binary(builder, OP_EQUAL, classes, picked);
+    Node *share = along_classes(builder, cells->cotangents[score], logits);
+    sum = op_add(builder, sum, op_select_or(builder, is_picked, share, 0));
   }
   return sum;
+}
+
+// Both passes list their tiles in one order, so it is the first rounds whose logits were all kept.
+static Node *cotangent_where_kept(Builder *builder, const JointTiling *tiling, const TileList *list,
+                                  TileLoop *tiles, const Cells *cells, KeptLogits kept) {
+  Node *places = op_take(builder, op_flatten(builder, kept.line_starts), list->blocks[JOINT_PREDICTED]);
+  Node *line_length = op_extent(builder, tiling->blocks[JOINT_ENCODED]);
+  places =
+      op_add(builder, places, op_binary(builder, OP_REMAINDER, list->blocks[JOINT_ENCODED], line_length));
+  Node *last = op_reduce_max(builder, places, INTEGERS(1));
+  Node *is_kept = op_binary(builder, OP_LESS, last, op_extent(builder, size_of(kept.logits, 0)));
+  Node *cond = begin_cond(&tiles->body, add_slice(builder, tiles->loop, is_kept)), *results[2],
+       *result = NULL;
+
+  Builder loading = builder_in_body(&tiles->body, cond, 0),
+          computing = builder_in_body(&tiles->body, cond, 1);
+  results[0] = cotangent_of_logits(&loading, cells,
+                                   op_take(&loading, kept.logits, add_slice(builder, tiles->loop, places)));
+  NodeMap copies = {.arena = builder->module->arena};
+  for (int index = 0; index < tiles->joint.count; index++)
+    copy_node(&computing, tiles->joint.items[index], &copies);
+  results[1] = cotangent_of_logits(&computing, cells, copy_of(&copies, tiles->logits));
+  finish_cond(&tiles->body, cond, 1, &results[0], &results[1], &result);
+  return result;
+}
+
+// Expands the forward op now, since only its gradient has a use for its logits.
+static KeptLogits keep_logits(Module *module, const JointTiling *tiling, Node *scores) {
+  KeptLogits kept = {0};
+  Builder forward = builder_before(module, scores);
+  scores->replacement = score_real_cells(&forward, tiling, &kept);
+  return kept;
 }
 
 void backpropagate_joint(Tape *tape, Node *scores) {
@@ -79,9 +121,10 @@ void backpropagate_joint(Tape *tape, Node *scores) {
   Node *cotangent = cotangent_of(tape, scores), *matters = cells_that_matter(builder, &tiling, cotangent);
   TileList list = list_tiles_that_matter(builder, &tiling, matters);
   TileLoop tiles = begin_tile_loop(builder, &tiling, &list);
-  Feeder feeder = {builder, &tiles, listed_cells(builder, &tiling, &list), NULL};
-  feeder.matters = op_gather(builder, op_flatten(builder, matters), 0, feeder.cells);
-  Node *seed = cotangent_of_logits(&feeder, scores, cotangent);
+  Cells cells = slice_cells(builder, &tiling, &list, &tiles, scores, cotangent, matters);
+  Node *seed = tiling.kept_rounds == 0 ? cotangent_of_logits(&tiles.body, &cells, tiles.logits)
+                                       : cotangent_where_kept(builder, &tiling, &list, &tiles, &cells,
+                                                              keep_logits(builder->module, &tiling, scores));
 
   Tape inner = tape_create(&tiles.body, tape->active);
   for (int side = 0; side < JOINT_SIDES; side++)

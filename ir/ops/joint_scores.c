@@ -91,24 +91,57 @@ static Node *places_in_list(Builder *builder, const JointTiling *tiling, const T
   return op_select_or(builder, real_cells(builder, tiling), place, -1);
 }
 
-Node *decompose_joint_scores(Builder *builder, Node *node) {
-  JointTiling tiling = tiling_of(builder->module, node);
-  TileList list = list_real_tiles(builder, &tiling);
-  TileLoop tiles = begin_tile_loop(builder, &tiling, &list);
-  Node *scores[SCORE_COUNT];
+// Gives each score at those of `places` that are in the list, and 0 at the others. `logits` may be NULL.
+static void score_list(Builder *builder, const JointTiling *tiling, const TileList *list, Node *places,
+                       Node *scores[SCORE_COUNT], Node **logits) {
+  TileLoop tiles = begin_tile_loop(builder, tiling, list);
   scores[SCORE_NORM] = op_log_sum_exp(&tiles.body, tiles.logits, 3);
   scores[SCORE_BLANK] =
       op_gather(&tiles.body, tiles.logits, 3, op_constant(&tiles.body, tiles.labels->type, 0));
   scores[SCORE_LABEL] = op_gather(&tiles.body, tiles.logits, 3, tiles.labels);
   for (int score = 0; score < SCORE_COUNT; score++)
     scores[score] = add_stack(builder, tiles.loop, scores[score]);
+  if (logits != NULL) *logits = add_stack(builder, tiles.loop, tiles.logits);
   finish_node(builder, tiles.loop);
+  // Nothing reads a round that did not run, so the stacks count as dense.
+  if (logits != NULL) *logits = op_mark_axis(builder, *logits, 0, NULL);
+  for (int score = 0; score < SCORE_COUNT; score++)
+    scores[score] =
+        op_gather(builder, op_flatten(builder, op_mark_axis(builder, scores[score], 0, NULL)), 0, places);
+}
 
-  Node *places = places_in_list(builder, &tiling, &list);
+// Scores the rounds that are kept, and takes them off the front of `list` and out of `places`.
+static KeptLogits score_kept_rounds(Builder *builder, const JointTiling *tiling, TileList *list,
+                                    Node **places, Node *scores[SCORE_COUNT]) {
+  SizeTable *sizes = &builder->module->sizes;
+  Node *most_rounds = op_extent(builder, tiling->kept_rounds);
+  TileList front = {.rounds = op_binary(builder, OP_MINIMUM, list->rounds, most_rounds)};
+  list->rounds = op_subtract(builder, list->rounds, front.rounds);
+  for (int side = 0; side < JOINT_SIDES; side++) {
+    front.blocks[side] = op_slice(builder, list->blocks[side], 0, 0, tiling->kept_rounds);
+    list->blocks[side] = op_dynamic_slice(builder, list->blocks[side], 0, most_rounds, tiling->most_rounds);
+  }
+  Node *logits = NULL;
+  score_list(builder, tiling, &front, *places, scores, &logits);
+  Size tiles = size_product(sizes, tiling->kept_rounds, tiling->group);
+  Size cells = size_product(sizes, tiles, size_product(sizes, tiling->tile[0], tiling->tile[1]));
+  *places = op_subtract(builder, *places, op_extent(builder, cells));
+  return (KeptLogits){op_reshape(builder, logits, 0, 2, INTEGERS(tiles)), list->line_starts};
+}
+
+Node *score_real_cells(Builder *builder, const JointTiling *tiling, KeptLogits *kept) {
+  TileList list = list_real_tiles(builder, tiling);
+  Node *places = places_in_list(builder, tiling, &list), *earlier[SCORE_COUNT], *scores[SCORE_COUNT];
+  if (kept != NULL) *kept = score_kept_rounds(builder, tiling, &list, &places, earlier);
+  score_list(builder, tiling, &list, places, scores, NULL);
   for (int score = 0; score < SCORE_COUNT; score++) {
-    // No place is in a round that did not run.
-    Node *listed = op_flatten(builder, op_mark_axis(builder, scores[score], 0, NULL));
-    scores[score] = op_reshape(builder, op_gather(builder, listed, 0, places), 0, 0, INTEGERS(1));
+    if (kept != NULL) scores[score] = op_add(builder, earlier[score], scores[score]);
+    scores[score] = op_reshape(builder, scores[score], 0, 0, INTEGERS(1));
   }
   return op_concatenate(builder, scores, SCORE_COUNT, 0);
+}
+
+Node *decompose_joint_scores(Builder *builder, Node *node) {
+  JointTiling tiling = tiling_of(builder->module, node);
+  return score_real_cells(builder, &tiling, NULL);
 }

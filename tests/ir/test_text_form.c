@@ -58,6 +58,8 @@ static void sizes_read_back(void **state) {
   Size size = symbolic_size(sketch, 0, 100), other = symbolic_size(sketch, 0, 37);
   for (int step = 0; step < 6; step++) {
     int factor = RANDOM_ITEM(sketch, 1, 1, 2), offset = random_integer(sketch, -4, 4);
+    if (one_in(sketch, 4)) other = size_of_piece(&sketch->module->sizes, other, 7);
+    if (step == 3 && one_in(sketch, 2)) size = size_product(&sketch->module->sizes, other, size);
     size = one_in(sketch, 5)
                ? size_sum(&sketch->module->sizes, other, size)
                : size_formula(&sketch->module->sizes, size, factor, offset, random_integer(sketch, 1, 3));
