@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "cli/option_values.h"
+#include "cli/run_flags.h"
 #include "cli/vocab_options.h"
 
 static const struct {
@@ -12,6 +13,9 @@ static const struct {
   int operand_count;
   const char *summary;
 } commands[] = {
+    [RUN_TRAIN] = {"train", "CONFIG --modeldir DIR", 1, "Compiles and trains, with TensorFlowASR's flags."},
+    [RUN_TEST] = {"test", "CONFIG --h5 FILE --outputdir DIR", 1,
+                  "Compiles, and scores the config's test sets."},
     [RUN_COMPILE] = {"compile", "CONFIG -o PROGRAM", 1,
                      "Builds a program that trains, scores and transcribes."},
     [RUN_PLAN] = {"plan", "CONFIG", 1, "Prints the size, memory and buckets that compile would give."},
@@ -88,12 +92,14 @@ static bool is_taken(const Parser *parser, int option) {
   return (options[option].flags >> parser->reader.arguments->command & 1) != 0;
 }
 
+static bool runs_a_program(CommandKind command) { return command == RUN_TRAIN || command == RUN_TEST; }
+
 static void print_commands(FILE *stream) {
   fputs(
       "usage: stapes COMMAND [options]\n\nCompiles a speech-recognition model's config into one program.\n\n",
       stream);
   for (int index = 0; index < COUNT_OF(commands); index++)
-    fprintf(stream, "  %-8s%-23s%s\n", commands[index].name, commands[index].usage, commands[index].summary);
+    fprintf(stream, "  %-8s%-34s%s\n", commands[index].name, commands[index].usage, commands[index].summary);
   fputs("\n`stapes COMMAND --help` lists a command's options, and `stapes --version` prints the version.\n",
         stream);
 }
@@ -102,6 +108,7 @@ static void print_options(const Parser *parser) {
   CommandKind command = parser->reader.arguments->command;
   printf("usage: stapes %s %s [options]\n\n%s\n\n", commands[command].name, commands[command].usage,
          commands[command].summary);
+  if (runs_a_program(command)) print_run_flags(command);
   for (int index = 0; index < COUNT_OF(options); index++) {
     const char *name = options[index].name, *value_name = options[index].value_name;
     if (is_taken(parser, index))
@@ -122,7 +129,7 @@ static bool read_command(OptionReader *reader, const char *word) {
   if (reader->is_unavailable)
     return report_error(reader->diagnostics, NOWHERE, "check is not available in this version");
   return report_error(reader->diagnostics, NOWHERE,
-                      "'%s' is not compile, plan, import, export, opt or vocab%s", word,
+                      "'%s' is not compile, plan, import, export, opt, vocab, train or test%s", word,
                       suggest_name(reader->arena, word, "", names, COUNT_OF(names)));
 }
 
@@ -222,12 +229,17 @@ bool parse_arguments(Arena *arena, Diagnostics *diagnostics, int count, char **w
     return false;
   }
   Parser parser = {.reader = {.arena = arena, .diagnostics = diagnostics, .arguments = arguments}};
-  bool read = read_command(&parser.reader, words[1]) && read_words(&parser, count - 1, words + 1);
-  if (read && parser.wants_help) {
+  bool read = read_command(&parser.reader, words[1]);
+  if (read && runs_a_program(arguments->command))
+    read = read_run_flags(&parser.reader, count - 2, words + 2, &parser.wants_help);
+  else
+    read =
+        read && read_words(&parser, count - 1, words + 1) && (parser.wants_help || check_arguments(&parser));
+  if (parser.wants_help) {
     print_options(&parser);
     return false;
   }
-  if (read && check_arguments(&parser)) return true;
+  if (read) return true;
   *status = parser.reader.is_unavailable ? EXIT_FAILURE : EXIT_USAGE;
   return false;
 }

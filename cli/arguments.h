@@ -7,7 +7,16 @@
 
 enum { EXIT_USAGE = 2, MOST_ROWS = 1 << 16 };
 
-typedef enum { RUN_COMPILE, RUN_PLAN, RUN_IMPORT, RUN_EXPORT, RUN_OPT, RUN_VOCAB } CommandKind;
+typedef enum {
+  RUN_COMPILE,
+  RUN_PLAN,
+  RUN_IMPORT,
+  RUN_EXPORT,
+  RUN_OPT,
+  RUN_VOCAB,
+  RUN_TRAIN,
+  RUN_TEST
+} CommandKind;
 typedef enum { EMIT_PROGRAM, EMIT_MODEL, EMIT_IR, EMIT_SCHEDULE, EMIT_MLIR, EMIT_LLVM, EMIT_PTX } Emit;
 
 typedef PathList Words;
@@ -16,6 +25,19 @@ typedef struct {
   double seconds;
   int64_t tokens;
 } BucketRequest;
+
+typedef enum { DATASET_ANY, DATASET_TFRECORD, DATASET_SLICE, DATASET_GENERATOR } DatasetType;
+typedef enum { DEVICE_ANY, DEVICE_GPU, DEVICE_CPU, DEVICE_TPU } DeviceType;
+
+// Of `train` and `test`. What was not given is 0, empty or NULL, except that `device` is -1 and `verbose` 1.
+typedef struct {
+  const char *config, *modeldir, *datadir, *repodir, *weights, *outputdir;
+  Words data, eval;
+  DatasetType dataset_type;
+  DeviceType device_type;
+  int device, mixed_precision, ga_steps, verbose, steps, epochs, seed, threads;
+  bool clean, skip_invalid, json;
+} RunFlags;
 
 // What was not given is 0, empty or NULL.
 typedef struct {
@@ -30,6 +52,7 @@ typedef struct {
   LIST(SizeBinding) sizes;
   Emit emit;
   bool json;
+  RunFlags run;
 } Arguments;
 
 // Returns false if there is nothing to run: it has then printed help, the version or an error, and set the

@@ -11,10 +11,15 @@ typedef struct {
 } Invocation;
 
 bool run_compile(const Invocation *invocation);  // Also `plan`.
+bool run_train(const Invocation *given);
+bool run_test(const Invocation *given);
 bool run_import(const Invocation *invocation);
 bool run_export(const Invocation *invocation);
 bool run_opt(const Invocation *invocation);
 bool run_vocab(const Invocation *invocation);
+
+// What `compile` does once it has read the config.
+bool compile_spec(const Invocation *invocation, const Spec *spec);
 
 // The config that the first operand names, with --var and --set. NULL after an error.
 Spec *load_spec(const Invocation *invocation);

@@ -168,15 +168,22 @@ static bool emit_program(const Invocation *invocation, const Source *source) {
     attach_cuda_module(invocation->arena, diagnostics, program, arguments->device.architectures.items,
                        arguments->device.architectures.count, cache);
   if (!link_executable(invocation->arena, diagnostics, program, runtime, arguments->output)) return false;
+  if (arguments->command == RUN_TEST) return true;
   return print_program_report(arguments->json ? stdout : stderr, program->image, arguments->json,
                               diagnostics);
 }
 
-bool run_compile(const Invocation *invocation) {
+// `stapes test` only decodes, which compiles in a fraction of the time and needs no memory for training.
+static void keep_only_decoding(Module *module) {
+  module->entries.items[0] = *find_entry(module, "decode", -1);
+  module->entries.count = 1;
+}
+
+bool compile_spec(const Invocation *invocation, const Spec *spec) {
   const Arguments *arguments = &invocation->arguments;
-  const Spec *spec = load_spec(invocation);
-  const Model *model = spec == NULL ? NULL : build_model(invocation->arena, invocation->diagnostics, spec);
+  const Model *model = build_model(invocation->arena, invocation->diagnostics, spec);
   if (model == NULL) return false;
+  if (arguments->command == RUN_TEST) keep_only_decoding(model->module);
   if (arguments->emit == EMIT_MODEL) return emit_module(invocation, model->module);
 
   Source source;
@@ -196,4 +203,9 @@ bool run_compile(const Invocation *invocation) {
   return arguments->command == RUN_PLAN
              ? print_program_report(stdout, program->image, arguments->json, invocation->diagnostics)
              : emit_kernels(invocation, program);
+}
+
+bool run_compile(const Invocation *invocation) {
+  const Spec *spec = load_spec(invocation);
+  return spec != NULL && compile_spec(invocation, spec);
 }

@@ -104,6 +104,8 @@ static bool add_dataset(Planning *planning, const DatasetSpec *dataset, bool is_
 bool read_planning_lengths(const Invocation *invocation, const Spec *spec, const Tokenizer *tokenizer,
                            RowLengths *rows) {
   const DataSpec *data = &spec->data;
+  // `stapes test` needs no labels.
+  if (invocation->arguments.command == RUN_TEST) tokenizer = NULL;
   Planning planning = {invocation, tokenizer, spec->model.speech.sample_rate, .rows = rows};
   // Any of these may be trained on.
   Words given = invocation->arguments.manifests;

@@ -8,6 +8,8 @@
 static bool run(const Invocation *invocation) {
   if (!check_processor_family(invocation) || !check_output(invocation)) return false;
   switch (invocation->arguments.command) {
+    case RUN_TRAIN: return run_train(invocation);
+    case RUN_TEST: return run_test(invocation);
     case RUN_IMPORT: return run_import(invocation);
     case RUN_EXPORT: return run_export(invocation);
     case RUN_VOCAB: return run_vocab(invocation);

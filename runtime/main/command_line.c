@@ -11,6 +11,8 @@ static const struct {
     [COMMAND_TRAIN] = {"train", "--data MANIFEST --out DIR", "Trains the model, or resumes the run in DIR."},
     [COMMAND_EVAL] = {"eval", "--data MANIFEST --weights FILE",
                       "Prints transcripts, the loss and error rates."},
+    [COMMAND_TEST] = {"test", "--data MANIFEST --weights FILE --results FILE",
+                      "Writes TensorFlowASR's results file, and prints WER, CER, MER, WIL and WIP."},
     [COMMAND_TRANSCRIBE] = {"transcribe", "--weights FILE AUDIO...",
                             "Prints one line of text for each file."},
     [COMMAND_INFO] = {"info", "", "Prints the model's size, memory and buckets."},
@@ -19,6 +21,7 @@ static const struct {
 enum {
   TRAIN = 1 << COMMAND_TRAIN,
   EVAL = 1 << COMMAND_EVAL,
+  TEST = 1 << COMMAND_TEST,
   TRANSCRIBE = 1 << COMMAND_TRANSCRIBE,
   INFO = 1 << COMMAND_INFO,
 };
@@ -36,32 +39,33 @@ typedef struct {
 
 #define FIELD(name) offsetof(ProgramArguments, name)
 static const Option options[] = {
-    {"--data", "MANIFEST", PATHS, FIELD(data), TRAIN | EVAL, TRAIN | EVAL,
+    {"--data", "MANIFEST", PATHS, FIELD(data), TRAIN | EVAL | TEST, TRAIN | EVAL | TEST,
      .help = "a TSV file of PATH, DURATION and TRANSCRIPT, or TFRecord shards; repeatable"},
     {"--out", "DIR", PATH, FIELD(out), TRAIN, TRAIN, .help = "where last.safetensors and metrics.jsonl go"},
     {"--eval", "MANIFEST", PATHS, FIELD(eval), TRAIN,
      .help = "scored after each epoch and at the end; repeatable"},
-    {"--weights", "FILE", PATH, FIELD(weights), TRAIN | EVAL | TRANSCRIBE, EVAL | TRANSCRIBE,
+    {"--weights", "FILE", PATH, FIELD(weights), TRAIN | EVAL | TEST | TRANSCRIBE, EVAL | TEST | TRANSCRIBE,
      .help = "a checkpoint, or a file from `stapes import`"},
+    {"--results", "FILE", PATH, FIELD(results), TEST, TEST, .help = "where the transcripts go, as TSV"},
     {"--steps", "N", NUMBER, FIELD(steps), TRAIN, 0, 1, INT32_MAX, "optimizer steps in all"},
     {"--epochs", "N", NUMBER, FIELD(epochs), TRAIN, 0, 1, INT32_MAX, "epochs in all (default: the config's)"},
     {"--seed", "N", NUMBER, FIELD(seed), TRAIN, 0, 0, INT32_MAX,
      "of weights, shuffles and dropout (default: 0)"},
     {"--checkpoint-seconds", "N", NUMBER, FIELD(checkpoint_seconds), TRAIN, 0, 1, INT32_MAX,
      "between checkpoints (default: 60, more if saving is slow)"},
-    {"--beam", "N", NUMBER, FIELD(beam), EVAL | TRANSCRIBE, 0, 1, INT32_MAX,
+    {"--beam", "N", NUMBER, FIELD(beam), EVAL | TEST | TRANSCRIBE, 0, 1, INT32_MAX,
      "the search's width; only 1, greedy"},
-    {"--threads", "N", NUMBER, FIELD(threads), TRAIN | EVAL | TRANSCRIBE, 0, 1, STAPES_MAX_THREADS,
+    {"--threads", "N", NUMBER, FIELD(threads), TRAIN | EVAL | TEST | TRANSCRIBE, 0, 1, STAPES_MAX_THREADS,
      "changes no result (default: every processor allowed)"},
-    {"--device", "N", NUMBER, FIELD(device), TRAIN | EVAL | TRANSCRIBE, 0, 0, INT32_MAX,
+    {"--device", "N", NUMBER, FIELD(device), TRAIN | EVAL | TEST | TRANSCRIBE, 0, 0, INT32_MAX,
      "the GPU of a CUDA program, among those visible (default: 0)"},
-    {"--skip-invalid", "", FLAG, FIELD(skip_invalid), TRAIN | EVAL,
+    {"--skip-invalid", "", FLAG, FIELD(skip_invalid), TRAIN | EVAL | TEST,
      .help = "go on without rows that cannot be used"},
     {"--clean", "", FLAG, FIELD(clean), TRAIN, .help = "start anew, in place of the run that DIR holds"},
     {"--verbose", "N", NUMBER, FIELD(verbose), TRAIN, 0, 0, 2,
      "progress: 0 none, 1 by step (the default), 2 by epoch"},
     {"--profile", "", FLAG, FIELD(profile), TRAIN, .help = "print each kernel's time at the end"},
-    {"--json", "", FLAG, FIELD(json), EVAL | INFO, .help = "print one JSON document"},
+    {"--json", "", FLAG, FIELD(json), EVAL | TEST | INFO, .help = "print one JSON document"},
 };
 
 typedef struct {
@@ -80,7 +84,7 @@ static void print_overview(FILE *stream, const char *program) {
   fprintf(stream, "usage: %s COMMAND [options]\n\nA speech-recognition model, compiled by stapes.\n\n",
           program);
   for (int index = 0; index < COUNT_OF(commands); index++)
-    fprintf(stream, "  %-11s %-31s %s\n", commands[index].name, commands[index].usage,
+    fprintf(stream, "  %-11s %-46s %s\n", commands[index].name, commands[index].usage,
             commands[index].summary);
   fprintf(stream, "\n`%s COMMAND --help` lists a command's options.\n", program);
 }
@@ -107,8 +111,8 @@ static bool find_command(Parser *parser, const char *word) {
     parser->arguments->command = (ProgramCommand)index;
     if (same_string(names[index], word)) return true;
   }
-  return report_error(parser->diagnostics, NOWHERE, "'%s' is not train, eval, transcribe or info%s", word,
-                      suggestion(parser, word, names, COUNT_OF(names)));
+  return report_error(parser->diagnostics, NOWHERE, "'%s' is not train, eval, test, transcribe or info%s",
+                      word, suggestion(parser, word, names, COUNT_OF(names)));
 }
 
 static const Option *find_option(const Parser *parser, const char *name) {

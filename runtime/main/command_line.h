@@ -5,13 +5,13 @@
 
 #include "runtime/data/rows.h"
 
-typedef enum { COMMAND_TRAIN, COMMAND_EVAL, COMMAND_TRANSCRIBE, COMMAND_INFO } ProgramCommand;
+typedef enum { COMMAND_TRAIN, COMMAND_EVAL, COMMAND_TEST, COMMAND_TRANSCRIBE, COMMAND_INFO } ProgramCommand;
 
 // What was not given is 0 or NULL, except that `device` is -1 and `verbose` 1.
 typedef struct {
   ProgramCommand command;
   PathList data, eval, audio;
-  const char *out, *weights;
+  const char *out, *weights, *results;
   int32_t steps, epochs, seed, threads, device, beam, checkpoint_seconds, verbose;
   bool skip_invalid, clean, profile, json;
 } ProgramArguments;

@@ -6,7 +6,7 @@
 #include <string.h>
 
 #include "runtime/checkpoints/checkpoint.h"
-#include "runtime/decoding/decode.h"
+#include "runtime/decoding/results.h"
 #include "runtime/main/command_line.h"
 #include "runtime/recognizer/report.h"
 #include "runtime/training/train.h"
@@ -48,8 +48,8 @@ static bool train(Recognizer *recognizer, const ProgramArguments *arguments, FIL
                      .steps = arguments->steps,
                      .epochs = arguments->epochs,
                      .seed = arguments->seed,
-.is_clean = arguments->clean,
-.verbosity = (Verbosity)arguments->verbose,
+                     .is_clean = arguments->clean,
+                     .verbosity = (Verbosity)arguments->verbose,
                      .checkpoint_seconds = arguments->checkpoint_seconds,
                      .profile = output,
                      .stop = &stop_signal};
@@ -67,6 +67,17 @@ static bool evaluate(Recognizer *recognizer, const ProgramArguments *arguments, 
   return true;
 }
 
+// Without a loss, a row counts even if the model could never write its transcript.
+static bool test(Recognizer *recognizer, const ProgramArguments *arguments, FILE *output) {
+  DatasetOptions options = dataset_options_for(recognizer, arguments->skip_invalid);
+  options.only_audio = true;
+  Dataset data;
+  return load_model_weights(recognizer, arguments->weights) &&
+         load_dataset(recognizer->arena, arguments->data.items, arguments->data.count, options, &data,
+                      recognizer->diagnostics) &&
+         test_dataset(recognizer, &data, arguments->results, output, arguments->json);
+}
+
 static bool transcribe(Recognizer *recognizer, const ProgramArguments *arguments, FILE *output) {
   Dataset data;
   if (!load_model_weights(recognizer, arguments->weights) ||
@@ -82,7 +93,10 @@ static bool transcribe(Recognizer *recognizer, const ProgramArguments *arguments
 static bool run_command(const StapesHeader *image, const StapesKernel *kernels,
                         const ProgramArguments *arguments, FILE *output, Diagnostics *diagnostics) {
   static bool (*const commands[])(Recognizer *, const ProgramArguments *, FILE *) = {
-      [COMMAND_TRAIN] = train, [COMMAND_EVAL] = evaluate, [COMMAND_TRANSCRIBE] = transcribe};
+      [COMMAND_TRAIN] = train,
+      [COMMAND_EVAL] = evaluate,
+      [COMMAND_TEST] = test,
+      [COMMAND_TRANSCRIBE] = transcribe};
   if (arguments->command == COMMAND_INFO)
     return print_program_report(output, image, arguments->json, diagnostics);
   if (arguments->device >= 0 && !stapes_is_for_cuda(image))

@@ -1,4 +1,4 @@
-// Word and character error rates over a corpus.
+// Error rates over a corpus, as jiwer computes them.
 #pragma once
 
 #include <stdint.h>
@@ -6,8 +6,9 @@
 #include "base/arena.h"
 
 typedef struct {
-  int64_t errors;  // Substitutions, deletions and insertions.
-  int64_t length;  // Of the references.
+  int64_t errors;       // Substitutions, deletions and insertions.
+  int64_t length;       // Of the references.
+  int64_t hits, heard;  // Units that match, and those of the hypotheses.
 } ErrorCount;
 
 typedef struct {
@@ -19,3 +20,7 @@ void count_errors(Arena *arena, const char *reference, const char *hypothesis, E
 
 // References with nothing in them count as one unit long.
 double error_rate(ErrorCount count);
+
+// MER and WIP (Morris, Maier and Green 2004). WIL is 1 - WIP.
+double match_error_rate(ErrorCount count);
+double information_preserved(ErrorCount count);

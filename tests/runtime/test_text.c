@@ -106,12 +106,12 @@ static void errors_add_up_over_a_corpus(void **state) {
   const struct {
     const char *reference, *hypothesis;
     ErrorCounts counts;
-  } cases[] = {{"kitten", "sitting", {{1, 1}, {3, 6}}},
-               {"a b c d", "b c x d e", {{3, 4}, {5, 7}}},
-               {"\u00e9t\u00e9", "\u00e8te", {{1, 1}, {2, 3}}},
-               {"one two", "", {{2, 2}, {7, 7}}},
-               {"same", "same", {{0, 1}, {0, 4}}},
-               {"", "a b", {{2, 0}, {3, 0}}}};
+  } cases[] = {{"kitten", "sitting", {{1, 1, 0, 1}, {3, 6, 4, 7}}},
+               {"a b c d", "b c x d e", {{3, 4, 3, 5}, {5, 7, 4, 9}}},
+               {"\u00e9t\u00e9", "\u00e8te", {{1, 1, 0, 1}, {2, 3, 1, 3}}},
+               {"one two", "", {{2, 2, 0, 0}, {7, 7, 0, 0}}},
+               {"same", "same", {{0, 1, 1, 1}, {0, 4, 4, 4}}},
+               {"", "a b", {{2, 0, 0, 2}, {3, 0, 0, 3}}}};
   ErrorCounts total = {0};
   for (int index = 0; index < COUNT_OF(cases); index++) {
     ErrorCounts counts = {0};
@@ -120,7 +120,10 @@ static void errors_add_up_over_a_corpus(void **state) {
     count_errors(test_arena, cases[index].reference, cases[index].hypothesis, &total);
   }
   assert_true(error_rate(total.words) == 1 && error_rate(total.characters) == 20.0 / 27);
-  assert_true(error_rate((ErrorCount){0, 0}) == 0);
+  assert_true(match_error_rate(total.words) == 9.0 / 13);
+  assert_float_equal(information_preserved(total.words), 4.0 / 9 * 4 / 10, 1e-7);
+  ErrorCount none = {0};
+  assert_true(error_rate(none) == 0 && match_error_rate(none) == 0 && information_preserved(none) == 1);
 }
 
 int main(void) {

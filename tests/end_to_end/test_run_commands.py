@@ -1,0 +1,180 @@
+"""`stapes train` and `stapes test`, as someone who comes from TensorFlowASR uses them."""
+
+import json
+import random
+import shutil
+from pathlib import Path
+
+import jiwer
+import numpy as np
+import pytest
+from harness import CONFIGS, STAPES, read_metrics, run, write_manifest
+from safetensors.numpy import load_file
+from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
+
+CONFIG = """\
+{% include "deepspeech2.yml" %}
+data_config:
+  train_dataset_config:
+    data_paths: [{{ datadir }}/rows.tsv, {{ datadir }}/absent.tsv]
+    tfrecords_dir: {{ datadir }}/tfrecords
+    shuffle: true
+  eval_dataset_config:
+    data_paths: [{{ datadir }}/rows.tsv]
+  test_dataset_configs:
+    - {name: clean, data_paths: [{{ datadir }}/rows.tsv]}
+    - {name: other, data_paths: [{{ datadir }}/other/rows.tsv]}
+"""
+CALLBACKS = """[
+    {class_name: ModelCheckpoint, config: {filepath: "run/c/{epoch:02d}.h5", save_weights_only: true}},
+    {class_name: TensorBoard, config: {log_dir: run/board, update_freq: 2, histogram_freq: 2}}]"""
+ONE_BUCKET = "--buckets=1x9"
+
+
+@pytest.fixture(scope="module")
+def project(corpus: Path, tmp_path_factory: pytest.TempPathFactory) -> Path:
+    """A folder with config.yml, and data in `data`."""
+    folder = tmp_path_factory.mktemp("project")
+    shutil.copytree(CONFIGS, folder, dirs_exist_ok=True)
+    shutil.copytree(corpus.parent, folder / "data")
+    (folder / "config.yml").write_text(CONFIG)
+    return folder
+
+
+def stapes(project: Path, command: str, *flags: object, status: int = 0) -> tuple[str, str]:
+    words = (command, "--config_path", "config.yml", "--datadir=data", "--threads=1", *flags)
+    done = run(STAPES, *words, cwd=project, status=status)
+    return done.stdout, done.stderr
+
+
+@pytest.fixture(scope="module")
+def trained(project: Path) -> Path:
+    """A run of four epochs, in two parts."""
+    callbacks = "--set=learning_config.callbacks=" + CALLBACKS
+    for epochs in (3, 4):
+        _, messages = stapes(
+            project, "train", "run", ONE_BUCKET, callbacks, "--dataset_type", "tfrecord", "--epochs", epochs
+        )
+    assert "resuming from run/last.safetensors at step 9" in messages
+    assert "there is no data/tfrecords/train*.tfrecord), so its manifests are read" in messages
+    assert "warning: the manifest 'data/absent.tsv' does not exist" in messages
+    return project / "run"
+
+
+def test_tensorboard_reads_the_events(trained: Path) -> None:
+    train, validation = (
+        EventAccumulator(str(trained / "board" / part), size_guidance={"histograms": 0}).Reload()
+        for part in ("train", "validation")
+    )
+    losses = [step["total_loss"] for step in read_metrics(trained)]
+    assert [event.step for event in train.Scalars("batch_loss")] == [2, 4, 6, 8, 10, 12]
+    assert [event.value for event in train.Scalars("batch_loss")] == pytest.approx(losses[1::2])
+    means = np.reshape(losses, (4, 3)).mean(axis=1)
+    assert {event.step: event.value for event in train.Scalars("epoch_loss")} == pytest.approx(
+        dict(enumerate(means))
+    )
+    scores = [json.loads(line) for line in (trained / "eval.jsonl").read_text().splitlines()]
+    for key in ("loss", "wer", "cer"):
+        values = [event.value for event in validation.Scalars(f"epoch_{key}")]
+        assert values == pytest.approx([score[key] for score in scores])
+    for name, weights in load_file(trained / "c/03.safetensors").items():
+        event = train.Histograms(name)[1]
+        histogram = event.histogram_value
+        assert (event.step, histogram.min, histogram.max) == (2, weights.min(), weights.max())
+        assert histogram.bucket == list(np.histogram(weights.astype(float), 30)[0]) or np.ptp(weights) == 0
+
+
+def test_results_are_jiwers(project: Path, tmp_path: Path) -> None:
+    """Transcripts have little to do with the audio, so alignments tie. The vocabulary lacks Z."""
+    stapes(project, "train", tmp_path, ONE_BUCKET, "--steps=300", "--verbose=0")
+    choose = random.Random(0)
+
+    def words(letters: str) -> str:
+        return " ".join(choose.choices(letters, k=choose.randint(1, 6)))
+
+    other = project / "data/other"
+    other.mkdir()
+    write_manifest(other, [(words("abc"), words("abcZ")) for _ in range(200)])
+    flags = ("--h5", tmp_path / "last.h5", "--outputdir", tmp_path / "out", "--buckets=1")
+    output, messages = stapes(project, "test", *flags, "--json")
+    assert "last.safetensors is taken" in messages
+    assert sorted(path.name for path in (tmp_path / "out").iterdir()) == ["clean-last.tsv", "other-last.tsv"]
+    header, *lines = (tmp_path / "out/other-last.tsv").read_text().splitlines()
+    paths, said, heard, by_beam = map(list, zip(*(line.split("\t") for line in lines), strict=True))
+    assert header == "PATH\tGROUND_TRUTH\tGREEDY\tBEAM_SEARCH"
+    assert paths == [f"{index}.wav" for index in range(200)]
+    assert heard == by_beam
+    want, got = jiwer.process_words(said, heard), json.loads(output)["other"]
+    assert min(want.hits, want.substitutions, want.deletions, want.insertions) > 20
+    assert got["cer"] == pytest.approx(jiwer.process_characters(said, heard).cer, abs=1e-8)
+    for key in ("wer", "mer", "wil", "wip"):
+        assert got[key] == pytest.approx(getattr(want, key), abs=1e-8)
+
+    # A Keras file gives the same, and results that are replaced are kept.
+    keras = tmp_path / "keras/last.h5"
+    run(STAPES, "export", project / "deepspeech2.yml", tmp_path / "last.safetensors", "-o", keras)
+    (tmp_path / "out/clean-last.tsv").write_text("mine")
+    output, _ = stapes(project, "test", "--h5", keras, *flags[2:])
+    assert f"| greedy | {want.wer:.6f} |" in output
+    assert [path.read_text() for path in (tmp_path / "out").glob("*.tsv.*")] == ["mine"]
+
+
+def test_pretrained_keras_weights_start_a_run(project: Path, trained: Path, tmp_path: Path) -> None:
+    keras = tmp_path / "model.weights.h5"
+    run(STAPES, "export", project / "deepspeech2.yml", trained / "last.safetensors", "-o", keras)
+    frozen = "--set=learning_config.optimizer_config.config.learning_rate=0"
+    flags = (f"--set=learning_config.pretrained={keras}", "--set=model_config.config.vocab_size=6", frozen)
+    _, messages = stapes(project, "train", tmp_path / "run", ONE_BUCKET, "--steps=1", *flags)
+    assert "is F32 [24, 5] in the file and F32 [24, 6] in the model, so it starts anew" in messages
+    before, after = load_file(trained / "last.safetensors"), load_file(tmp_path / "run/last.safetensors")
+    kept = [name for name in before if "optimizer/" not in name and np.array_equal(before[name], after[name])]
+    assert any(before[name].ndim == 4 for name in kept)
+
+
+@pytest.mark.parametrize(
+    ("flags", "status", "message"),
+    [
+        (["--devices=[0,1]"], 1, "several devices is not available in this version; name one"),
+        (["--bs", "0"], 2, "--bs takes a whole number from 1"),
+        (["--ga_steps=2", "--ga-steps=2"], 2, "--ga-steps is given twice"),
+        (["--mxp=fp16"], 2, "--mxp takes none|auto|strict|strict_auto, not 'fp16'"),
+        (["--dataset-type=huggingface"], 2, "takes tfrecord|slice|generator"),
+        (["--jit-compile=maybe"], 2, "takes True or False"),
+        (["--repodir=gs://bucket"], 2, "takes a path on this machine"),
+        (["--data=absent.tsv"], 1, "the manifest 'absent.tsv' does not exist"),
+        (["--step=2", "--data=absent.tsv"], 1, "--step only sets a template variable; did you mean --steps?"),
+        (["--nojit_compile", "--spx", "4", "--data=absent.tsv"], 1, "--jit-compile has no effect"),
+        (["--set=data_config.train_dataset_config.data_paths=[]"], 1, "there is no training data"),
+        (
+            ["--set=learning_config.callbacks={class_name: ModelCheckpoint, config: {filepath: '{epok}'}}"],
+            1,
+            "filepath: {epok} is not epoch,",
+        ),
+    ],
+)
+def test_mistakes_are_named(
+    project: Path, tmp_path: Path, flags: list[str], status: int, message: str
+) -> None:
+    assert message in stapes(project, "train", "--modeldir", tmp_path, *flags, status=status)[1]
+    assert not list(tmp_path.iterdir())
+
+
+def test_a_gpu_is_taken_if_there_is_one(
+    project: Path, tmp_path: Path, monkeypatch: pytest.MonkeyPatch
+) -> None:
+    monkeypatch.setenv("LD_LIBRARY_PATH", str(STAPES.parents[1] / "tests/gpu"))
+    monkeypatch.setenv("STAPES_PTXAS", "")
+    monkeypatch.setenv("STAPES_GPU_COUNT", "0")
+    (tmp_path / "data").mkdir()
+    rows = write_manifest(tmp_path / "data", [("a", "a")])
+    flags = ("--steps=1", "--data", rows, "--eval", rows, "--bs=1", "--ga_steps", "2", "--dropout", "0.1")
+    assert "found no GPU to use" in stapes(project, "train", tmp_path, "--device_type=gpu", status=1)[1]
+    monkeypatch.setenv("STAPES_GPU_COUNT", "2")
+    _, messages = stapes(project, "train", tmp_path / "run", "--mxp", "strict", *flags)
+    assert "found 2 GPUs, and this version runs on just one" in messages
+    assert "has no effect" not in messages
+    program = json.loads(run(tmp_path / "run/program", "info", "--json").stdout)
+    assert program["gpu_bytes"] > 0
+    assert (program["accumulation_steps"], program["buckets"][0]["batch"]) == (2, 1)
+    assert b"bf16" in (tmp_path / "run/program").read_bytes()
+    assert np.isfinite(read_metrics(tmp_path / "run")[0]["loss"])
