@@ -5,6 +5,7 @@ import os
 import platform
 import re
 import shlex
+import shutil
 import subprocess
 import sys
 import tempfile
@@ -92,6 +93,12 @@ def measure_peak_gflops(folder: Path) -> float:
     flags = ("-O2", "-march=native", "-ffp-contract=fast", "-fopenmp")
     run("cc", *flags, SHARED / "tools/peak.c", "-o", folder / "peak")
     return float(run(folder / "peak").output)
+
+
+def folder_in_memory() -> str | None:
+    """None if there is none with room for a few checkpoints."""
+    folder = "/dev/shm"
+    return folder if os.access(folder, os.W_OK) and shutil.disk_usage(folder).free > 4e9 else None
 
 
 def processor_name() -> str:

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from contenders import MODELS, Workload, write_batch
-from machine import SHARED, Outcome, run
+from machine import SHARED, Outcome, folder_in_memory, run
 
 UPSTREAM = SHARED / "tfasr/v3"
 REAL_LENGTHS = SHARED / "librispeech/dev-clean.tsv"
@@ -44,7 +44,8 @@ class Program:
         return run(*self.command, environment={"STAPES_CACHE": str(self.cache)})
 
     def train(self, manifest: Path, *options: object) -> Training:
-        with tempfile.TemporaryDirectory(dir=self.path.parent) as out:
+        # Each run ends with a checkpoint, which is not timed, and which a disk takes seconds to write.
+        with tempfile.TemporaryDirectory(dir=folder_in_memory()) as out:
             launched = time.time()
             outcome = run(self.path, "train", "--data", manifest, "--out", out, *options)
             log = Path(out, "metrics.jsonl")
