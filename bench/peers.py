@@ -153,13 +153,18 @@ class Contest:
     def run(self, modes: Sequence[Mode]) -> Peer:
         """Gives the fastest, which the caller stops.
 
-        Every mode is tried with tcmalloc, and on a transducer PyTorch's are tried with both losses. The
-        best of each framework is tried without tcmalloc too, if it is close to the lead.
+        Every mode is tried with tcmalloc. The best of each framework is tried without it too, if it is close
+        to the lead. On a transducer, PyTorch is tried with both losses until torchaudio's falls well behind:
+        compiling speeds up only the other.
         """
+        tries_torchaudio = self.model in ("rnnt", "conformer")
         for mode in modes:
             self.enter(mode)
-            if mode.framework == "torch" and self.model in ("rnnt", "conformer"):
-                self.enter(replace(mode, torchaudio=True))
+            if mode.framework == "torch" and tries_torchaudio:
+                other = replace(mode, torchaudio=True)
+                self.enter(other)
+                if mode.execution == "eager" and {mode, other} <= self.trials.keys():
+                    tries_torchaudio = self.trials[other].seconds < CLOSE * self.trials[mode].seconds
         ranking = sorted(self.trials, key=lambda mode: self.trials[mode].seconds)
         for mode in {mode.framework: mode for mode in reversed(ranking)}.values():
             if self.lag(self.trials[mode].seconds) < CLOSE:
