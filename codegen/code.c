@@ -128,9 +128,11 @@ void open_if(Code *code, Value condition) {
   text_print(&code->scopes[code->depth].text, "%*sscf.if %%v%d {\n", 2 * code->depth, "", condition.id);
 }
 
+void stop_hoisting(Code *code) { code->scopes[code->depth].floor = code->depth; }
+
 void open_guard(Code *code, Value condition) {
   open_if(code, condition);
-  code->scopes[code->depth].floor = code->depth;
+  stop_hoisting(code);
 }
 
 static Value with_zero_bits(Value value, int64_t bits) {
@@ -143,6 +145,10 @@ void close_scope(Code *code) {
   text_print(inner, "%*s}\n", 2 * code->depth, "");
   code->depth--;
   text_append(&code->scopes[code->depth].text, inner->bytes, inner->length);
+}
+
+void close_scopes_to(Code *code, int depth) {
+  while (code->depth > depth) close_scope(code);
 }
 
 static Value integer_constant(Code *code, Kind kind, int64_t number) {
@@ -220,9 +226,25 @@ Value compare(Code *code, const char *predicate, Value left, Value right) {
   return lanewise(code, TRUTH, mnemonic, ", $0, $1 : #0", VALUES(left, right));
 }
 
+// LLVM keeps a vector of truths in bytes from one block of code to the next, and spreads a scalar one through
+// bytes too. A mask as wide as the values is ready to use.
+static Value choose_by_mask(Code *code, Value condition, Value if_true, Value if_false) {
+  Value mask = widen(code, cast(code, "arith.extsi", condition, INTEGER)), sides[] = {if_true, if_false};
+  for (int side = 0; side < 2; side++) {
+    sides[side] =
+        binary(code, "arith.andi", cast(code, "arith.bitcast", widen(code, sides[side]), INTEGER), mask);
+    if (side == 0) mask = binary(code, "arith.xori", mask, constant_of(code, INTEGER, -1));
+  }
+  return cast(code, "arith.bitcast", binary(code, "arith.ori", sides[0], sides[1]), REAL);
+}
+
 Value choose(Code *code, Value condition, Value if_true, Value if_false) {
   if (condition.id == 0) return if_true;
   bool is_vector = varies(condition) || varies(if_true) || varies(if_false);
+  bool is_hoisted = condition.depth < larger(if_true.depth, if_false.depth);
+  if (!code->is_gpu && is_vector && if_true.kind == REAL && (is_hoisted || !varies(condition)) &&
+      larger(condition.lanes, larger(if_true.lanes, if_false.lanes)) == code->lanes)
+    return choose_by_mask(code, condition, if_true, if_false);
   Value chosen =
       lanewise(code, if_true.kind, "arith.select", is_vector ? " $0, $1, $2 : #0, #r" : " $0, $1, $2 : #r",
                VALUES(condition, if_true, if_false));
@@ -337,6 +359,18 @@ Value shuffle(Code *code, Value left, Value right, int count, const int *picks) 
   return write_pure(code, left.kind, count, form.bytes, VALUES(left, right));
 }
 
+Value fold_lanes(Code *code, Value vector, Value (*combine)(Code *, Value, Value)) {
+  int *picks = NEW_ARRAY(code->arena, int, vector.lanes);
+  for (int lane = 0; lane < vector.lanes; lane++) picks[lane] = lane;
+  while (vector.lanes > 2) {
+    int half = vector.lanes / 2;
+    Value low = shuffle(code, vector, vector, half, picks);
+    vector = combine(code, low, shuffle(code, vector, vector, half, picks + half));
+  }
+  Value first = extract_lane(code, vector, 0);
+  return vector.lanes == 1 ? first : combine(code, first, extract_lane(code, vector, 1));
+}
+
 static int element_bits(Value pointer) { return pointer.points_at_bf16 ? 1 : 2; }
 
 Value advance(Code *code, Value pointer, Value elements) {
@@ -346,6 +380,10 @@ Value advance(Code *code, Value pointer, Value elements) {
   Value result = write_pure(code, pointer.kind, 1, form, VALUES(pointer, elements));
   result.points_at_bf16 = pointer.points_at_bf16;
   return with_zero_bits(result, smaller(pointer.zero_bits, elements.zero_bits + element_bits(pointer)));
+}
+
+Value advance_by(Code *code, Value pointer, int64_t elements) {
+  return advance(code, pointer, offset_constant(code, elements));
 }
 
 // A GPU moves 16 bytes at once only if it is promised that they are aligned.

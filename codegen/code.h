@@ -69,7 +69,9 @@ Value open_loop(Code *code, Value begin, Value end, int64_t step);  // Returns t
 void open_if(Code *code, Value condition);
 // An `if` that keeps all that is written inside it, for indices that are valid only there.
 void open_guard(Code *code, Value condition);
+void stop_hoisting(Code *code);  // Out of the innermost scope.
 void close_scope(Code *code);
+void close_scopes_to(Code *code, int depth);
 
 // Constants and arithmetic. Operands of different widths are widened to the vectors in hand.
 
@@ -104,11 +106,14 @@ Value extract_lane(Code *code, Value vector, int lane);
 Value insert_lane(Code *code, Value vector, int lane, Value element);
 // Lane i of the result is lane picks[i] of the two vectors laid end to end.
 Value shuffle(Code *code, Value left, Value right, int count, const int *picks);
+// Combines a power of two of lanes in a tree.
+Value fold_lanes(Code *code, Value vector, Value (*combine)(Code *, Value, Value));
 
 // Memory, in elements of 4 bytes or of bf16. Those are loaded as REAL, and must be rounded before they are
 // stored.
 
 Value advance(Code *code, Value pointer, Value elements);
+Value advance_by(Code *code, Value pointer, int64_t elements);
 // For memory that the kernel does not change before reading it.
 Value load_invariant(Code *code, Value pointer, Kind kind, int lanes);
 Value load_now(Code *code, Value pointer, Kind kind, int lanes);

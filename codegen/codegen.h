@@ -11,6 +11,7 @@ typedef struct {
   const char *triple, *processor;
   int lanes;                   // f32 elements in a vector register.
   int tile_rows, panel_width;  // The block of a product that stays in registers.
+  int terms_in_a_round;        // Of a large product's innermost loop.
   int capability;              // A GPU's, as in 80; 0 for a processor.
   bool gets_cubin;             // Whether today's ptxas still knows it.
 } Target;

@@ -50,6 +50,16 @@ Value element_pointer(Code *code, Value base, Integers strides, const Index *ind
   return base;
 }
 
+// How many elements apart neighbouring lanes are, or 0 if they are not evenly spaced.
+static int64_t lane_stride_of(const Index *index, Integers strides) {
+  int64_t stride = 0;
+  for (int axis = 0; axis < strides.count; axis++) {
+    if (index->along[axis].lanes > 1) return 0;
+    stride += index->along[axis].stride * strides.items[axis];
+  }
+  return stride;
+}
+
 static Value load_lane_by_lane(Code *code, Value base, Integers strides, const Place *place, Kind kind) {
   Index shared = place->index;
   Value offsets = offset_constant(code, 0);
@@ -72,15 +82,10 @@ static Value load_elements(Code *code, Value base, const Node *node, const Place
   const Type *type = &node->type;
   Kind kind = type->element == F32 ? REAL : INTEGER;
   Integers strides = stored_strides(node);
-  bool any_varies = false, is_even = true;
-  int64_t lane_stride = 0;
-  for (int axis = 0; axis < type->rank; axis++) {
-    any_varies |= varies(place->index.along[axis]);
-    is_even &= place->index.along[axis].lanes == 1;
-    lane_stride += place->index.along[axis].stride * strides.items[axis];
-  }
+  bool any_varies = false;
+  for (int axis = 0; axis < type->rank; axis++) any_varies |= varies(place->index.along[axis]);
   bool can_mask = place->is_valid.id == 0 || !(code->is_gpu || base.points_at_bf16);
-  if (any_varies && (!is_even || lane_stride != 1 || !can_mask))
+  if (any_varies && (lane_stride_of(&place->index, strides) != 1 || !can_mask))
     return load_lane_by_lane(code, base, strides, place, kind);
   Value pointer = element_pointer(code, base, strides, &place->index);
   if (!any_varies || place->is_valid.id == 0)
@@ -274,14 +279,23 @@ static Value compute(Emitter *emitter, const Node *node, const Place *place) {
   return emitter->anchored[position_in_list(&emitter->kernel->members, node)];
 }
 
+typedef struct {
+  int64_t numbers[3 + 2 * MAX_RANK];
+} PlaceKey;
+
+static PlaceKey key_of(const Emitter *emitter, const Node *node, const Place *place) {
+  PlaceKey key = {{node->id, emitter->code->lanes, place->is_valid.id}};
+  for (int axis = 0; axis < node->type.rank; axis++) {
+    key.numbers[3 + 2 * axis] = place->index.along[axis].id;
+    key.numbers[4 + 2 * axis] = place->index.along[axis].stride;
+  }
+  return key;
+}
+
 // Where the Value of `node` at that place is remembered.
 static void **known_slot(Emitter *emitter, const Node *node, const Place *place) {
-  int64_t key[3 + 2 * MAX_RANK] = {node->id, emitter->code->lanes, place->is_valid.id};
-  for (int axis = 0; axis < node->type.rank; axis++) {
-    key[3 + 2 * axis] = place->index.along[axis].id;
-    key[4 + 2 * axis] = place->index.along[axis].stride;
-  }
-  return map_slot(&emitter->known, key, sizeof key);
+  PlaceKey key = key_of(emitter, node, place);
+  return map_slot(&emitter->known, &key, sizeof key);
 }
 
 static Value evaluate_at(Emitter *emitter, const Node *node, const Place *place) {
@@ -320,13 +334,88 @@ void emit_stores(Emitter *emitter, const Type *shape, const Index *index) {
     if (values[number].id == 0) continue;
     Integers strides = kernel->stores.items[number].strides;
     Value pointer = element_pointer(code, stored_pointer(emitter, number), strides, index);
-    int64_t lane_stride = 0;
-    for (int axis = 0; axis < strides.count; axis++)
-      lane_stride += index->along[axis].stride * strides.items[axis];
+    int64_t lane_stride = lane_stride_of(index, strides);
     if (lane_stride == 1) store_now(code, pointer, widen(code, values[number]));
     for (int lane = 0; lane_stride != 1 && lane < code->lanes; lane++) {
       Value element = extract_lane(code, values[number], lane);
       store_now(code, advance(code, pointer, offset_constant(code, lane * lane_stride)), element);
     }
+  }
+}
+
+void emit_product_stores(Emitter *emitter, const Index *index, const Value *sums) {
+  const Node *dot = emitter->kernel->anchor;
+  int last = dot->type.rank - 1, groups = (int)larger(1, emitter->kernel->groups);
+  Type one_group = dot->type;
+  one_group.axes[last].size /= groups;
+  Index in_group[MAX_GROUPS];
+  for (int group = 0; group < groups; group++) {
+    in_group[group] = *index;
+    in_group[group].along[last] =
+        plus_constant(emitter->code, index->along[last], group * one_group.axes[last].size);
+    provide_at(emitter, dot, &in_group[group], sums[group]);
+  }
+  // A group's values go first, for they may read what a whole row's overwrite.
+  if (groups > 1) emit_stores(emitter, &one_group, index);
+  for (int group = 0; group < groups; group++) emit_stores(emitter, &dot->type, &in_group[group]);
+}
+
+// ---- Prefetching
+
+enum { LINE_BYTES = 64, MOST_READS = 16 };  // What is read more often than that stays in cache.
+
+typedef struct {
+  Emitter *emitter;
+  int64_t elements, whole;  // To ask for; in the value that is evaluated.
+  Map asked;                // Nodes and places, and addresses.
+} Prefetcher;
+
+static bool is_new(Prefetcher *prefetcher, const void *key, size_t bytes) {
+  void **slot = map_slot(&prefetcher->asked, key, bytes);
+  bool was_there = *slot != NULL;
+  *slot = prefetcher;
+  return !was_there;
+}
+
+static void prefetch_run(Prefetcher *prefetcher, const Node *value, Value base, Integers strides,
+                         const Index *index) {
+  Code *code = prefetcher->emitter->code;
+  if (MOST_READS * element_count(&value->type) < prefetcher->whole || lane_stride_of(index, strides) != 1)
+    return;
+  Value first = element_pointer(code, base, strides, index);
+  if (!is_new(prefetcher, &first.id, sizeof first.id)) return;
+  for (int64_t ahead = 0; ahead < prefetcher->elements;
+       ahead += LINE_BYTES / (base.points_at_bf16 ? 2 : ELEMENT_BYTES))
+    prefetch(code, advance_by(code, first, ahead));
+}
+
+static void prefetch_beneath(Prefetcher *prefetcher, const Node *node, const Place *place) {
+  PlaceKey key = key_of(prefetcher->emitter, node, place);
+  if (!is_new(prefetcher, &key, sizeof key)) return;
+  Value base = loaded_pointer(prefetcher->emitter, node);
+  if (base.id != 0) {
+    prefetch_run(prefetcher, node, base, stored_strides(node), &place->index);
+  } else if (has_trait(node, VIEW)) {
+    Place beneath;
+    look_through(prefetcher->emitter, node, place, &beneath);
+    prefetch_beneath(prefetcher, operand(node, 0), &beneath);
+  } else if (has_trait(node, ELEMENTWISE)) {
+    for (int index = 0; index < node->operands.count; index++)
+      prefetch_beneath(prefetcher, operand(node, index), place);
+  }
+}
+
+void prefetch_sources(Emitter *emitter, const Node *node, const Index *index, int64_t elements) {
+  Prefetcher prefetcher = {emitter, elements, element_count(&node->type), {.arena = emitter->code->arena}};
+  prefetch_beneath(&prefetcher, node, &(Place){.index = *index});
+}
+
+void prefetch_stores(Emitter *emitter, const Type *shape, const Index *index, int64_t elements) {
+  Prefetcher prefetcher = {emitter, elements, element_count(shape), {.arena = emitter->code->arena}};
+  for (int number = 0; number < emitter->kernel->stores.count; number++) {
+    const Store *store = &emitter->kernel->stores.items[number];
+    if (!same_sizes(&store->value->type, shape)) continue;
+    prefetch_beneath(&prefetcher, store->value, &(Place){.index = *index});
+    prefetch_run(&prefetcher, store->value, stored_pointer(emitter, number), store->strides, index);
   }
 }

@@ -40,6 +40,15 @@ Value evaluate_address(Emitter *emitter, const Node *node, const Index *index, V
 // Evaluates and stores those of the kernel's stored values that have `shape`'s sizes.
 void emit_stores(Emitter *emitter, const Type *shape, const Index *index);
 
+// For a product's kernel: provides its sums, one for each group, and stores all that follows from them.
+// `index` is in the first group.
+void emit_product_stores(Emitter *emitter, const Index *index, const Value *sums);
+
+// Asks for the large tensors that `node` reads at `index`, whose lanes must be neighbours, and for what
+// follows them in memory: `elements` in all. The stores' version also asks for where they go.
+void prefetch_sources(Emitter *emitter, const Node *node, const Index *index, int64_t elements);
+void prefetch_stores(Emitter *emitter, const Type *shape, const Index *index, int64_t elements);
+
 Value loaded_pointer(const Emitter *emitter, const Node *value);
 Value stored_pointer(const Emitter *emitter, int store);
 // The first lane's element.

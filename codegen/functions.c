@@ -175,3 +175,8 @@ Value emit_hash(Code *code, Value left, Value right) {
   bits = times_constant(code, fold_bits(code, bits, 15), HASH_SECOND_FACTOR);
   return fold_bits(code, bits, 15);
 }
+
+Value emit_survives(Code *code, Value hash, double rate) {
+  Value number = binary(code, "arith.shrui", hash, integer(code, 32 - RANDOM_BITS));
+  return compare(code, "slt", number, integer(code, ceil(ldexp(fmax(0, (float)(1 - rate)), RANDOM_BITS))));
+}

@@ -15,3 +15,5 @@ Value emit_rsqrt(Code *code, Value value);
 Value emit_round_to_bf16(Code *code, Value value);
 Value emit_floor(Code *code, Value value);
 Value emit_hash(Code *code, Value left, Value right);
+// Whether dropout keeps the element with this hash: what op_dropout's f32 comparison comes to.
+Value emit_survives(Code *code, Value hash, double rate);

@@ -25,13 +25,18 @@ Totals totals_of(Emitter *emitter, int phase) {
   return totals;
 }
 
+void clear_totals(const Totals *totals) {
+  Code *code = totals->emitter->code;
+  for (int number = 0; number < totals->count; number++)
+    store_now(code, totals->totals[number], widen(code, neutral(code, totals->reductions[number])));
+}
+
 void start_totals(Totals *totals, int lanes) {
   Code *code = totals->emitter->code;
   totals->lanes = code->lanes = lanes;
-  for (int number = 0; number < totals->count; number++) {
+  for (int number = 0; number < totals->count; number++)
     totals->totals[number] = new_variable(code, kind_of(totals->reductions[number]), lanes);
-    store_now(code, totals->totals[number], widen(code, neutral(code, totals->reductions[number])));
-  }
+  clear_totals(totals);
 }
 
 Value read_total(const Totals *totals, int number) {
@@ -71,14 +76,7 @@ void accumulate(Totals *totals, const Index *index) {
 }
 
 Value combine_lanes(Code *code, const Node *reduction, Value total) {
-  while (total.lanes > 2) {
-    int half = total.lanes / 2, picks[MOST_LANES] = {0};
-    for (int lane = 0; lane < total.lanes; lane++) picks[lane] = lane;
-    Value low = shuffle(code, total, total, half, picks);
-    total = combine(code, reduction, low, shuffle(code, total, total, half, picks + half));
-  }
-  Value first = extract_lane(code, total, 0);
-  return total.lanes == 1 ? first : combine(code, reduction, first, extract_lane(code, total, 1));
+  return fold_lanes(code, total, reduction->op == OP_REDUCE_SUM ? plus : greatest);
 }
 
 void store_results(const Totals *totals, const Index *index) {

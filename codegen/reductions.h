@@ -9,13 +9,14 @@ typedef struct {
   Integers reduced, kept;
   int count;
   const Node *reductions[MAX_KERNEL_ARGUMENTS];
-  Value totals[MAX_KERNEL_ARGUMENTS];  // Variables of `lanes` lanes.
+  Value totals[MAX_KERNEL_ARGUMENTS];  // Pointers to `lanes` lanes.
   int lanes;
 } Totals;
 
 // For the reductions of one phase.
 Totals totals_of(Emitter *emitter, int phase);
 void start_totals(Totals *totals, int lanes);
+void clear_totals(const Totals *totals);
 // Adds the terms at `index`. The vectors in hand may be narrower than the totals.
 void accumulate(Totals *totals, const Index *index);
 Value read_total(const Totals *totals, int number);

@@ -1,15 +1,16 @@
 #include "codegen/codegen.h"
 
-// A tile's sums, one row of a panel and one broadcast factor fill the vector registers.
+// A tile's sums, one row of a panel and one broadcast factor fill the vector registers. Without a fused
+// multiply-add there is none to spare for unrolling.
 static const Target targets[] = {
-    {"x86-64", "x86_64-unknown-linux-gnu", "x86-64", 4, 6, 8, 0, false},
-    {"x86-64-v3", "x86_64-unknown-linux-gnu", "x86-64-v3", 8, 6, 16, 0, false},
-    {"x86-64-v4", "x86_64-unknown-linux-gnu", "x86-64-v4", 16, 12, 32, 0, false},
-    {"aarch64", "aarch64-unknown-linux-gnu", "generic", 4, 6, 16, 0, false},
+    {"x86-64", "x86_64-unknown-linux-gnu", "x86-64", 4, 6, 8, 1, 0, false},
+    {"x86-64-v3", "x86_64-unknown-linux-gnu", "x86-64-v3", 8, 6, 16, 4, 0, false},
+    {"x86-64-v4", "x86_64-unknown-linux-gnu", "x86-64-v4", 16, 12, 32, 4, 0, false},
+    {"aarch64", "aarch64-unknown-linux-gnu", "generic", 4, 6, 16, 4, 0, false},
 };
 
 #define GPU(number, gets_cubin) \
-  { "sm_" #number, "nvptx64-nvidia-cuda", "sm_" #number, 4, 0, 0, number, gets_cubin }
+  { "sm_" #number, "nvptx64-nvidia-cuda", "sm_" #number, 4, 0, 0, 0, number, gets_cubin }
 static const Target gpus[] = {GPU(60, false), GPU(61, false), GPU(62, false), GPU(70, false), GPU(72, false),
                               GPU(75, true),  GPU(80, true),  GPU(86, true),  GPU(87, true),  GPU(89, true),
                               GPU(90, true),  GPU(100, true), GPU(120, true)};

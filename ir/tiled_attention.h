@@ -1,4 +1,4 @@
-// Attention in the form that a GPU computes tile by tile, without ever storing the scores.
+// Attention in the form that kernels compute tile by tile, without ever storing the scores.
 //
 // Both ops are dense. They ignore the frames at or past each row's length, and give zeros there. Their
 // `causal`, `chunk`, `history` and `value` are attention's (ir/ops.h), and their `mantissa` is a dot's.
@@ -9,11 +9,14 @@
 // attention_gradient gives the gradients of the operands that its `axis`, an AttentionIndex, runs along, side
 // by side in the last axis. Those of the positions are [batch, 2 frames - 1, heads, head size]: one for each
 // row. So every element of a result is one sum over a line of the scores, which one block can own.
+//
+// A CPU's task has a whole head, so it takes BY_ALL: those three results side by side, the last of them as
+// two heads, for the offsets below `frames` and for the rest.
 #pragma once
 
 #include "ir/builder.h"
 
-typedef enum { BY_QUERY, BY_KEY, BY_OFFSET } AttentionIndex;
+typedef enum { BY_QUERY, BY_KEY, BY_OFFSET, BY_ALL } AttentionIndex;
 
 // In the order of the operands. Those up to the cotangent are the factors of products.
 typedef enum {
@@ -36,6 +39,10 @@ enum { TILED_FACTORS = TILED_COTANGENT + 1 };
 int tiled_position(const Node *node, TiledRole role);
 Node *tiled_operand(const Node *node, TiledRole role);
 AttentionIndex index_of_factor(TiledRole role);
+// Which head of the result by all is the factor's gradient.
+int part_of_all_gradients(const Node *node, TiledRole factor);
+// The value of a static gradient by one index, from the one by all.
+Node *take_from_all_gradients(Builder *builder, Node *gradient);
 // What dropout multiplies the weights that it keeps by.
 double tiled_dropout_gain(const Node *node);
 
@@ -48,9 +55,11 @@ enum { MOST_WARP_WIDTH = 128 };
 // must.
 int64_t tiled_width(Size head_size, Precision precision);
 
-// The value of an attention node, from a tiled one. NULL if even the smallest tiles of its heads do not fit
-// in `block_bytes`.
-Node *tile_attention(Builder *builder, Node *attention, Precision precision, int64_t block_bytes);
+// Whether a GPU's smallest tiles of an attention node's heads fit in `block_bytes`.
+bool fits_a_block(const Node *attention, Precision precision, int64_t block_bytes);
+
+// The value of an attention node, from a tiled one.
+Node *tile_attention(Builder *builder, Node *attention, Precision precision);
 
 // Twice the multiplications in a static node's products, with no regard to windows or lengths.
 int64_t tiled_attention_flops(const Node *node);

@@ -109,7 +109,10 @@ static void lay_out_attention(Builder *builder, Node *node) {
 }
 
 static Node *lay_out_node(Builder *builder, Node *node, void *options) {
-  if (has_trait(node, TILED)) lay_out_attention(builder, node);
+  bool is_for_gpu = ((const PassOptions *)options)->is_for_gpu;
+  if (is_for_gpu && has_trait(node, TILED)) lay_out_attention(builder, node);
+  if (!is_for_gpu && node->op == OP_ATTENTION_GRADIENT && node->attributes.axis != BY_ALL)
+    return take_from_all_gradients(builder, node);
   return lay_out_dot(builder, node, options);
 }
 

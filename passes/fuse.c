@@ -60,7 +60,8 @@ Schedule *fuse(Module *module, const PassOptions *options) {
                      .entry = &entry,
                      .arena = arena,
                      .facts = {.arena = arena},
-                     .is_for_gpu = options->is_for_gpu};
+                     .is_for_gpu = options->is_for_gpu,
+                     .panel_width = options->panel_width};
     place_values(&fusion, entry.entry->body);
     if (!module->failed) choose_roots(&fusion, entry.entry->body);
     if (!module->failed) entry.steps = group_roots(&fusion, entry.entry->body);

@@ -5,7 +5,8 @@
 // same memory, or that is so small that the launch is its whole cost.
 //
 // On a GPU, a kernel that reduces rows also takes what needs a whole row's result, so a norm or a softmax is
-// one. And a product takes what reads it through equal slices of its columns, such as an RNN's gates.
+// one. On any target, a product takes what reads it through equal slices of its columns, such as an RNN's
+// gates.
 #include <assert.h>
 
 #include "ir/builder.h"
@@ -103,14 +104,16 @@ static bool fits_shape(const Kernel *kernel, const Node *root) {
 }
 
 // The groups that a product's kernel needs for `root` to be one of them, or 0 if it cannot have them. A
-// block of the product takes whole chunks from each.
+// block of the product takes whole chunks, or panels, from each.
 static int groups_to_fit(const Fusion *fusion, const Kernel *kernel, const Node *root) {
   const Node *dot = kernel->anchor;
-  if (!fusion->is_for_gpu || dot == NULL || dot->op != OP_DOT || is_anchor(root)) return 0;
+  if (dot == NULL || dot->op != OP_DOT || is_anchor(root)) return 0;
   int64_t groups = count_groups(&dot->type, root->type);
   if (groups < 2 || groups > MAX_GROUPS || (kernel->groups != 0 && kernel->groups != groups)) return 0;
   Size width = size_of(root, root->type.rank - 1);
-  return width % stage_multiple((Precision)dot->attributes.mantissa, width) == 0 ? (int)groups : 0;
+  int64_t unit =
+      fusion->is_for_gpu ? stage_multiple((Precision)dot->attributes.mantissa, width) : fusion->panel_width;
+  return width % unit == 0 ? (int)groups : 0;
 }
 
 static bool can_join(Fusion *fusion, const Step *step, int position, const Node *root,
@@ -160,7 +163,7 @@ static int find_kernel(Fusion *fusion, const StepList *steps, const Node *root, 
   // In a loop, every launch counts many times. So work that stands between a product and its users rides with
   // it, lest they wait for both.
   const Kernel *last = latest + 1 < steps->count ? steps->items[steps->count - 1]->kernel : NULL;
-  if (fusion->is_for_gpu && is_stepwise(root->region->owner) && last != NULL && last->anchor != NULL &&
+  if (is_stepwise(root->region->owner) && last != NULL && last->anchor != NULL &&
       last->anchor->op == OP_DOT &&
       same_sizes(&root->type, &last->members.items[last->members.count - 1]->type) &&
       can_join(fusion, steps->items[steps->count - 1], steps->count - 1, root, sources))

@@ -3,7 +3,7 @@
 // costs a store.
 //
 // Most carries are overwritten in place. One that is stacked has a history instead: each round reads one slot
-// and writes the next, and its stacks are runs of those slots. So has one that a GPU's product reads, since
+// and writes the next, and its stacks are runs of those slots. So has one that a product reads, since
 // some blocks of the product still read it while others store its next value.
 #include "ir/op_table.h"
 #include "ir/ops.h"
@@ -156,6 +156,7 @@ static bool stage_ahead(Fusion *fusion, Loop *loop, int carry) {
   bool is_read = false;
   for (Node *node = body->first, *next = NULL; node != NULL; node = next) {
     next = node->next;
+    is_read |= node->op == OP_DOT && operand(node, 0) == body->arguments.items[1 + carry];
     if (node->op != OP_STAGE || operand(node, 0) != body->arguments.items[1 + carry]) continue;
     is_read |= is_alias(node);
     if (is_alias(node)) continue;

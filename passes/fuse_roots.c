@@ -89,7 +89,7 @@ static bool tests_the_index(const Node *node) {
 }
 
 static bool is_worth_storing(Fusion *fusion, const Node *node, const Fact *fact) {
-  if (fusion->is_for_gpu && tests_the_index(node)) return false;  // It would take a launch in each round.
+  if (tests_the_index(node)) return false;  // It would take a launch in each round.
   Effort effort = {0};
   fusion->walk++;
   measure(fusion, node, true, &effort);

@@ -38,6 +38,7 @@ typedef struct {
   Arena *arena;  // Freed after fusion.
   NodeMap facts;
   bool is_for_gpu;
+  int64_t panel_width;
   int walk;
 } Fusion;
 

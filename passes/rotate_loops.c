@@ -1,4 +1,4 @@
-// Moves a product from the end of a scan's round to the start of the next, on a GPU.
+// Moves a product from the end of a scan's round to the start of the next.
 //
 // A product's kernel can do the work that follows it, but not the work that makes its operand. A recurrent
 // layer's backward round is the gates' gradients and then a product of them: two launches. Carrying the
@@ -10,7 +10,7 @@
 #include "ir/rewrite.h"
 #include "passes/passes.h"
 
-// A stage, and all that follows from it in the body.
+// A product, or on a GPU the stage of its operand, and all that follows from it in the body.
 typedef struct {
   NodeList nodes;
   NodeList inputs;  // The body's other values that they read.
@@ -27,7 +27,8 @@ static bool find_tail(Arena *arena, const Node *loop, Node *stage, Tail *tail) {
     for (int index = 0; index < node->operands.count; index++)
       follows |= is_in(&tail->nodes, operand(node, index));
     if (!follows) continue;
-    bool is_product = node->op == OP_DOT && operand(node, 0) == stage && !is_inside(operand(node, 1), body);
+    bool is_product = node->op == OP_DOT && (node == stage || operand(node, 0) == stage) &&
+                      !is_inside(operand(node, 1), body);
     if (!is_product && !has_trait(node, ELEMENTWISE)) return false;
     APPEND(arena, tail->nodes, node);
     for (int index = 0; index < node->operands.count; index++) {
@@ -80,7 +81,7 @@ static Node *rotate_scan(Builder *builder, Node *loop, void *context) {
   (void)context;
   if (loop->op != OP_SCAN || loop->attributes.recompute) return NULL;
   FOR_EACH_NODE (node, loop->bodies[0]) {
-    if (node->op != OP_STAGE) continue;
+    if (node->op != OP_STAGE && node->op != OP_DOT) continue;
     // Only the first product is looked at: a round that starts with one has nothing to gain.
     const Node *value = operand(node, 0);
     Tail tail = {0};
@@ -92,7 +93,7 @@ static Node *rotate_scan(Builder *builder, Node *loop, void *context) {
 }
 
 void rotate_loops(Module *module, const PassOptions *options) {
-  if (!options->is_for_gpu) return;
+  (void)options;
   rewrite_module(module, rotate_scan, NULL);
   remove_dead_code(module);
 }

@@ -2,6 +2,8 @@
 //
 // Gradients and masks are written by general rules, so they are full of additions of zero, repeated masks and
 // arithmetic on broadcast scalars. No rule here changes where a NaN goes.
+#include <math.h>
+
 #include "base/map.h"
 #include "ir/op_table.h"
 #include "ir/ops.h"
@@ -67,6 +69,17 @@ static Node *simplify_divide(Builder *builder, Node *node) {
   return op_multiply(builder, operand(node, 0), op_reciprocal(builder, divisor));
 }
 
+// Dropout compares a random fraction with a constant, which its bits can do without the conversion.
+static Node *compare_bits(Builder *builder, Node *node) {
+  Node *fraction = operand(node, 0), *limit = operand(node, 1);
+  if (!is_splat(limit) || !(fabs(limit->attributes.value) <= 1) || fraction->op != OP_MULTIPLY ||
+      !is_splat_of(operand(fraction, 1), ldexp(1, -RANDOM_BITS)) || operand(fraction, 0)->op != OP_CONVERT)
+    return NULL;
+  Node *bits = operand(operand(fraction, 0), 0);
+  if (bits->op != OP_SHIFT_RIGHT || !is_splat_of(operand(bits, 1), 32 - RANDOM_BITS)) return NULL;
+  return op_with_number(builder, OP_LESS, bits, ceil(ldexp((float)limit->attributes.value, RANDOM_BITS)));
+}
+
 static Node *simplify_elementwise(Builder *builder, Node *node) {
   Node *simpler = fold_constants(builder, node), *first = operand(node, 0);
   if (simpler == NULL) simpler = sink_broadcasts(builder, node);
@@ -80,6 +93,7 @@ static Node *simplify_elementwise(Builder *builder, Node *node) {
     case OP_DIVIDE: return simplify_divide(builder, node);
     case OP_NEGATE:
     case OP_NOT: return first->op == node->op ? operand(first, 0) : NULL;
+    case OP_LESS: return compare_bits(builder, node);
     case OP_SELECT: return simplify_select(node);
     case OP_CONVERT: return first->type.element == node->type.element ? first : NULL;
     case OP_ROUND: return first->op == OP_ROUND ? first : NULL;

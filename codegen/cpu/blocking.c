@@ -2,6 +2,8 @@
 
 #include <math.h>
 
+#include "codegen/cpu/tile.h"
+
 enum {
   PANEL_BYTES =
       20 * 1024,  // Of the right operand, while every tile of a block passes over it in the first cache.
@@ -10,11 +12,21 @@ enum {
   MOST_ROWS = 240,
 };
 
+int64_t element_total(Blocks blocks) { return blocks.runs * blocks.length; }
+
 int64_t block_count(Blocks blocks) {
   return ceil_divide(blocks.runs, blocks.run_step) * ceil_divide(blocks.length, blocks.length_step);
 }
 
 int64_t block_size(Blocks blocks) { return blocks.run_step * smaller(blocks.length, blocks.length_step); }
+
+int64_t tiles_in_a_block(const ProductShape *shape) {
+  return ceil_divide(block_size(shape->rows), shape->tile_rows);
+}
+
+int64_t columns_in_a_block(const ProductShape *shape) {
+  return round_up(shape->groups * shape->column_step, shape->tile_columns);
+}
 
 static Blocks cut(Blocks blocks, int64_t limit, int64_t unit) {
   bool takes_whole_runs = blocks.length <= limit;
@@ -27,8 +39,8 @@ static Blocks cut(Blocks blocks, int64_t limit, int64_t unit) {
 // favours an even split; the one on many keeps enough tasks for a large machine.
 static double estimate_time(const Target *target, const ProductShape *shape) {
   double rows = (double)round_up(block_size(shape->rows), shape->tile_rows),
-         columns = (double)shape->column_step;
-  double terms = (double)(shape->terms.runs * shape->terms.length);
+         columns = (double)columns_in_a_block(shape);
+  double terms = (double)element_total(shape->terms);
   int64_t column_blocks = ceil_divide(shape->columns, shape->column_step),
           tasks = shape->outer_count * block_count(shape->rows) * column_blocks;
   // Neighbouring tasks share the left block if it holds all the terms.
@@ -38,9 +50,14 @@ static double estimate_time(const Target *target, const ProductShape *shape) {
 }
 
 void choose_blocks(const Target *target, ProductShape *shape) {
-  int64_t rows = shape->rows.runs * shape->rows.length, width = target->panel_width;
+  int64_t rows = element_total(shape->rows), width = target->panel_width;
   shape->tile_rows =
       rows > 4L * target->tile_rows ? target->tile_rows : (int)even_step(rows, target->tile_rows, 1);
+  // A tile with fewer rows is wider, to keep as many sums in flight.
+  int64_t vectors =
+      smaller(MOST_TILE_VECTORS, target->tile_rows * (width / target->lanes) / shape->tile_rows);
+  shape->tile_columns =
+      smaller(vectors * target->lanes, round_up(shape->groups * shape->columns, target->lanes));
   shape->terms =
       cut(shape->terms, rows <= 2L * target->tile_rows ? STREAMED_TERMS : PANEL_BYTES / ELEMENT_BYTES / width,
           working_lanes(target));
@@ -53,7 +70,8 @@ void choose_blocks(const Target *target, ProductShape *shape) {
     trial.rows = cut(trial.rows, row_limit, row_unit);
     for (int64_t column_limit = width; column_limit < shape->columns + width; column_limit += width) {
       trial.column_step = even_step(shape->columns, column_limit, width);
-      int64_t bytes = ELEMENT_BYTES * block_size(trial.rows) * (block_size(trial.terms) + trial.column_step);
+      int64_t bytes = ELEMENT_BYTES * block_size(trial.rows) *
+                      (block_size(trial.terms) + trial.groups * trial.column_step);
       if (bytes > BLOCK_BYTES && best_time < INFINITY) break;
       double time = estimate_time(target, &trial);
       if (time >= best_time) continue;

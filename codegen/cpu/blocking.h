@@ -9,18 +9,24 @@ typedef struct {
   int64_t run_step, length_step;
 } Blocks;
 
+int64_t element_total(Blocks blocks);
 int64_t block_count(Blocks blocks);
 int64_t block_size(Blocks blocks);  // Of the largest.
 
 // result[outer, row, column] = the sum over terms of left[outer, row, term] * right[outer, term, column]
 typedef struct {
-  int64_t outer_count, columns;
+  int64_t outer_count;
+  int groups;          // The columns are in this many equal groups, which are all cut alike.
+  int64_t columns;     // Of one group.
   Blocks rows, terms;  // Only `runs` and `length` need be set.
   bool left_runs_along_rows;
   // Chosen by choose_blocks:
   int tile_rows;
-  int64_t column_step;
+  int64_t tile_columns, column_step;
 } ProductShape;
+
+int64_t tiles_in_a_block(const ProductShape *shape);    // Along its rows.
+int64_t columns_in_a_block(const ProductShape *shape);  // Of all groups, in whole tiles.
 
 // Only the terms' blocks affect the result's bits.
 void choose_blocks(const Target *target, ProductShape *shape);

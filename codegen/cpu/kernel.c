@@ -47,6 +47,8 @@ LaunchCode write_cpu_launch(Arena *arena, const Target *target, const Kernel *ke
     schedule_scatter(&cpu);
   else if (kernel->anchor->op == OP_ADD_ROWS)
     schedule_added_rows(&cpu);
+  else if (has_trait(kernel->anchor, TILED))
+    schedule_attention(&cpu);
   else
     schedule_reduction(&cpu);
   const char *text =

@@ -1,8 +1,8 @@
 // Writes a product's right operand as [outer, panels, terms, panel width], evaluating whatever is fused into
 // it.
-#include "codegen/cpu/schedules.h"
+#include "codegen/cpu/tile.h"
 
-enum { TERMS_IN_A_TASK = 32, COLUMNS_IN_A_TASK = 256, TERMS_TO_TRANSPOSE = 256, MOST_LANES = 16 };
+enum { TERMS_IN_A_TASK = 32, COLUMNS_IN_A_TASK = 256, TERMS_TO_TRANSPOSE = 256 };
 
 typedef struct {
   CpuKernel *cpu;
@@ -47,23 +47,6 @@ static void pack_rows(const Packer *packer) {
   close_scope(code);
 }
 
-// Transposes a square of vectors by swapping ever smaller blocks across the diagonal.
-static void transpose_square(Code *code, Value *rows, int lanes) {
-  for (int distance = lanes / 2; distance > 0; distance /= 2) {
-    int low[MOST_LANES], high[MOST_LANES];
-    for (int lane = 0; lane < lanes; lane++) {
-      low[lane] = (lane & distance) != 0 ? lanes + lane - distance : lane;
-      high[lane] = low[lane] + distance;
-    }
-    for (int row = 0; row < lanes; row++) {
-      if ((row & distance) != 0) continue;
-      Value first = rows[row], second = rows[row + distance];
-      rows[row] = shuffle(code, first, second, lanes, low);
-      rows[row + distance] = shuffle(code, first, second, lanes, high);
-    }
-  }
-}
-
 // The source runs along the terms: a panel's columns are evaluated into scratch rows, and turned in
 // registers.
 static void pack_transposed(const Packer *packer, int axis) {
@@ -94,19 +77,14 @@ static void pack_transposed(const Packer *packer, int axis) {
   close_scope(code);
 
   for (Strips strips = strips_of(span, size, lanes); next_strip(code, &strips);) {
-    Value position = with_stride(strips.position, 0), rows[MOST_LANES] = {0};
+    Value position = with_stride(strips.position, 0);
     Value first_column =
         open_loop(code, offset_constant(code, 0), offset_constant(code, packer->width), lanes);
     Value from = element_pointer(code, scratch, INTEGERS(1, pitch), &(Index){{position, first_column}});
-    for (int number = 0; number < lanes; number++)
-      rows[number] = load_now(code, advance(code, from, offset_constant(code, number * pitch)), REAL, lanes);
-    transpose_square(code, rows, lanes);
     Value to =
         advance(code, panel_row(packer, task, panel, plus(code, times_constant(code, run, size), position)),
                 first_column);
-    for (int number = 0; number < code->lanes; number++)
-      store_now(code, advance(code, to, offset_constant(code, (int64_t)number * packer->width)),
-                rows[number]);
+    transpose_square(packer->cpu, from, pitch, to, packer->width, code->lanes);
     close_scope(code);
   }
   close_scope(code);

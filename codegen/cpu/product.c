@@ -5,29 +5,13 @@
 //     for each panel of the packed right operand, and each tile of rows: multiply in registers
 //   evaluate and store what follows from the block         (bias, dropout and residuals ride here)
 //
-// A convolution is the case where the left operand is a gather of windows.
-#include "codegen/cpu/blocking.h"
-#include "ir/equation.h"
+// A convolution is the case where the left operand is a gather of windows. If the kernel has groups, a task
+// makes the same columns of each, so it has all of a cell's gates.
+#include "codegen/cpu/product.h"
 
-enum { MOST_TILE_ROWS = 16, MOST_TILE_VECTORS = 4, FEWEST_ELEMENTS_TO_PREFETCH = 1 << 16 };
+#include "codegen/cpu/tile.h"
 
-typedef struct {
-  CpuKernel *cpu;
-  const Node *dot, *left;
-  Equation equation;
-  Integers outer_axes;           // Of the result.
-  Integers row_axes, term_axes;  // Of the left operand.
-  int vector_axis;               // Of the left operand: the innermost of its rows or of its terms.
-  ProductShape shape;
-  Value left_block, result_block;
-  int64_t row_pitch, term_pitch;  // In the left block; one of them is 1.
-  int64_t result_pitch;
-} Product;
-
-// One block, as spans of runs and of elements in a run, and as a span of all elements.
-typedef struct {
-  Span runs, elements, flat;
-} Block;
+enum { FEWEST_ELEMENTS_TO_PREFETCH = 1 << 16, STREAM_AHEAD = 512 };
 
 static Block block_at(Code *code, Blocks blocks, Value number) {
   Block block;
@@ -49,14 +33,6 @@ static void share_indices(const char *from_letters, const Index *from, Integers 
   }
 }
 
-// One block of terms of one task.
-typedef struct {
-  Value outer, column_block;
-  Span columns;
-  Block rows, terms;
-  Index in_result, in_left;  // Along the outer axes.
-} Work;
-
 static int64_t column_blocks(const ProductShape *shape) {
   return ceil_divide(shape->columns, shape->column_step);
 }
@@ -74,148 +50,123 @@ static Work locate_task(const Product *product, Value task) {
   return work;
 }
 
-static Index result_row(const Product *product, const Work *work, Value row) {
+Index result_row(const Product *product, const Work *work, Value row) {
   Index in_left = origin(product->cpu->code), index = work->in_result;
   unflatten(product->cpu->code, row, &product->left->type, product->row_axes, &in_left);
   share_indices(product->equation.operands[0], &in_left, product->row_axes, product->equation.result, &index);
   return index;
 }
 
-static Value span_length(Code *code, Span span) { return minus(code, span.end, span.begin); }
-
-static Value at(Code *code, Value pointer, int64_t elements) {
-  return advance(code, pointer, offset_constant(code, elements));
-}
-
-static void fill_left_block(const Product *product, const Work *work) {
-  Index index = work->in_left;
+Value open_tiles(const Product *product, const Work *work) {
   Code *code = product->cpu->code;
-  const Type *type = &product->left->type;
-  bool by_rows = product->shape.left_runs_along_rows;
-  Block lines = by_rows ? work->terms : work->rows, vectors = by_rows ? work->rows : work->terms;
-  int64_t length = axis_size(type, product->vector_axis);
-
-  Value line = open_span(code, lines.flat);
-  unflatten(code, line, type, by_rows ? product->term_axes : product->row_axes, &index);
-  Value start = times_constant(code, minus(code, line, lines.flat.begin),
-                               by_rows ? product->term_pitch : product->row_pitch);
-  Value destination = advance(code, product->left_block, minus(code, start, vectors.flat.begin));
-  Value run = open_span(code, vectors.runs);
-  unflatten(code, run, type,
-            axes_without(by_rows ? product->row_axes : product->term_axes, product->vector_axis), &index);
-  destination = advance(code, destination, times_constant(code, run, length));
-  for (Strips strips = strips_of(vectors.elements, length, working_lanes(product->cpu->target));
-       next_strip(code, &strips);) {
-    index.along[product->vector_axis] = strips.position;
-    Value value = widen(code, evaluate(product->cpu->emitter, product->left, &index));
-    store_now(code, advance(code, destination, strips.position), value);
-  }
-  close_scope(code);
-  close_scope(code);
+  int rows = product->shape.tile_rows;
+  Value count = quotient(code, plus_constant(code, span_length(code, work->rows.flat), rows - 1), rows);
+  return open_loop(code, offset_constant(code, 0), count, 1);
 }
 
-static int64_t tiles_in_a_block(const ProductShape *shape) {
-  return ceil_divide(block_size(shape->rows), shape->tile_rows);
+static Value panel_at(const Product *product, const Work *work, Value column) {
+  int64_t width = product->cpu->target->panel_width, terms = element_total(product->shape.terms);
+  int64_t columns = round_up(product->shape.groups * product->shape.columns, width);
+  return element_pointer(product->cpu->code, loaded_pointer(product->cpu->emitter, operand(product->dot, 1)),
+                         INTEGERS(columns * terms, terms, width),
+                         &(Index){{work->outer, column, work->terms.flat.begin}});
 }
 
-// While the tiles pass over one panel, each fetches its share of the next: this many elements for each term.
-static int64_t upcoming_step(const Product *product) {
-  return ceil_divide(product->cpu->target->panel_width, tiles_in_a_block(&product->shape));
-}
-
-// Rows past the block's end compute with whatever scratch holds, and nothing reads their results.
-static void multiply_tile(const Product *product, Value left, Value panel, Value result, Value term_count,
-                          Value adds_on, Value upcoming) {
-  Code *code = product->cpu->code;
-  const Target *target = product->cpu->target;
-  int rows = product->shape.tile_rows, lanes = code->lanes = target->lanes;
-  int vectors = (int)ceil_divide(smaller(target->panel_width, product->shape.columns), lanes);
-  Value sums[MOST_TILE_ROWS][MOST_TILE_VECTORS], columns[MOST_TILE_VECTORS],
-      zeros = widen(code, constant_of(code, REAL, 0));
-  for (int row = 0; row < rows; row++) {
-    for (int vector = 0; vector < vectors; vector++) {
-      sums[row][vector] = new_variable(code, REAL, lanes);
-      store_now(code, sums[row][vector], zeros);
-    }
-  }
-  Value term = open_loop(code, offset_constant(code, 0), term_count, 1);
-  if (upcoming.id != 0)
-    prefetch(code, advance(code, upcoming, times_constant(code, term, upcoming_step(product))));
-  left = advance(code, left, times_constant(code, term, product->term_pitch));
-  panel = advance(code, panel, times_constant(code, term, target->panel_width));
-  for (int vector = 0; vector < vectors; vector++)
-    columns[vector] = load_now(code, at(code, panel, (int64_t)vector * lanes), REAL, lanes);
-  for (int row = 0; row < rows; row++) {
-    Value factor = widen(code, load_now(code, at(code, left, row * product->row_pitch), REAL, 1));
-    for (int vector = 0; vector < vectors; vector++)
-      store_now(code, sums[row][vector],
-                multiply_add(code, factor, columns[vector], load_now(code, sums[row][vector], REAL, lanes)));
-  }
-  close_scope(code);
-  for (int row = 0; row < rows; row++) {
-    for (int vector = 0; vector < vectors; vector++) {
-      Value place = at(code, result, row * product->result_pitch + (int64_t)vector * lanes);
-      Value sum = load_now(code, sums[row][vector], REAL, lanes);
-      if (adds_on.id != 0)
-        sum = plus(code, sum, choose(code, adds_on, load_now(code, place, REAL, lanes), zeros));
-      store_now(code, place, sum);
-    }
-  }
-  code->lanes = 1;
-}
-
-static void multiply_block(const Product *product, const Work *work, const Work *next) {
+// The right operand's column for one of the block's, which has a group's columns side by side.
+static Value column_of(const Product *product, const Work *work, Value in_block) {
   Code *code = product->cpu->code;
   const ProductShape *shape = &product->shape;
-  const Node *right = operand(product->dot, 1);
-  int64_t width = product->cpu->target->panel_width, term_count = shape->terms.runs * shape->terms.length;
-  Value zero = offset_constant(code, 0), terms = span_length(code, work->terms.flat);
-  Value adds_on =
-      block_count(shape->terms) > 1 ? compare(code, "sgt", work->terms.flat.begin, zero) : NO_VALUE;
-  Value packed = loaded_pointer(product->cpu->emitter, right);
-  Integers strides = INTEGERS(round_up(shape->columns, width) * term_count, term_count, width);
-  Value next_block = element_pointer(code, packed, strides,
-                                     &(Index){{next->outer, next->columns.begin, next->terms.flat.begin}});
+  if (shape->groups == 1) return plus(code, work->columns.begin, in_block);
+  Value own = take_digit(code, &in_block, shape->column_step);
+  return plus(code, plus(code, work->columns.begin, own), times_constant(code, in_block, shape->columns));
+}
 
-  Value column = open_loop(code, work->columns.begin, work->columns.end, width),
-        own_column = minus(code, column, work->columns.begin);
-  Value panel =
-      element_pointer(code, packed, strides, &(Index){{work->outer, column, work->terms.flat.begin}});
-  Value next_panel = choose(code, compare(code, "slt", plus_constant(code, column, width), work->columns.end),
-                            at(code, panel, width * term_count), next_block);
-  Value tile =
-      open_loop(code, zero,
-                quotient(code, plus_constant(code, span_length(code, work->rows.flat), shape->tile_rows - 1),
-                         shape->tile_rows),
-                1);
-  Value row = times_constant(code, tile, shape->tile_rows);
-  // A block of one tile streams its panels, which the processor foresees by itself.
-  Value upcoming = NO_VALUE;
-  if (element_count(&right->type) >= FEWEST_ELEMENTS_TO_PREFETCH && tiles_in_a_block(shape) > 1)
-    upcoming =
-        advance(code, next_panel, times(code, times_constant(code, terms, upcoming_step(product)), tile));
-  Value left = advance(code, product->left_block, times_constant(code, row, product->row_pitch));
-  Value result = element_pointer(code, product->result_block, INTEGERS(1, product->result_pitch),
-                                 &(Index){{own_column, row}});
-  multiply_tile(product, left, panel, result, terms, adds_on, upcoming);
+// A tile of few rows takes vectors from several panels, and streams each. Past the end it repeats the last.
+static void aim_wide_tile(const Product *product, const Work *work, Value in_block, Tile *tile) {
+  Code *code = product->cpu->code;
+  const ProductShape *shape = &product->shape;
+  int64_t width = product->cpu->target->panel_width, lanes = product->cpu->target->lanes;
+  Value last = offset_constant(code, round_up(shape->groups * shape->columns, lanes) - lanes);
+  tile->vectors = (int)(shape->tile_columns / lanes);
+  tile->upcoming_step = width;
+  for (int vector = 0; vector < tile->vectors; vector++) {
+    Value own = least(code, plus_constant(code, in_block, vector * lanes),
+                      offset_constant(code, shape->groups * shape->column_step - lanes));
+    Value column = least(code, column_of(product, work, own), last), in_panel = residue(code, column, width);
+    tile->right[vector] = advance(code, panel_at(product, work, minus(code, column, in_panel)), in_panel);
+    if (vector * lanes % width == 0)
+      tile->upcoming[vector] = advance_by(code, tile->right[vector], STREAM_AHEAD);
+  }
+}
+
+// While the tiles pass over one panel, each fetches its share of the next.
+static void aim_at_panel(const Product *product, const Work *work, const Work *next, Value in_block,
+                         Value end, Value number, Tile *tile) {
+  Code *code = product->cpu->code;
+  const ProductShape *shape = &product->shape;
+  int64_t width = product->cpu->target->panel_width, tiles = tiles_in_a_block(shape);
+  Value last = offset_constant(code, round_up(shape->groups * shape->columns, width) - width);
+  Value panel = panel_at(product, work, least(code, column_of(product, work, in_block), last));
+  set_right(product->cpu, tile, panel, shape->tile_columns);
+  Value following = plus_constant(code, in_block, width);
+  Value next_panel = panel_at(product, next, next->columns.begin);
+  next_panel = choose(code, compare(code, "slt", following, end),
+                      panel_at(product, work, column_of(product, work, following)), next_panel);
+  tile->upcoming_step = ceil_divide(width, tiles);
+  Value share = times_constant(code, tile->term_count, tile->upcoming_step);
+  tile->upcoming[0] = tiles == 1 ? advance_by(code, panel, STREAM_AHEAD)
+                                 : advance(code, next_panel, times(code, share, number));
+}
+
+// Rows and columns past the block's end compute with whatever is there, and nothing reads their results.
+static void multiply_block(const Product *product, const Work *work, const Work *next, Value fills_next) {
+  Code *code = product->cpu->code;
+  const ProductShape *shape = &product->shape;
+  int64_t width = product->cpu->target->panel_width;
+  Value zero = offset_constant(code, 0);
+  Tile tile = {.rows = shape->tile_rows,
+               .term_count = span_length(code, work->terms.flat),
+               .left_row_pitch = product->row_pitch,
+               .left_term_pitch = product->term_pitch,
+               .right_pitch = width,
+               .result_pitch = product->result_pitch};
+  tile.term_count.zero_bits = __builtin_ctzll((uint64_t)(shape->terms.length | shape->terms.length_step));
+  if (block_count(shape->terms) > 1) tile.adds_on = compare(code, "sgt", work->terms.flat.begin, zero);
+
+  Value end = plus_constant(code, span_length(code, work->columns), (shape->groups - 1) * shape->column_step);
+  Value in_block = open_loop(code, zero, end, shape->tile_columns), number = open_tiles(product, work);
+  Value turn = times_constant(code, quotient(code, in_block, shape->tile_columns), tiles_in_a_block(shape));
+  turn = plus(code, turn, number);
+  prefetch_left(product, next, turn, fills_next);
+  prefetch_results(product, work, turn);
+  if (shape->tile_columns > width)
+    aim_wide_tile(product, work, in_block, &tile);
+  else
+    aim_at_panel(product, work, next, in_block, end, number, &tile);
+  if (element_count(&operand(product->dot, 1)->type) < FEWEST_ELEMENTS_TO_PREFETCH) tile.upcoming_step = 0;
+  tile.left = advance(code, product->left_block, times_constant(code, number, product->tile_pitch));
+  tile.result =
+      element_pointer(code, product->result_block, INTEGERS(1, shape->tile_rows * product->result_pitch),
+                      &(Index){{in_block, number}});
+  multiply_tile(product->cpu, &tile);
   close_scope(code);
   close_scope(code);
 }
 
 static void store_block(const Product *product, const Work *work) {
   Code *code = product->cpu->code;
+  const ProductShape *shape = &product->shape;
   Value row = open_span(code, work->rows.flat);
   Index index = result_row(product, work, row);
-  Value start =
-      minus(code, times_constant(code, minus(code, row, work->rows.flat.begin), product->result_pitch),
-            work->columns.begin);
-  Value sums = advance(code, product->result_block, start);
-  for (Strips strips = strips_of(work->columns, product->shape.columns, working_lanes(product->cpu->target));
+  Value start = times_constant(code, minus(code, row, work->rows.flat.begin), product->result_pitch);
+  Value sums = advance(code, product->result_block, minus(code, start, work->columns.begin));
+  for (Strips strips = strips_of(work->columns, shape->columns, working_lanes(product->cpu->target));
        next_strip(code, &strips);) {
     index.along[product->dot->type.rank - 1] = strips.position;
-    provide(product->cpu->emitter, product->dot,
-            load_now(code, advance(code, sums, strips.position), REAL, code->lanes));
-    emit_stores(product->cpu->emitter, &product->dot->type, &index);
+    Value own = advance(code, sums, strips.position), by_group[MAX_GROUPS];
+    for (int group = 0; group < shape->groups; group++)
+      by_group[group] = load_now(code, advance_by(code, own, group * shape->column_step), REAL, code->lanes);
+    emit_product_stores(product->cpu->emitter, &index, by_group);
   }
   close_scope(code);
 }
@@ -225,11 +176,6 @@ static Blocks runs_along(const Type *type, Integers axes, int vector_axis) {
                                                         ? axis_size(type, vector_axis)
                                                         : count;
   return (Blocks){.runs = count / length, .length = length};
-}
-
-// Rows that are a power of two apart would fall in the same few cache sets.
-static int64_t pitch_for(int64_t elements) {
-  return round_up(elements, 16) / 16 % 2 == 0 ? round_up(elements, 16) + 16 : round_up(elements, 16);
 }
 
 static Product plan_product(CpuKernel *cpu) {
@@ -251,17 +197,16 @@ static Product plan_product(CpuKernel *cpu) {
   product.vector_axis =
       innermost_axis(left, shape->left_runs_along_rows ? product.row_axes : product.term_axes);
   shape->outer_count = count_along(&dot->type, product.outer_axes);
-  shape->columns = size_of(dot, dot->type.rank - 1);
+  shape->groups = (int)larger(1, cpu->kernel->groups);
+  shape->columns = size_of(dot, dot->type.rank - 1) / shape->groups;
   shape->rows = runs_along(left, product.row_axes, product.vector_axis);
   shape->terms = runs_along(left, product.term_axes, product.vector_axis);
   choose_blocks(cpu->target, shape);
 
-  int64_t rows = round_up(block_size(shape->rows), shape->tile_rows), terms = block_size(shape->terms);
-  product.row_pitch = shape->left_runs_along_rows ? 1 : pitch_for(terms);
-  product.term_pitch = shape->left_runs_along_rows ? pitch_for(rows) : 1;
-  product.result_pitch = pitch_for(shape->column_step);
-  product.left_block = claim_scratch(cpu, larger(rows * product.row_pitch, terms * product.term_pitch));
-  product.result_block = claim_scratch(cpu, rows * product.result_pitch);
+  claim_left_block(&product);
+  product.result_pitch = pitch_for(columns_in_a_block(shape));
+  product.result_block =
+      claim_scratch(cpu, tiles_in_a_block(shape) * shape->tile_rows * product.result_pitch);
   return product;
 }
 
@@ -270,8 +215,8 @@ void schedule_product(CpuKernel *cpu) {
   Product product = plan_product(cpu);
   const ProductShape *shape = &product.shape;
   int64_t term_blocks = block_count(shape->terms);
-  Value task = open_tasks(cpu, shape->outer_count * block_count(shape->rows) * column_blocks(shape),
-                          dot_flops(product.dot) / 32);
+  int64_t task_count = shape->outer_count * block_count(shape->rows) * column_blocks(shape);
+  Value task = open_product_tasks(cpu, task_count, dot_flops(product.dot));
   Work work = locate_task(&product, task);
   Value term_block = open_span(code, whole_span(code, term_blocks));
   work.terms = block_at(code, shape->terms, term_block);
@@ -289,7 +234,10 @@ void schedule_product(CpuKernel *cpu) {
   }
   fill_left_block(&product, &work);
   if (may_reuse) close_scope(code);
-  multiply_block(&product, &work, &next);
+  Value fills_next = compare(code, "slt", following, offset_constant(code, task_count));
+  if (may_reuse)
+    fills_next = both(code, fills_next, compare(code, "eq", next.column_block, offset_constant(code, 0)));
+  multiply_block(&product, &work, &next, fills_next);
   close_scope(code);
   store_block(&product, &work);
   close_scope(code);

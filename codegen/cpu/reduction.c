@@ -1,9 +1,10 @@
 // Reductions. Each element of a result belongs to one task, and its terms are combined in an order that the
 // shape alone decides.
-#include "codegen/cpu/schedules.h"
+#include "codegen/cpu/tile.h"
 #include "codegen/reductions.h"
 
-enum { ENOUGH_TASKS = 64 };
+enum { ENOUGH_TASKS = 64, FEWEST_STREAMS = 4, FEWEST_ELEMENTS_TO_STREAM = 1 << 16 };
+enum { SHORTEST_LINE = 32, LONGEST_LINE = 1024 };  // Multiples of any target's vectors in hand.
 
 static void take_terms(Totals *totals, const Index *index) {
   accumulate(totals, index);
@@ -42,25 +43,40 @@ static void reduce_rows(CpuKernel *cpu, Totals *totals, int axis) {
   close_scope(code);
 }
 
-// Vectors run along a kept axis, so each lane has a total of its own.
+// Opens the tasks: pieces of the result's lines along `axis`, as long as still gives `wanted_tasks`.
+static Span open_columns(CpuKernel *cpu, const Totals *totals, int axis, int64_t unit, int64_t wanted_tasks,
+                         Index *index) {
+  Integers others = axes_without(totals->kept, axis);
+  int64_t size = axis_size(totals->domain, axis), rows = count_along(totals->domain, others);
+  int64_t step =
+      even_step(size, smaller(LONGEST_LINE, ceil_divide(size, ceil_divide(wanted_tasks, rows))), unit);
+  int64_t pieces = ceil_divide(size, step);
+  Value task = open_tasks(cpu, rows * pieces, element_count(totals->domain));
+  Span span = piece_of(cpu->code, take_digit(cpu->code, &task, pieces), step, size);
+  unflatten(cpu->code, task, totals->domain, others, index);
+  return span;
+}
+
+static void open_terms(const Totals *totals, Index *index) {
+  Code *code = totals->emitter->code;
+  Value term = open_span(code, whole_span(code, count_along(totals->domain, totals->reduced)));
+  unflatten(code, term, totals->domain, totals->reduced, index);
+}
+
+// Vectors run along a kept axis, so each lane has a total of its own, in a register.
 static void reduce_columns(CpuKernel *cpu, Totals *totals, int axis) {
   Code *code = cpu->code;
   const Type *domain = totals->domain;
   int64_t size = axis_size(domain, axis);
-  int lanes = cpu->target->lanes * (totals->count > 1 ? 2 : 4);
-  Integers others = axes_without(totals->kept, axis);
+  int lanes = cpu->target->lanes * (totals->count > 1 ? 2 : 8);
   Index index = origin(code);
-  // Where there are rows enough to share out, a task takes a whole one.
-  int64_t rows = count_along(domain, others), step = rows >= ENOUGH_TASKS ? size : lanes,
-          pieces = ceil_divide(size, step);
-  Value task = open_tasks(cpu, rows * pieces, element_count(domain));
-  Span span = piece_of(code, take_digit(code, &task, pieces), step, size);
-  unflatten(code, task, domain, others, &index);
-  for (Strips strips = strips_of(span, size, lanes); next_strip(code, &strips);) {
+  Span span = open_columns(cpu, totals, axis, lanes, ENOUGH_TASKS, &index);
+  Strips strips = strips_of(span, size, lanes);
+  strips.has_even_tails = element_count(domain) >= FEWEST_ELEMENTS_TO_STREAM;
+  while (next_strip(code, &strips)) {
     index.along[axis] = strips.position;
     start_totals(totals, code->lanes);
-    unflatten(code, open_span(code, whole_span(code, count_along(domain, totals->reduced))), domain,
-              totals->reduced, &index);
+    open_terms(totals, &index);
     take_terms(totals, &index);
     close_scope(code);
     finish_totals(totals, &index, false);
@@ -68,8 +84,56 @@ static void reduce_columns(CpuKernel *cpu, Totals *totals, int axis) {
   close_scope(code);
 }
 
+static void point_totals(Totals *totals, Value lines, int64_t pitch, Value position) {
+  Code *code = totals->emitter->code;
+  totals->lanes = code->lanes;
+  for (int number = 0; number < totals->count; number++)
+    totals->totals[number] = advance(code, advance_by(code, lines, number * pitch), position);
+}
+
+// The same sums with the totals in scratch, so that memory is read in its own order.
+static void stream_columns(CpuKernel *cpu, Totals *totals, int axis) {
+  Code *code = cpu->code;
+  int64_t size = axis_size(totals->domain, axis), pitch = pitch_for(smaller(size, LONGEST_LINE));
+  int lanes = working_lanes(cpu->target);
+  Index index = origin(code);
+  Span span = open_columns(cpu, totals, axis, SHORTEST_LINE, FEWEST_STREAMS, &index);
+  Value lines =
+      advance(code, claim_scratch(cpu, totals->count * pitch), times_constant(code, span.begin, -1));
+  for (Strips strips = strips_of(span, size, lanes); next_strip(code, &strips);) {
+    point_totals(totals, lines, pitch, strips.position);
+    clear_totals(totals);
+  }
+  open_terms(totals, &index);
+  for (Strips strips = strips_of(span, size, lanes); next_strip(code, &strips);) {
+    index.along[axis] = strips.position;
+    point_totals(totals, lines, pitch, strips.position);
+    take_terms(totals, &index);
+  }
+  close_scope(code);
+  for (Strips strips = strips_of(span, size, lanes); next_strip(code, &strips);) {
+    index.along[axis] = strips.position;
+    point_totals(totals, lines, pitch, strips.position);
+    finish_totals(totals, &index, false);
+  }
+  close_scope(code);
+}
+
+// Whether a large tensor is read once through, unlike the windows of a depthwise convolution.
+static bool streams_memory(const Kernel *kernel) {
+  int64_t elements = element_count(&kernel->domain), largest = 0;
+  for (int index = 0; index < kernel->loads.count; index++)
+    largest = larger(largest, element_count(&kernel->loads.items[index].value->type));
+  return elements >= FEWEST_ELEMENTS_TO_STREAM && 2 * largest >= elements;
+}
+
 void schedule_reduction(CpuKernel *cpu) {
   Totals totals = totals_of(cpu->emitter, 0);
   int axis = innermost_axis(totals.domain, all_axes(totals.domain));
-  (contains(totals.kept, axis) ? reduce_columns : reduce_rows)(cpu, &totals, axis);
+  if (!contains(totals.kept, axis))
+    reduce_rows(cpu, &totals, axis);
+  else if (streams_memory(cpu->kernel) && axis_size(totals.domain, axis) > SHORTEST_LINE)
+    stream_columns(cpu, &totals, axis);
+  else
+    reduce_columns(cpu, &totals, axis);
 }

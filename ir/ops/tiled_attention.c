@@ -40,7 +40,7 @@ static Size head_size(const Node *node) { return size_of(tiled_operand(node, TIL
 static int count_gradients(const Node *node, AttentionIndex index, TiledRole end) {
   int count = 0;
   for (TiledRole role = 0; role < end; role++)
-    count += has_role(node, role) && index_of_factor(role) == index;
+    count += has_role(node, role) && (index == BY_ALL || index_of_factor(role) == index);
   return count;
 }
 
@@ -88,10 +88,12 @@ bool infer_tiled_attention(Module *module, Node *node) {
 bool infer_attention_gradient(Module *module, Node *node) {
   if (!check_operands(module, node)) return false;
   int64_t index = node->attributes.axis;
-  if (index < BY_QUERY || index > (has_role(node, TILED_POSITIONS) ? BY_OFFSET : BY_KEY))
+  bool has_positions = has_role(node, TILED_POSITIONS);
+  if (index < BY_QUERY || index > BY_ALL || (index == BY_OFFSET && !has_positions))
     return node_error(module, node, "attention_gradient has no operand along that axis");
   if (index == BY_OFFSET) node->type.axes[1].size = size_of(tiled_operand(node, TILED_POSITIONS), 0);
-  node->type.axes[3].size *= count_gradients(node, (AttentionIndex)index, TILED_COTANGENT);
+  node->type.axes[3].size *=
+      count_gradients(node, (AttentionIndex)index, TILED_COTANGENT) + (index == BY_ALL && has_positions);
   return true;
 }
 
@@ -107,13 +109,15 @@ int64_t tiled_width(Size head_size, Precision precision) {
   return round_up(head_size, (head_size > MOST_WARP_WIDTH ? 4L : 2L) * chunk_elements(precision));
 }
 
-Node *tile_attention(Builder *builder, Node *attention, Precision precision, int64_t block_bytes) {
+bool fits_a_block(const Node *attention, Precision precision, int64_t block_bytes) {
+  int64_t width = tiled_width(size_of(attention, 3), precision);
+  int64_t lines = attention_of(attention).positions != NULL ? FEWEST_LINES_WITH_POSITIONS : FEWEST_LINES;
+  return width <= MOST_HEAD_SIZE && lines * 16 * (width / chunk_elements(precision) + 1) <= block_bytes;
+}
+
+Node *tile_attention(Builder *builder, Node *attention, Precision precision) {
   Type type = attention->type;
   Attention parts = attention_of(attention);
-  int64_t width = tiled_width(size_of(attention, 3), precision);
-  int64_t lines = parts.positions != NULL ? FEWEST_LINES_WITH_POSITIONS : FEWEST_LINES;
-  if (width > MOST_HEAD_SIZE || lines * 16 * (width / chunk_elements(precision) + 1) > block_bytes)
-    return NULL;
   Node *by_role[TILED_ROLES] = {parts.query, parts.key, parts.value, parts.position_query, parts.positions};
   for (TiledRole role = 0; role < TILED_POSITIONS; role++)
     if (by_role[role] != NULL) by_role[role] = op_mark_padding(builder, by_role[role], without_padding(type));
@@ -223,7 +227,45 @@ Node *decompose_tiled_attention(Builder *builder, Node *node) {
   return swap_frames_and_heads(builder, op_zero_padding(builder, op_concatenate(builder, pieces, 2, 3)));
 }
 
+int part_of_all_gradients(const Node *node, TiledRole factor) {
+  int part = count_gradients(node, index_of_factor(factor), factor);
+  for (AttentionIndex index = 0; index < index_of_factor(factor); index++)
+    part += count_gradients(node, index, TILED_COTANGENT);
+  return part;
+}
+
+static Node *gradient_by(Builder *builder, const Node *node, AttentionIndex index) {
+  Attributes attributes = node->attributes;
+  attributes.axis = index;
+  return build_node(builder, node->op, INFERRED, attributes, node->operands.count, node->operands.items);
+}
+
+Node *take_from_all_gradients(Builder *builder, Node *gradient) {
+  static const TiledRole first_factors[] = {TILED_QUERY, TILED_KEY, TILED_POSITIONS};
+  Size size = head_size(gradient);
+  int64_t start = size * part_of_all_gradients(gradient, first_factors[gradient->attributes.axis]);
+  Node *all = gradient_by(builder, gradient, BY_ALL);
+  Node *first = op_slice(builder, all, 3, start, size_of(gradient, 3));
+  if (gradient->attributes.axis != BY_OFFSET) return first;
+  Size frames = size_of(all, 1), offsets = size_of(gradient, 1);
+  Node *rest = op_slice(builder, op_slice(builder, all, 3, start + size, size), 1, 0, frames - 1);
+  rest = op_pad(builder, rest, 1, frames, offsets);
+  return op_add(builder, op_pad(builder, first, 1, 0, offsets), rest);
+}
+
+static Node *gather_all_gradients(Builder *builder, const Node *node) {
+  Node *pieces[4] = {gradient_by(builder, node, BY_QUERY)};
+  pieces[1] = gradient_by(builder, node, BY_KEY);
+  if (!has_role(node, TILED_POSITIONS)) return op_concatenate(builder, pieces, 2, 3);
+  Size frames = size_of(node, 1);
+  Node *by_offset = op_pad(builder, gradient_by(builder, node, BY_OFFSET), 1, 0, 2 * frames);
+  for (int half = 0; half < 2; half++)
+    pieces[2 + half] = op_slice(builder, by_offset, 1, half * frames, frames);
+  return op_concatenate(builder, pieces, 4, 3);
+}
+
 Node *decompose_attention_gradient(Builder *builder, Node *node) {
+  if (node->attributes.axis == BY_ALL) return gather_all_gradients(builder, node);
   double gain = tiled_dropout_gain(node), scale = 1 / sqrt((double)head_size(node));
   Attention attention = plain_attention(builder, node);
   Node *cotangent = zero_past_lengths(builder, node, TILED_COTANGENT, 1);

@@ -1,5 +1,6 @@
-// Tiled attention: its rules against the plain decomposition and against differences, and its PTX under the
-// stand-in driver, with lengths on either side of the tiles' edges and NaN in all padding.
+// Tiled attention: its rules against the plain decomposition and against differences, and its code for
+// CPUs and, under the stand-in driver, for GPUs, with lengths on either side of the tiles' edges and NaN in
+// all padding.
 #include "ir/tiled_attention.h"
 #include "runtime/core/stapes.h"
 #include "tests/support/compiled.h"
@@ -26,6 +27,7 @@ static const Shape shapes[] = {
     {130, {130, 31}, 7, .has_dropout = true},
     {66, {66, 16}, 64, .causal = true},
     {150, {15, 149}, 36, .chunk = 70, .history = 0},
+    {270, {270, 257}, 5, .has_positions = true, .has_dropout = true},
     {40, {40, 35}, 128, .has_positions = true, .has_dropout = true},
 };
 
@@ -99,7 +101,8 @@ static void check_code(void **state) {
   Node *loss = sketch->builder.region->first;
   while (loss->op != OP_OUTPUT || !same_string(loss->attributes.name, "loss")) loss = loss->next;
   unlink_node(loss);
-  check_generated_code(sketch, find_target(test->architecture));
+  const Target *target = find_target(test->architecture);
+  check_generated_code(sketch, target->capability > 0 ? target : runnable_form(sketch->arena, target));
   sketch_destroy(sketch);
 }
 
@@ -125,7 +128,7 @@ static void tiles_are_used_where_they_fit(void **state) {
     assert_int_equal(count_tiled_for(limits[index].widest, limits[index].options), 4);
     assert_int_equal(count_tiled_for(limits[index].widest + 1, limits[index].options), 0);
   }
-  assert_int_equal(count_tiled_for(8, (PassOptions){0}), 0);
+  assert_int_equal(count_tiled_for(300, (PassOptions){0}), 2);
 }
 
 static void expect_refusal(const char *node, const char *message) {
@@ -150,18 +153,21 @@ static void wrong_operands_are_named(void **state) {
                  "no operand along that axis");
 }
 
-static int64_t working_bytes_for(int frames) {
+static int64_t working_bytes_for(int frames, const char *target) {
   Shape shape = {frames, {frames, frames}, 36, .has_positions = true, .has_dropout = true};
-  Sketch *sketch = sketch_of_shape(&shape, PRECISION_TF32);
-  int64_t bytes = schedule_of_sketch(sketch, find_target("sm_80"))->entries.items[0].working_bytes;
+  Sketch *sketch = sketch_of_shape(&shape, target != NULL ? PRECISION_TF32 : PRECISION_F32);
+  int64_t bytes = schedule_of_sketch(sketch, find_target(target))->entries.items[0].working_bytes;
   sketch_destroy(sketch);
   return bytes;
 }
 
 static void memory_grows_linearly(void **state) {
   (void)state;
-  int64_t short_bytes = working_bytes_for(1024);
-  assert_in_range(working_bytes_for(16 * 1024), 15 * short_bytes, 17 * short_bytes);
+  static const char *const targets[] = {"sm_80", NULL};
+  for (int index = 0; index < COUNT_OF(targets); index++) {
+    int64_t short_bytes = working_bytes_for(1024, targets[index]);
+    assert_in_range(working_bytes_for(16 * 1024, targets[index]), 15 * short_bytes, 17 * short_bytes);
+  }
 }
 
 // The forward kernel has 3 products, and the gradients by queries, keys and offsets have 5, 5 and 4.
@@ -181,6 +187,20 @@ static void the_gradients_share_a_launch_and_count_their_flops(void **state) {
   sketch_destroy(sketch);
 }
 
+// This machine's code takes every shape, and each other tile shape and bf16 a share.
+static void add_cpu_tests(Suite *suite) {
+  int count = 0;
+  const Target *targets = all_targets(&count);
+  for (int number = 0; number < COUNT_OF(shapes); number++) {
+    CodeCase tests[] = {
+        {NULL, PRECISION_F32, shapes[number]},
+        {targets[number % count].name, number % 3 == 0 ? PRECISION_BF16 : PRECISION_F32, shapes[number]}};
+    for (int index = 0; index < COUNT_OF(tests); index++)
+      add_test(suite, format_string(suite->arena, "%s/%d", index == 0 ? "cpu" : "other_cpu", number),
+               check_code, arena_copy(suite->arena, &tests[index], sizeof(CodeCase)));
+  }
+}
+
 int main(int argument_count, char **arguments) {
   static const Precision precisions[] = {PRECISION_F32, PRECISION_TF32, PRECISION_BF16};
   Suite suite = suite_create();
@@ -197,6 +217,7 @@ int main(int argument_count, char **arguments) {
   }
   for (int number = 0; number < COUNT_OF(tight_cases); number++)
     add_test(&suite, format_string(suite.arena, "tight/%d", number), check_code, &tight_cases[number]);
+  add_cpu_tests(&suite);
   ADD_TEST(&suite, tiles_are_used_where_they_fit);
   ADD_TEST(&suite, wrong_operands_are_named);
   ADD_TEST(&suite, memory_grows_linearly);

@@ -1,4 +1,4 @@
-// On a GPU a recurrent layer costs one launch a round, forward and backward, and still gives the right
+// A recurrent layer costs one launch a round, forward and backward, and still gives the right
 // values.
 #include "models/layers/recurrent.h"
 #include "passes/schedule.h"
@@ -116,13 +116,34 @@ static void no_rounds_and_all_rounds(void **state) {
 // The directions' weights would evict each other from the cache.
 static void a_cpu_keeps_directions_apart(void **state) {
   (void)state;
-  Sketch *sketch = sketch_of(&(Recurrence){.type = RNN_LSTM, .directions = 2, .rows = 3, .units = 8}, 5);
+  Sketch *sketch = sketch_of(&(Recurrence){.type = RNN_LSTM, .directions = 2, .rows = 3, .units = 32}, 5);
   const StepList *steps = &schedule_of_sketch(sketch, find_target(NULL))->entries.items[0].steps;
   int loops = 0;
-  for (int position = 0; position < steps->count; position++)
-    loops += steps->items[position]->kind == STEP_LOOP;
+  for (int position = 0; position < steps->count; position++) {
+    if (steps->items[position]->kind != STEP_LOOP) continue;
+    assert_int_equal(steps->items[position]->body.count, 1);
+    loops++;
+  }
   assert_int_equal(loops, 4);
   sketch_destroy(sketch);
+}
+
+static void expect_groups(Sketch *sketch, const Target *target, int groups) {
+  const StepList *steps = &schedule_of_sketch(sketch, target)->entries.items[0].steps;
+  assert_int_equal(steps->items[steps->count - 1]->kernel->groups, groups);
+  check_generated_code(sketch, target);
+}
+
+// Wide enough to be shared out in uneven tasks, and to be prefetched.
+static void a_cpu_cuts_wide_gates_alike(void **state) {
+  (void)state;
+  static const Recurrence wide[] = {{.type = RNN_LSTM, .directions = 1, .rows = 4, .units = 288},
+                                    {.type = RNN_GRU, .directions = 1, .rows = 13, .units = 224}};
+  for (int index = 0; index < COUNT_OF(wide); index++) {
+    Sketch *sketch = sketch_of(&wide[index], 2);
+    check_generated_code(sketch, find_target(NULL));
+    sketch_destroy(sketch);
+  }
 }
 
 // Outside a loop and in larger blocks, with a last block that is partly empty.
@@ -141,10 +162,9 @@ static void any_product_takes_its_gates(void **state) {
                           op_unary(builder, OP_SIGMOID, op_slice(builder, gates, 1, group * width, width)));
     op_output(builder, "gated", gated);
     op_output(builder, "gates", gates);
-    const Target *target = find_target("sm_80");
-    const StepList *steps = &schedule_of_sketch(sketch, target)->entries.items[0].steps;
-    assert_int_equal(steps->items[steps->count - 1]->kernel->groups, groups);
-    check_generated_code(sketch, target);
+    expect_groups(sketch, find_target("sm_80"), groups);
+    sketch->precision = PRECISION_F32;
+    expect_groups(sketch, runnable_form(sketch->arena, find_target("x86-64-v3")), groups);
     sketch_destroy(sketch);
   }
 }
@@ -156,6 +176,7 @@ int main(int argument_count, char **arguments) {
     add_test(&suite, format_string(suite.arena, "values/%s", each->name), check_some_rounds, each);
   }
   ADD_TEST(&suite, any_product_takes_its_gates);
+  ADD_TEST(&suite, a_cpu_cuts_wide_gates_alike);
   ADD_TEST(&suite, no_rounds_and_all_rounds);
   ADD_TEST(&suite, a_cpu_keeps_directions_apart);
   return run_suite(&suite, argument_count, arguments);

@@ -67,7 +67,8 @@ static void check_instructions(void **state) {
   Listing listing = {0};
   for (int index = 0; index < program->kernels.count; index++)
     disassemble(sketch->arena, target, &program->kernels.items[index], &listing);
-  int tile = target->tile_rows * target->panel_width / target->lanes, multiplies = 0;
+  int tile = target->terms_in_a_round * target->tile_rows * target->panel_width / target->lanes,
+      multiplies = 0;
   for (int index = 0; index < listing.count; index++) {
     const char *line = listing.items[index];
     multiplies += fnmatch(expected->multiply, line, 0) == 0;

@@ -3,9 +3,9 @@
 #include "tests/support/op_cases.h"
 
 // Rows, depth and columns. The two gradients turn each of these around.
-static const int products[][3] = {{1, 1100, 1},   {1, 257, 1030},  {7, 1100, 33},
-                                  {1027, 5, 65},  {97, 513, 49},   {6, 256, 512},
-                                  {13, 385, 530}, {260, 130, 145}, {3, 1, 1100}};
+static const int products[][3] = {{1, 1100, 1},  {1, 257, 1030}, {7, 1100, 33},  {1027, 5, 65},
+                                  {97, 513, 49}, {6, 256, 512},  {13, 385, 530}, {260, 130, 145},
+                                  {3, 1, 1100},  {4, 600, 520}};
 
 static Node *large_product(Sketch *sketch, Builder *builder, int variant) {
   const int *sizes = products[variant];
@@ -33,6 +33,12 @@ static Node *large_reduction(Sketch *sketch, Builder *builder, int variant) {
   Node *input =
       variant / 4 % 2 == 0 ? large_ragged_input(sketch, 9, 1093) : large_ragged_input(sketch, 1061, 11);
   return (variant < 8 ? op_reduce_sum : op_reduce_max)(builder, input, axes[variant % 4]);
+}
+
+// Too much to stay in cache, so a CPU takes it in memory's order: in whole lines, and in pieces of long ones.
+static Node *streamed_reduction(Sketch *sketch, Builder *builder, int variant) {
+  Node *input = variant == 0 ? large_ragged_input(sketch, 400, 77) : large_ragged_input(sketch, 17, 2100);
+  return (variant == 0 ? op_reduce_sum : op_reduce_max)(builder, input, INTEGERS(1));
 }
 
 static Node *large_softmax(Sketch *sketch, Builder *builder, int variant) {
@@ -77,6 +83,7 @@ static const OpCase cases[] = {
     {"product", large_product, COUNT_OF(products)},
     {"contraction", long_contraction, 3},
     {"reduction", large_reduction, 16},
+    {"streamed_reduction", streamed_reduction, 2},
     {"softmax", large_softmax, 2},
     {"view", large_view, 3},
     {"convolution", large_convolution, 3},

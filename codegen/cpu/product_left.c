@@ -1,0 +1,84 @@
+// Evaluates a block of a product's left operand into scratch, in the layout that tiles read fastest.
+#include "codegen/cpu/product.h"
+#include "codegen/cpu/tile.h"
+
+enum { LINES_DEALT = 8 };
+
+LeftLayout left_layout(const Product *product) {
+  const ProductShape *shape = &product->shape;
+  if (shape->left_runs_along_rows)
+    return (LeftLayout){product->term_axes, axes_without(product->row_axes, product->vector_axis),
+                        shape->terms, shape->rows};
+  return (LeftLayout){product->row_axes, axes_without(product->term_axes, product->vector_axis), shape->rows,
+                      shape->terms};
+}
+
+void claim_left_block(Product *product) {
+  const ProductShape *shape = &product->shape;
+  int64_t terms = block_size(shape->terms), tiles = tiles_in_a_block(shape),
+          lanes = product->cpu->target->lanes;
+  if (shape->left_runs_along_rows) {
+    product->line_pitch = pitch_for(tiles * shape->tile_rows + lanes);
+    product->row_pitch = 1;
+    product->term_pitch = shape->tile_rows;
+    product->tile_pitch = pitch_for(round_up(terms, LINES_DEALT) * shape->tile_rows + lanes);
+    product->lines = claim_scratch(product->cpu, LINES_DEALT * product->line_pitch);
+  } else {
+    product->row_pitch = product->line_pitch = pitch_for(terms);
+    product->term_pitch = 1;
+    product->tile_pitch = shape->tile_rows * product->row_pitch;
+  }
+  product->left_block = claim_scratch(product->cpu, tiles * product->tile_pitch);
+}
+
+// A run of a few vectors is taken at once: its loop would cost as much as its copy.
+static int lanes_for_run(const Product *product, Blocks runs) {
+  int lanes = working_lanes(product->cpu->target);
+  return runs.length == 2L * lanes && runs.length_step == runs.length ? 2 * lanes : lanes;
+}
+
+static void evaluate_lines(const Product *product, const Work *work, Span lines, Value destination) {
+  Code *code = product->cpu->code;
+  LeftLayout layout = left_layout(product);
+  Block along = product->shape.left_runs_along_rows ? work->rows : work->terms;
+  Index index = work->in_left;
+  int depth = code->depth;
+  Value line = open_places(code, lines, &product->left->type, layout.line_axes, &index);
+  Value start = times_constant(code, minus(code, line, lines.begin), product->line_pitch);
+  destination = advance(code, destination, minus(code, start, along.flat.begin));
+  Value run = open_places(code, along.runs, &product->left->type, layout.run_axes, &index);
+  destination = advance(code, destination, times_constant(code, run, layout.runs.length));
+  for (Strips strips = strips_of(along.elements, layout.runs.length, lanes_for_run(product, layout.runs));
+       next_strip(code, &strips);) {
+    index.along[product->vector_axis] = strips.position;
+    Value value = widen(code, evaluate(product->cpu->emitter, product->left, &index));
+    store_now(code, advance(code, destination, strips.position), value);
+  }
+  close_scopes_to(code, depth);
+}
+
+// A tile that read its few rows from lines would touch a cache line for every term. So a few lines at a time
+// are dealt out to the tiles, by whole vectors whose excess the next term overwrites.
+static void deal_lines(const Product *product, const Work *work) {
+  Code *code = product->cpu->code;
+  int rows = product->shape.tile_rows, lanes = (int)round_up(rows, product->cpu->target->lanes);
+  Span terms = open_pieces(code, work->terms.flat, LINES_DEALT);
+  evaluate_lines(product, work, terms, product->lines);
+  Value tile = open_tiles(product, work);
+  Value from = advance(code, product->lines, times_constant(code, tile, rows));
+  Value to = element_pointer(code, product->left_block, INTEGERS(rows, product->tile_pitch),
+                             &(Index){{minus(code, terms.begin, work->terms.flat.begin), tile}});
+  for (int64_t line = 0; line < LINES_DEALT; line++) {
+    Value vector = load_now(code, advance_by(code, from, line * product->line_pitch), REAL, lanes);
+    store_now(code, advance_by(code, to, line * rows), vector);
+  }
+  close_scope(code);
+  close_scope(code);
+}
+
+void fill_left_block(const Product *product, const Work *work) {
+  if (product->shape.left_runs_along_rows)
+    deal_lines(product, work);
+  else
+    evaluate_lines(product, work, work->rows.flat, product->left_block);
+}
