@@ -33,6 +33,7 @@ CASES = [
     "deepspeech2",
     "deepspeech2_uni",
 ]
+MORE_CASES = ["contextnet", "jasper", "transformer_ctc", "transformer_transducer"]
 BUCKETS = ["2.1x32", "4.7x71"]  # Those that conform.py compiles for.
 SLACKS = {"f32": 1, "tf32": 10, "bf16": 100}
 PARTS = ["ops", "conformance", "benchmark"]

@@ -16,7 +16,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from contenders import Workload
-from gpu_check import BUCKETS, CASES, SLACKS
+from gpu_check import BUCKETS, CASES, MORE_CASES, SLACKS
 from gpu_models import add_workload_options, model_options
 from machine import BUILD, ROOT, SHARED, BenchmarkError, run
 
@@ -115,7 +115,8 @@ def main() -> int:
     parser = argparse.ArgumentParser("scripts/gpu-check", description=__doc__)
     add = parser.add_argument
     add("-o", "--output", type=Path, default=BUILD / "gpu-check.tar.xz", help="default: %(default)s")
-    add("--cases", nargs="+", choices=CASES, default=CASES, help="of conformance; default: all")
+    cases = CASES + MORE_CASES
+    add("--cases", nargs="+", choices=cases, default=cases, help="of conformance; default: all")
     add_workload_options(parser)
     add("--steps", type=int, default=12, help="to time, the first included; default: %(default)s")
     options = parser.parse_args()

@@ -58,6 +58,16 @@ install_development_tools() {
   install_python_packages "$build/venv" tests/requirements.txt
 }
 
+# Where there is no CUDA toolkit, installs NVIDIA's packages of nvcc, ptxas and their headers, and points to them.
+provide_cuda_tools() {
+  local searched=$PATH:${CUDA_HOME:-/usr/local/cuda}/bin
+  PATH=$searched hash nvcc ptxas 2>/dev/null && return
+  install_python_packages "$build/cuda-venv" tests/requirements-cuda.txt --no-deps
+  CUDA_HOME=$(echo "$build"/cuda-venv/lib/python3*/site-packages/nvidia/cu13)
+  ln -sfn lib "$CUDA_HOME/lib64" # Where nvcc looks.
+  export CUDA_HOME PATH=$CUDA_HOME/bin:$PATH
+}
+
 # Installs the compiler's dependencies and configures the build folder. Arguments go to CMake.
 configure() {
   install_packages build-essential cmake ninja-build pkg-config libmlir-22-dev llvm-22-dev libyaml-dev \

@@ -12,8 +12,6 @@ import numpy as np
 
 ROOT = Path(__file__).resolve().parents[2]
 STAPES = Path(os.environ.get("STAPES", ROOT / "build/bin/stapes")).resolve()
-# TensorFlowASR's recorded cases, besides those that the GPU pack holds.
-MORE_CASES = ["contextnet", "jasper", "transformer_ctc", "transformer_transducer"]
 CONFIGS = Path(__file__).parent / "configs"
 
 RATE = 8000

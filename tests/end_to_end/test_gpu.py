@@ -7,8 +7,8 @@ from collections.abc import Callable
 from pathlib import Path
 
 import pytest
-from gpu_check import CASES, SLACKS
-from harness import CONFIGS, MORE_CASES, ROOT, STAPES, run
+from gpu_check import CASES, MORE_CASES, SLACKS
+from harness import CONFIGS, ROOT, STAPES, run
 
 BUILD = STAPES.parents[1]
 # Between them: each precision and loss, relative and streaming attention, and LSTMs in both directions.

@@ -8,8 +8,8 @@ from collections.abc import Callable
 from pathlib import Path
 
 import pytest
-from gpu_check import CASES, SLACKS
-from harness import MORE_CASES, ROOT, STAPES, read_metrics, run
+from gpu_check import CASES, MORE_CASES, SLACKS
+from harness import ROOT, STAPES, read_metrics, run
 
 FULL_SIZE_RNNT = """\
 {% import "examples/datasets/librispeech/sentencepiece/sp.yml.j2" as decoder_config with context %}
