@@ -4,16 +4,15 @@ from typing import Any
 
 import numpy as np
 
-# Each is a version and a speech_config.
-CASES: dict[str, tuple[int, dict[str, Any]]] = {
-    "defaults": (0, {}),
-    "per_feature": (0, {"preemphasis": 0.97, "normalize_per_feature": True, "num_feature_bins": 40}),
-    "spectrogram": (0, {"feature_type": "spectrogram", "preemphasis": 0.97, "num_feature_bins": 20}),
-    "mfcc": (1, {"feature_type": "mfcc", "num_feature_bins": 13, "sample_rate": 8000}),
-    "per_frame": (1, {"normalize_per_frame": True, "center": False, "top_db": None}),
-    "decibels": (1, {"normalize_feature": False, "normalize_signal": False, "top_db": 30}),
-    "spectrogram_decibels": (1, {"feature_type": "spectrogram", "num_feature_bins": 20, "normalize_feature": False, "top_db": 40}),
-    "odd_rate": (1, {"sample_rate": 11025, "stride_ms": 15, "num_feature_bins": 30}),
+CASES: dict[str, dict[str, Any]] = {
+    "defaults": {},
+    "per_feature": {"preemphasis": 0.97, "normalize_per_feature": True, "num_feature_bins": 40},
+    "spectrogram": {"feature_type": "spectrogram", "preemphasis": 0.97, "num_feature_bins": 20},
+    "mfcc": {"feature_type": "mfcc", "num_feature_bins": 13, "sample_rate": 8000},
+    "per_frame": {"normalize_per_frame": True, "center": False, "top_db": None},
+    "decibels": {"normalize_feature": False, "normalize_signal": False, "top_db": 30},
+    "spectrogram_decibels": {"feature_type": "spectrogram", "num_feature_bins": 20, "normalize_feature": False, "top_db": 40},
+    "odd_rate": {"sample_rate": 11025, "stride_ms": 15, "num_feature_bins": 30},
 }
 
 
