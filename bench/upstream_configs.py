@@ -2,8 +2,8 @@
 
 from pathlib import Path
 
-# Trainable parameters. Those of versions 0, 1 and 2 were counted by building each config with that version's own
-# classes, on TensorFlow 2.15. Version 3's are for 1000 tokens.
+# Trainable parameters. Those of versions 0, 1 and 2 were counted by building each config with that version's
+# own classes, on TensorFlow 2.15. Version 3's are for 1000 tokens.
 PARAMETERS = {
     "v0/conformer": 10_051_894,
     "v0/contextnet": 10_762_085,
@@ -33,7 +33,7 @@ PARAMETERS = {
 
 
 def find_configs(shared: Path) -> dict[str, list[object]]:
-    """The arguments that give each config to stapes, by its name. Version 3's are composed as in its tutorial."""
+    """Each config's arguments for stapes, by its name. Version 3's are composed as in its tutorial."""
     configs: dict[str, list[object]] = {}
     for version in sorted((shared / "tfasr").glob("v*")):
         for path in sorted(version.glob("examples/*/config.yml")):
@@ -41,6 +41,10 @@ def find_configs(shared: Path) -> dict[str, list[object]]:
         models = version / "examples/models"
         for path in sorted(models.rglob("*.yml.j2")):
             model = str(path.relative_to(models)).removesuffix(".yml.j2")
-            composed = [Path(__file__).parent / "upstream.yml.j2", f"--var=repodir={version}", f"--var=model={model}"]
+            composed = [
+                Path(__file__).parent / "upstream.yml.j2",
+                f"--var=repodir={version}",
+                f"--var=model={model}",
+            ]
             configs[f"{version.name}/{model}"] = [*composed] if version.name == "v3" else [path]
     return configs

@@ -1,4 +1,4 @@
-"""Every model config of TensorFlowASR's: it compiles for both targets, and takes two finite steps on the CPU."""
+"""Each of TensorFlowASR's model configs compiles for both targets, and takes two finite steps on the CPU."""
 
 import json
 import math
@@ -36,8 +36,9 @@ def try_config(setup: Setup, report: Report, name: str, config: list[object], fo
     if name in PARAMETERS:
         size = report.judge(f"the size of {name}", size, f"{PARAMETERS[name]:,}", count == PARAMETERS[name])
     report.figures[name] = {"parameters": count, "losses": losses}
+    print(f"{name}: {size} parameters, losses {losses}", file=sys.stderr)
     report.add_row(
-        f"TensorFlowASR's configs, on {BATCH} utterances of up to {SECONDS} s, with one kernel cache for all:",
+        f"TensorFlowASR's configs, on {BATCH} utterances of up to {SECONDS} s, sharing a kernel cache:",
         {
             "Config": name,
             "Parameters (TensorFlowASR's)": size,

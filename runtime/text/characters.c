@@ -11,7 +11,7 @@ static const char *read_characters(Vocabulary *vocabulary, const char *bytes, si
   if (rest == NULL) return "the vocabulary is not UTF-8 text, with one character a line";
   for (char *line = next_line(&rest); line != NULL; line = next_line(&rest)) {
     char *token = apply_normalization_form(arena, vocabulary->form, lower_case(arena, line));
-    if (token[0] == '\0' || token[0] == '#') continue;
+    if (is_empty_line(vocabulary, token) || token[0] == '#') continue;
     trim_line_end(token);
     if (same_string(token, "\\#")) token++;
     if (same_string(token, "<blank>")) token[0] = '\0';

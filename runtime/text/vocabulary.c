@@ -29,6 +29,10 @@ int32_t find_longest(const Vocabulary *vocabulary, const Map *tokens, const char
   return -1;
 }
 
+bool is_empty_line(const Vocabulary *vocabulary, const char *line) {
+  return line[strspn(line, " \t")] == '\0' && (line[0] != ' ' || map_find(&vocabulary->ids, " ", 1) != NULL);
+}
+
 void trim_line_end(char *line) {
   for (size_t length = strlen(line); length > 1 && strchr(" \t", line[length - 1]); length--)
     line[length - 1] = '\0';

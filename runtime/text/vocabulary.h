@@ -40,6 +40,9 @@ void vocabulary_add(Vocabulary *vocabulary, const char *token);
 // `*length` becomes its length.
 int32_t find_longest(const Vocabulary *vocabulary, const Map *tokens, const char *text, size_t *length);
 
+// A line of nothing but spaces is the space's token once, and after that a stray empty line.
+bool is_empty_line(const Vocabulary *vocabulary, const char *line);
+
 // Of a line, unless it is nothing but a space.
 void trim_line_end(char *line);
 

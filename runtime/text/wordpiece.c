@@ -10,7 +10,7 @@ static const char *read_wordpieces(Vocabulary *vocabulary, const char *bytes, si
   if (rest == NULL) return "the vocabulary is not UTF-8 text, with one token a line";
   for (char *line = next_line(&rest); line != NULL; line = next_line(&rest)) {
     trim_line_end(line);
-    if (line[0] != '\0') vocabulary_add(vocabulary, line);
+    if (!is_empty_line(vocabulary, line)) vocabulary_add(vocabulary, line);
   }
   if (vocabulary->size < 2) return "the vocabulary has no tokens";
   return !vocabulary->rules.keep_whitespace || map_find(&vocabulary->ids, " ", 1) != NULL

@@ -11,7 +11,12 @@ CASES: dict[str, dict[str, Any]] = {
     "mfcc": {"feature_type": "mfcc", "num_feature_bins": 13, "sample_rate": 8000},
     "per_frame": {"normalize_per_frame": True, "center": False, "top_db": None},
     "decibels": {"normalize_feature": False, "normalize_signal": False, "top_db": 30},
-    "spectrogram_decibels": {"feature_type": "spectrogram", "num_feature_bins": 20, "normalize_feature": False, "top_db": 40},
+    "spectrogram_decibels": {
+        "feature_type": "spectrogram",
+        "num_feature_bins": 20,
+        "normalize_feature": False,
+        "top_db": 40,
+    },
     "odd_rate": {"sample_rate": 11025, "stride_ms": 15, "num_feature_bins": 30},
 }
 
@@ -19,7 +24,9 @@ CASES: dict[str, dict[str, Any]] = {
 def make_signal(rate: int) -> np.ndarray:
     """Noise and a loud, high tone, with a gap of silence for the floors to act on."""
     times = np.arange(rate // 8) / rate
-    signal = 0.3 * np.sin(2 * np.pi * 3000 * times) + 0.02 * np.random.default_rng(0).standard_normal(len(times))
+    signal = 0.3 * np.sin(2 * np.pi * 3000 * times) + 0.02 * np.random.default_rng(0).standard_normal(
+        len(times)
+    )
     signal[len(times) // 3 : len(times) * 3 // 4] = 0
     return signal.astype(np.float32)
 
@@ -49,7 +56,9 @@ def features(signal: np.ndarray, config: dict[str, Any]) -> np.ndarray:
     if config.get("normalize_signal", True):
         signal /= np.abs(signal).max() + 1e-9
     signal[1:] -= config.get("preemphasis", 0) * signal[:-1].copy()
-    length, step = (int(rate * (config.get(key, usual) / 1000)) for key, usual in (("frame_ms", 25), ("stride_ms", 10)))
+    length, step = (
+        int(rate * (config.get(key, usual) / 1000)) for key, usual in (("frame_ms", 25), ("stride_ms", 10))
+    )
     power = power_spectrogram(signal, length, step, config.get("center", True))
     if kind != "spectrogram":
         power = power @ mel_weights(power.shape[1], bands, rate)
@@ -58,7 +67,11 @@ def features(signal: np.ndarray, config: dict[str, Any]) -> np.ndarray:
         result = np.maximum(result, result.max() - top_db)
     result = result[:, :bands]
     if kind == "mfcc":
-        result = result @ np.cos(np.pi / bands * np.outer(np.arange(bands) + 0.5, np.arange(bands))) * np.sqrt(2 / bands)
+        result = (
+            result
+            @ np.cos(np.pi / bands * np.outer(np.arange(bands) + 0.5, np.arange(bands)))
+            * np.sqrt(2 / bands)
+        )
     if not config.get("normalize_feature", True):
         return result
     axis = 0 if config.get("normalize_per_feature") else 1 if config.get("normalize_per_frame") else None

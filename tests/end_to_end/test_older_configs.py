@@ -1,8 +1,6 @@
 """Configs of every version of TensorFlowASR."""
 
 import json
-import math
-import re
 import shutil
 import subprocess
 from pathlib import Path
@@ -13,11 +11,11 @@ import pytest
 from harness import CONFIGS, STAPES, evaluate, read_metrics, run, write_manifest
 from upstream_configs import PARAMETERS, find_configs
 
+HELPERS = STAPES.parents[1] / "tests"
+
 
 def count_parameters(*config: object) -> int:
-    model = run(STAPES, "compile", *config, "--emit=model").stdout
-    shapes = dict(re.findall(r'variable name="([^"]+)", role=weight : f32\[([^]]+)]', model))
-    return sum(math.prod(map(int, shape.split(","))) for shape in shapes.values())
+    return int(run(HELPERS / "print_parameters", "plan", *config).stdout)
 
 
 def test_every_example_builds_a_model_of_upstreams_size(shared: Path) -> None:
@@ -39,8 +37,10 @@ def test_old_features_are_those_of_the_old_featurizer(case: str, tmp_path: Path)
     config = tmp_path / "config.yml"
     config.write_text(f"speech_config: {json.dumps(speech)}\nmodel_config: {{name: jasper}}\n")
     signal = old_features.make_signal(speech.get("sample_rate", 16000))
-    command = [STAPES.parents[1] / "tests/print_features", config]
-    got = np.frombuffer(subprocess.run(command, input=signal.tobytes(), capture_output=True, check=True).stdout)
+    command = [HELPERS / "print_features", config]
+    got = np.frombuffer(
+        subprocess.run(command, input=signal.tobytes(), capture_output=True, check=True).stdout
+    )
     np.testing.assert_allclose(got, old_features.features(signal, speech).ravel(), rtol=0, atol=1e-3)
 
 
@@ -49,7 +49,11 @@ def test_an_old_deepspeech2_learns_persian(tmp_path: Path) -> None:
     letters = str.maketrans({"a": "\u0645", "b": "\u06cc", "c": "\u200c"})
     heard = ["ab", "ba", "abcb", "b a", "bca ab", "a bb"]
     data = write_manifest(tmp_path, [(text, text.translate(letters)) for text in heard])
-    config, program, out = shutil.copy(CONFIGS / "persian_0_8.yml", tmp_path), tmp_path / "program", tmp_path / "run"
+    config, program, out = (
+        shutil.copy(CONFIGS / "persian_0_8.yml", tmp_path),
+        tmp_path / "program",
+        tmp_path / "run",
+    )
     alphabet = "# Persian\r\n" + "a\r\nb\r\n \r\nc\r\n".translate(letters)
     (tmp_path / "persian.characters").write_text(alphabet, "utf-8-sig")
 

@@ -21,8 +21,13 @@ def manifest(tmp_path: Path, monkeypatch: pytest.MonkeyPatch) -> None:
 def plan_with(vocabulary: str) -> tuple[int, int]:
     """The size of a model that takes this vocabulary, and the most tokens in a row."""
     shutil.copytree(CONFIGS, "configs", dirs_exist_ok=True)
-    options = (f"--set=decoder_config={{vocabulary: {vocabulary}}}", "--set=model_config.config.vocab_size=null")
-    report = json.loads(run(STAPES, "plan", "configs/deepspeech2.yml", *options, "--data=rows.tsv", "--json").stdout)
+    options = (
+        f"--set=decoder_config={{vocabulary: {vocabulary}}}",
+        "--set=model_config.config.vocab_size=null",
+    )
+    report = json.loads(
+        run(STAPES, "plan", "configs/deepspeech2.yml", *options, "--data=rows.tsv", "--json").stdout
+    )
     return report["vocabulary_size"], max(bucket["tokens"] for bucket in report["buckets"])
 
 
@@ -36,14 +41,18 @@ def test_characters_are_normalized_and_sorted() -> None:
 @pytest.mark.parametrize(("kind", "size"), [("unigram", 15), ("bpe", 24), ("word", 9), ("char", 13)])
 def test_sentencepiece_models_have_their_size(kind: str, size: int) -> None:
     done = run(STAPES, "vocab", "--data=rows.tsv", "-o", "pieces.model", "--type", kind, "--vocab-size", size)
-    assert (done.stdout, done.stderr) == (f"pieces.model: {size} tokens with the blank, from 4 transcripts\n", "")
+    assert (done.stdout, done.stderr) == (
+        f"pieces.model: {size} tokens with the blank, from 4 transcripts\n",
+        "",
+    )
     if kind != "word":  # Rare words have no piece.
         assert plan_with("pieces.model")[0] == size
 
 
 def test_a_config_says_what_to_build_and_from_what() -> None:
     Path("c.yml").write_text(
-        "decoder_config: {type: sentencepiece, model_type: bpe, vocab_size: 20, vocabulary: out/p.model, eos_index: 1}\n"
+        "decoder_config: {type: sentencepiece, model_type: bpe, vocab_size: 20,"
+        " vocabulary: out/p.model, eos_index: 1}\n"
         "data_config: {train_dataset_config: {data_paths: [rows.tsv]}}\n"
     )
     assert "20 tokens" in run(STAPES, "vocab", "c.yml").stdout
@@ -61,7 +70,11 @@ def test_a_config_says_what_to_build_and_from_what() -> None:
         ("--data=rows.tsv -o v --type=wordpiece", 2, "--type takes characters, unigram"),
         ("--data=rows.tsv -o rows.tsv", 1, "would overwrite an input"),
         ("--data=absent.tsv -o v", 1, "absent.tsv: error: cannot read the manifest"),
-        ("--data=rows.tsv -o v.model", 1, "cannot make 1000 unigram pieces of these transcripts: Vocabulary size"),
+        (
+            "--data=rows.tsv -o v.model",
+            1,
+            "cannot make 1000 unigram pieces of these transcripts: Vocabulary size",
+        ),
         ("--data=rows.tsv -o v.subwords", 1, "builds only characters and SentencePiece"),
     ],
 )

@@ -14,7 +14,8 @@ static const char *ids_of(const Tokenizer *tokenizer, const char *transcript) {
   Labels labels;
   const char *problem = tokenizer_encode(tokenizer, test_arena, transcript, &labels);
   if (problem != NULL) return problem;
-  assert_string_equal(tokenizer_decode(tokenizer, test_arena, labels), tokenizer_normalize(tokenizer, test_arena, transcript));
+  assert_string_equal(tokenizer_decode(tokenizer, test_arena, labels),
+                      tokenizer_normalize(tokenizer, test_arena, transcript));
   Text text = text_create(test_arena);
   for (int index = 0; index < labels.count; index++) {
     assert_true(labels.items[index] > 0);
@@ -31,7 +32,8 @@ static void wordpiece_takes_the_longest_token_first(void **state) {
   assert_string_equal(ids_of(plain, "ABCD  acdc d\u00e9"), "4 6 2 7 5 9 8");
   assert_string_equal(ids_of(plain, "a cd"), "the vocabulary has no token for 'c' (U+0063) in the word 'cd'");
   assert_string_equal(ids_of(plain, "dab"), "the vocabulary has no token for 'a' (U+0061) in the word 'dab'");
-  assert_string_equal(ids_of(create("wordpiece", file, (TextRules){.keep_whitespace = true}), "ac d"), "2 5 1 9");
+  assert_string_equal(ids_of(create("wordpiece", file, (TextRules){.keep_whitespace = true}), "ac d"),
+                      "2 5 1 9");
   assert_null(create("wordpiece", "<unk>\na\n", (TextRules){.keep_whitespace = true}));
   assert_contains(take_messages(), "keep_whitespace needs a line of one space");
 }
@@ -48,7 +50,8 @@ static void subwords_fall_back_on_bytes(void **state) {
   assert_string_equal(ids_of(tokenizer, "the, \u00e9t\u00e9"), "2 3 4 6 202 176");
   assert_string_equal(ids_of(tokenizer, "e<eos> e"), "3 5 39 3");
   // A model may emit half a character.
-  assert_string_equal(tokenizer_decode(tokenizer, test_arena, (Labels){(int32_t[]){202, 7, 3}, 3}), "\ufffde");
+  assert_string_equal(tokenizer_decode(tokenizer, test_arena, (Labels){(int32_t[]){202, 7, 3}, 3}),
+                      "\ufffde");
 
   assert_null(create("subwords", "'the_'\n", (TextRules){0}));
   assert_contains(take_messages(), "not a .subwords file");
@@ -59,7 +62,7 @@ static void subwords_fall_back_on_bytes(void **state) {
 static void files_may_be_saved_any_way(void **state) {
   (void)state;
   const char *cases[][3] = {
-      {"wordpiece", "<unk>\n \na\n##a\n", "\xef\xbb\xbf<unk>\r\n \r\na \r\n##a\r\n\r\n"},
+      {"wordpiece", "<unk>\n \na\n##a\n", "\xef\xbb\xbf<unk>\r\n \r\na \r\n##a\r\n\r\n  \r\n"},
       {"subwords", "### SubwordTextEncoder\n### Metadata: {}\n'a'\n'b '\n",
        "\xef\xbb\xbf### SubwordTextEncoder \r\n### Metadata: {}\r\n'a'\t\r\n\r\n'b '"}};
   for (int index = 0; index < COUNT_OF(cases); index++)
@@ -77,7 +80,8 @@ static void the_blank_may_be_any_token(void **state) {
   assert_string_equal(ids_of(last, "a #"), "1 0 2");
   assert_string_equal(ids_of(within, "a #"), "1 0 3");
   assert_true(tokenizer_size(first) == 4 && tokenizer_size(last) == 4 && tokenizer_id_of(last, 0) == 3);
-  assert_contains(ids_of(create("characters", "a\nb\n", (TextRules){.blank = 1}), "ab"), "'b' has the label 1, which is the blank");
+  assert_contains(ids_of(create("characters", "a\nb\n", (TextRules){.blank = 1}), "ab"),
+                  "'b' has the label 1, which is the blank");
   assert_null(create("characters", "a\nb\n", (TextRules){.blank = 2}));
   assert_contains(take_messages(), "the blank's index is 2, but there are only 2 tokens");
 }
@@ -86,11 +90,14 @@ static void a_non_joiner_is_a_space_unless_kept(void **state) {
   (void)state;
   const char *file = "<blank>\n \n\u0645\n\u200c\n", *word = "\u0645\u200c\u0645";
   assert_string_equal(ids_of(create("characters", file, (TextRules){0}), word), "2 1 2");
-  assert_string_equal(ids_of(create("characters", file, (TextRules){.keep_format_characters = true}), word), "2 3 2");
+  assert_string_equal(ids_of(create("characters", file, (TextRules){.keep_format_characters = true}), word),
+                      "2 3 2");
 }
 
 int main(void) {
-  const struct CMUnitTest tests[] = {SCRATCH_TEST(wordpiece_takes_the_longest_token_first), SCRATCH_TEST(subwords_fall_back_on_bytes),
-      SCRATCH_TEST(files_may_be_saved_any_way), SCRATCH_TEST(the_blank_may_be_any_token), SCRATCH_TEST(a_non_joiner_is_a_space_unless_kept)};
+  const struct CMUnitTest tests[] = {
+      SCRATCH_TEST(wordpiece_takes_the_longest_token_first), SCRATCH_TEST(subwords_fall_back_on_bytes),
+      SCRATCH_TEST(files_may_be_saved_any_way), SCRATCH_TEST(the_blank_may_be_any_token),
+      SCRATCH_TEST(a_non_joiner_is_a_space_unless_kept)};
   return cmocka_run_group_tests(tests, NULL, NULL);
 }
