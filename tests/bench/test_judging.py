@@ -10,7 +10,7 @@ from report import Report
 MODES = [Mode("torch", "eager"), Mode("torch", "compile"), Mode("jax", "jit")]
 
 
-@dataclass
+@dataclass(eq=False)
 class ScriptedPeer:
     mode: Mode
     seconds: float
