@@ -6,7 +6,12 @@
 
 Code *code_create(Arena *arena) {
   Code *code = NEW(arena, Code);
-  *code = (Code){.arena = arena, .lanes = 1, .written = {.arena = arena}, .line = text_create(arena)};
+  *code = (Code){.arena = arena,
+                 .lanes = 1,
+                 .written = {.arena = arena},
+                 .line = text_create(arena),
+                 .subroutines = {.arena = arena},
+                 .subroutine_text = text_create(arena)};
   for (int depth = 0; depth < MAX_SCOPES; depth++) code->scopes[depth].text = text_create(arena);
   return code;
 }
@@ -158,6 +163,39 @@ static Value integer_constant(Code *code, Kind kind, int64_t number) {
   value.is_constant = true;
   value.constant = number;
   return with_zero_bits(value, number == 0 ? 8 : __builtin_ctzll((uint64_t)number));
+}
+
+Subroutine begin_subroutine(Code *caller) {
+  Arena *arena = caller->arena;
+  return (Subroutine){caller, code_create(arena), text_create(arena), text_create(arena), text_create(arena)};
+}
+
+Value pass_value(Subroutine *routine, Value value) {
+  if (value.id == 0) return value;
+  if (value.is_constant) return integer_constant(routine->code, value.kind, value.constant);
+  Value parameter = with_zero_bits(declare_value(routine->code, value.kind, 1), value.zero_bits);
+  const char *comma = routine->types.length > 0 ? ", " : "";
+  text_print(&routine->arguments, "%s%%v%d", comma, value.id);
+  text_print(&routine->parameters, "%s%%v%d: ", comma, parameter.id);
+  print_type(routine->code, &routine->parameters, value.kind, 1);
+  text_print(&routine->types, "%s", comma);
+  print_type(routine->code, &routine->types, value.kind, 1);
+  return parameter;
+}
+
+void call_subroutine(Subroutine *routine) {
+  Code *caller = routine->caller;
+  const char *text = format_string(
+      caller->arena, "(%s) attributes {llvm.linkage = #llvm.linkage<internal>} {\n%s  return\n}\n",
+      routine->parameters.bytes, code_text(routine->code));
+  const char **name = (const char **)map_slot(&caller->subroutines, text, strlen(text));
+  if (*name == NULL) {
+    *name = format_string(caller->arena, "subroutine_%d", (int)caller->subroutines.count);
+    text_print(&caller->subroutine_text, "func.func private @%s%s", *name, text);
+  }
+  const char *call = format_string(caller->arena, "func.call @%s(%s) : (%s) -> ()", *name,
+                                   routine->arguments.bytes, routine->types.bytes);
+  write_pinned(caller, REAL, 0, call, 0, NULL);
 }
 
 Value constant_of(Code *code, Kind kind, double value) {

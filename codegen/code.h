@@ -51,6 +51,8 @@ typedef struct {
   } scopes[MAX_SCOPES];
   Map written;  // An instruction's text to its value.
   Text line;
+  Map subroutines;       // Their text to their names.
+  Text subroutine_text;  // To go after the kernel.
 } Code;
 
 Code *code_create(Arena *arena);
@@ -72,6 +74,17 @@ void open_guard(Code *code, Value condition);
 void stop_hoisting(Code *code);  // Out of the innermost scope.
 void close_scope(Code *code);
 void close_scopes_to(Code *code, int depth);
+
+// A function that the kernel calls once from where it stands, and whose body goes in `code`.
+typedef struct {
+  Code *caller, *code;
+  Text parameters, arguments, types;
+} Subroutine;
+
+Subroutine begin_subroutine(Code *caller);
+// One of the caller's scalars, or NO_VALUE, as the body has it.
+Value pass_value(Subroutine *routine, Value value);
+void call_subroutine(Subroutine *routine);
 
 // Constants and arithmetic. Operands of different widths are widened to the vectors in hand.
 

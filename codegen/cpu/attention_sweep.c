@@ -189,6 +189,7 @@ void multiply_by_keys(const HeadSweep *sweep, Value cells, TiledRole by_query, T
   Code *code = sweep->cpu->code;
   CellView view = view_cells(sweep, cells, sweep->tile, index_of_factor(by_key));
   Tile tile = {.rows = sweep->cpu->target->tile_rows,
+               .vectors = (int)(panel_width(sweep) / sweep->cpu->target->lanes),
                .term_count = offset_constant(code, sweep->head_size),
                .left = tile_row(sweep, sweep->rows[by_query]),
                .left_row_pitch = sweep->pitch,
@@ -197,7 +198,7 @@ void multiply_by_keys(const HeadSweep *sweep, Value cells, TiledRole by_query, T
                .result_pitch = view.pitch,
                .adds_on = adds ? constant_of(code, TRUTH, 1) : NO_VALUE};
   Value start = open_loop(code, panel_start(sweep, view.span.begin), view.span.end, panel_width(sweep));
-  set_right(sweep->cpu, &tile, turned_panel(sweep, by_key, start), panel_width(sweep));
+  tile.right[0] = turned_panel(sweep, by_key, start);
   tile.result = advance(code, view.origin, start);
   multiply_tile(sweep->cpu, &tile);
   close_scope(code);
@@ -219,7 +220,8 @@ static void add_heads(const HeadSweep *sweep, Tile tile, Value right) {
   tile.right_pitch = tile.result_pitch = sweep->pitch;
   tile.adds_on = constant_of(code, TRUTH, 1);
   for (Strips strips = strips_of(whole_span(code, columns), columns, width); next_strip(code, &strips);) {
-    set_right(sweep->cpu, &tile, advance(code, right, strips.position), code->lanes);
+    tile.vectors = code->lanes / sweep->cpu->target->lanes;
+    tile.right[0] = advance(code, right, strips.position);
     tile.result = advance(code, result, strips.position);
     multiply_tile(sweep->cpu, &tile);
   }

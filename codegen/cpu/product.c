@@ -87,7 +87,6 @@ static void aim_wide_tile(const Product *product, const Work *work, Value in_blo
   const ProductShape *shape = &product->shape;
   int64_t width = product->cpu->target->panel_width, lanes = product->cpu->target->lanes;
   Value last = offset_constant(code, round_up(shape->groups * shape->columns, lanes) - lanes);
-  tile->vectors = (int)(shape->tile_columns / lanes);
   tile->upcoming_step = width;
   for (int vector = 0; vector < tile->vectors; vector++) {
     Value own = least(code, plus_constant(code, in_block, vector * lanes),
@@ -107,7 +106,7 @@ static void aim_at_panel(const Product *product, const Work *work, const Work *n
   int64_t width = product->cpu->target->panel_width, tiles = tiles_in_a_block(shape);
   Value last = offset_constant(code, round_up(shape->groups * shape->columns, width) - width);
   Value panel = panel_at(product, work, least(code, column_of(product, work, in_block), last));
-  set_right(product->cpu, tile, panel, shape->tile_columns);
+  tile->right[0] = panel;
   Value following = plus_constant(code, in_block, width);
   Value next_panel = panel_at(product, next, next->columns.begin);
   next_panel = choose(code, compare(code, "slt", following, end),
@@ -125,6 +124,7 @@ static void multiply_block(const Product *product, const Work *work, const Work 
   int64_t width = product->cpu->target->panel_width;
   Value zero = offset_constant(code, 0);
   Tile tile = {.rows = shape->tile_rows,
+               .vectors = (int)(shape->tile_columns / product->cpu->target->lanes),
                .term_count = span_length(code, work->terms.flat),
                .left_row_pitch = product->row_pitch,
                .left_term_pitch = product->term_pitch,

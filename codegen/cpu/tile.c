@@ -7,16 +7,16 @@ typedef struct {
   Value variables[MOST_ROWS][MOST_TILE_VECTORS];
 } Sums;
 
-void set_right(CpuKernel *cpu, Tile *tile, Value right, int64_t columns) {
-  int64_t lanes = cpu->target->lanes;
-  tile->vectors = (int)ceil_divide(columns, lanes);
-  for (int vector = 0; vector < tile->vectors; vector++)
-    tile->right[vector] = advance_by(cpu->code, right, vector * lanes);
-}
-
 // The element of term number `term + more`.
 static Value at_term(Code *code, Value first, int64_t pitch, Value term, int64_t more) {
   return advance_by(code, advance(code, first, times_constant(code, term, pitch)), more * pitch);
+}
+
+static Value load_columns(Code *code, const Tile *tile, int vector, Value term, int64_t more) {
+  int64_t leader = vector;
+  while (tile->right[leader].id == 0) leader--;
+  Value first = at_term(code, tile->right[leader], tile->right_pitch, term, more);
+  return load_now(code, advance_by(code, first, (vector - leader) * code->lanes), REAL, code->lanes);
 }
 
 // The shorter side of the tile stays in registers while the longer one passes.
@@ -29,9 +29,7 @@ static void add_term(Code *code, const Sums *sums, Value term, int64_t more) {
     bool by_rows = tile->rows >= tile->vectors;
     int row = by_rows ? cell / tile->vectors : cell % tile->rows,
         vector = by_rows ? cell % tile->vectors : cell / tile->rows;
-    if (columns[vector].id == 0)
-      columns[vector] =
-          load_now(code, at_term(code, tile->right[vector], tile->right_pitch, term, more), REAL, lanes);
+    if (columns[vector].id == 0) columns[vector] = load_columns(code, tile, vector, term, more);
     if (factors[row].id == 0)
       factors[row] = widen(code, load_now(code, advance_by(code, left, row * tile->left_row_pitch), REAL, 1));
     Value sum = sums->variables[row][vector];
@@ -53,8 +51,7 @@ static void add_terms(Code *code, const Sums *sums, Span terms, int in_a_round) 
   close_scope(code);
 }
 
-void multiply_tile(CpuKernel *cpu, const Tile *tile) {
-  Code *code = cpu->code;
+static void write_tile(const CpuKernel *cpu, Code *code, const Tile *tile) {
   int lanes = code->lanes = cpu->target->lanes;
   Sums sums = {.tile = tile};
   Value zeros = widen(code, constant_of(code, REAL, 0));
@@ -79,7 +76,22 @@ void multiply_tile(CpuKernel *cpu, const Tile *tile) {
       store_now(code, place, sum);
     }
   }
-  code->lanes = 1;
+}
+
+// In a function of its own, because deep in a kernel's loops LLVM may spill the sums to keep constants.
+void multiply_tile(CpuKernel *cpu, const Tile *tile) {
+  Tile inside = *tile;
+  Subroutine routine = begin_subroutine(cpu->code);
+  Value *passed[] = {&inside.term_count, &inside.left, &inside.result, &inside.adds_on};
+  for (int index = 0; index < COUNT_OF(passed); index++)
+    *passed[index] = pass_value(&routine, *passed[index]);
+  for (int vector = 0; vector < MOST_TILE_VECTORS; vector++) {
+    inside.right[vector] = pass_value(&routine, tile->right[vector]);
+    inside.upcoming[vector] =
+        pass_value(&routine, tile->upcoming_step > 0 ? tile->upcoming[vector] : NO_VALUE);
+  }
+  write_tile(cpu, routine.code, &inside);
+  call_subroutine(&routine);
 }
 
 // By swapping ever smaller blocks across the diagonal.

@@ -9,7 +9,8 @@ enum { MOST_TILE_VECTORS = 8 };
 typedef struct {
   int rows, vectors;
   Value term_count;
-  Value left, right[MOST_TILE_VECTORS], result;  // The result's columns are contiguous.
+  Value left, result;              // The result's columns are contiguous.
+  Value right[MOST_TILE_VECTORS];  // NO_VALUE for a vector that follows the one before.
   int64_t left_row_pitch, left_term_pitch, right_pitch, result_pitch;
   Value adds_on;  // Whether to add to what the result holds. NO_VALUE for never.
   // Unless NO_VALUE, memory to fetch meanwhile: `upcoming_step` elements for each term.
@@ -17,8 +18,6 @@ typedef struct {
   int64_t upcoming_step;
 } Tile;
 
-// For a right operand whose columns are contiguous too.
-void set_right(CpuKernel *cpu, Tile *tile, Value right, int64_t columns);
 void multiply_tile(CpuKernel *cpu, const Tile *tile);
 
 // Turns a square of the target's vectors. Only the first `rows` of the turned square are stored.
