@@ -4,7 +4,6 @@
 
 #include "codegen/cuda/attention_sweep.h"
 #include "codegen/functions.h"
-#include "ir/op_table.h"
 
 static Value scaled(Code *code, Value value, double factor) {
   return factor == 1 ? value : times(code, value, constant_of(code, REAL, factor));
@@ -33,17 +32,15 @@ static Cells compute_scores(const Sweep *sweep) {
   return scores;
 }
 
-// Without the gain. The bits are compared as an integer, with what op_dropout's f32 comparison comes to.
+// Without the gain.
 static Cells drop_out(const Sweep *sweep, Cells cells) {
   if (!has_operand(sweep, TILED_DROPOUT_BITS)) return cells;
   Code *code = sweep->part->code;
-  double share = fmax(0, (float)(1 - sweep->node->attributes.value));
-  Value limit = constant_of(code, INTEGER, ceil(ldexp(share, RANDOM_BITS)));
-  Value shift = constant_of(code, INTEGER, 32 - RANDOM_BITS), zero = constant_of(code, REAL, 0);
+  Value zero = constant_of(code, REAL, 0);
   FOR_EACH_CELL (block, number, cells) {
     Value key = convert_integer(code, place_cell(sweep, block, number).key, INTEGER);
     Value bits = emit_hash(code, query_statistic(sweep, TILED_DROPOUT_BITS, block, number), key);
-    Value is_kept = compare(code, "ult", binary(code, "arith.shrui", bits, shift), limit);
+    Value is_kept = emit_survives(code, bits, sweep->node->attributes.value);
     cells.at[block][number] = choose(code, is_kept, cells.at[block][number], zero);
   }
   return cells;

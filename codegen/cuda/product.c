@@ -234,26 +234,15 @@ static void multiply_all_lines(const Product *product, const WarpSums *sums) {
 // the first of the planes that the warps' shares of the terms are in.
 static void finish_sums(const Product *product, Value own, int64_t plane, Index index) {
   Code *code = product->part->code;
-  Emitter *emitter = product->part->emitter;
-  int last = product->dot->type.rank - 1;
-  Index in_group[MAX_GROUPS];
+  Value sums[MAX_GROUPS];
   for (int group = 0; group < product->groups; group++) {
-    Value sum = NO_VALUE;
     for (int share = 0; share < product->tiling.term_warps; share++) {
-      Value offset = offset_constant(code, share * plane + (int64_t)group * product->group_columns);
-      Value term = load_now(code, advance(code, own, offset), REAL, code->lanes);
-      sum = share == 0 ? term : plus(code, sum, term);
+      int64_t offset = share * plane + (int64_t)group * product->group_columns;
+      Value term = load_now(code, advance_by(code, own, offset), REAL, code->lanes);
+      sums[group] = share == 0 ? term : plus(code, sums[group], term);
     }
-    in_group[group] = index;
-    in_group[group].along[last] = plus_constant(code, index.along[last], group * product->group_width);
-    provide_at(emitter, product->dot, &in_group[group], sum);
   }
-  // A group's values go first, for they may read what a whole row's overwrite.
-  Type one_group = product->dot->type;
-  one_group.axes[last].size = product->group_width;
-  if (product->groups > 1) emit_stores(emitter, &one_group, &index);
-  for (int group = 0; group < product->groups; group++)
-    emit_stores(emitter, &product->dot->type, &in_group[group]);
+  emit_product_stores(product->part->emitter, &index, sums);
 }
 
 static void store_block(const Product *product, const WarpSums *sums) {
