@@ -52,7 +52,7 @@ JointTiling tiling_of(Module *module, const Node *scores) {
   }
   tiling.lines = TENSOR(I32, batch, tiling.blocks[JOINT_PREDICTED]);
   tiling.most_rounds = size_pieces(sizes, tiles, limits.count);
-  if (limits.chunk > 0)
+  if (limits.chunk > 1)
     tiling.kept_rounds = size_of_piece(sizes, size_formula(sizes, tiling.most_rounds, 1, 0, 2), limits.chunk);
   // Even, so that a GPU can sum a weight's gradient in two parts.
   tiling.group = size_product(sizes, size_pieces(sizes, size_of_piece(sizes, tiles, limits.count), 2), 2);

@@ -60,7 +60,7 @@ Size size_pieces(SizeTable *table, Size size, int64_t limit) {
 Size size_of_piece(SizeTable *table, Size size, int64_t limit) {
   if (limit == 1) return 1;
   Size pieces = size_pieces(table, size, limit);
-  if (!is_symbolic(size)) return size == 0 ? 0 : ceil_divide(size, pieces);
+  if (!is_symbolic(size)) return pieces == 0 ? 0 : ceil_divide(size, pieces);
   return intern_formula(
       table, (SizeFormula){.base = size, .other = pieces, .factor = 1, .offset = -1, .divisor = pieces});
 }

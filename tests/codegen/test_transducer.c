@@ -15,12 +15,13 @@ typedef struct {
   int tile_frames, tile_steps, group, kept_rounds;  // The first bucket needs no smaller tiles or groups.
 } Case;
 
-enum { FULL, RAGGED, EMPTY, PEAKED, PEAKED_AND_KEPT, PEAKED_IN_WIDE_TILES };
+enum { FULL, RAGGED, EMPTY, ONE_ROUND, PEAKED, PEAKED_AND_KEPT, PEAKED_IN_WIDE_TILES };
 
 static const Case cases[] = {
     [FULL] = {"full", {23, 23, 23, 23}, {9, 9, 9, 9}, 1, 4, 2, 6, 4},
     [RAGGED] = {"ragged", {23, 5, 12, 23}, {3, 9, 6, 9}, 1, 4, 1, 8, 0},
     [EMPTY] = {"empty_transcripts", {1, 17, 23, 9}, {0, 0, 4, 2}, 1, 8, 5, 2, 6},
+    [ONE_ROUND] = {"one_round", {20, 5, 12, 23}, {3, 9, 6, 9}, 1, 4, 2, 120, 4},
     [PEAKED] = {"peaked", {23, 19, 23, 23}, {9, 8, 7, 9}, 12, 2, 1, 4, 0},
     [PEAKED_AND_KEPT] = {"peaked_and_kept", {23, 19, 23, 23}, {9, 8, 7, 9}, 12, 2, 1, 4, 30},
     [PEAKED_IN_WIDE_TILES] = {"peaked_in_wide_tiles", {23, 23, 14, 23}, {9, 9, 9, 9}, 12, 3, 2, 2, 0},
@@ -230,6 +231,7 @@ int main(int argument_count, char **arguments) {
     add_test(&suite, format_string(suite.arena, "all_cells/%s", test->name), tiles_give_what_all_cells_do,
              test);
   add_test(&suite, "generated/cpu", a_processor_agrees, &cases[PEAKED_AND_KEPT]);
+  add_test(&suite, "generated/cpu_with_nothing_to_keep", a_processor_agrees, &cases[ONE_ROUND]);
   add_test(&suite, "generated/cuda", a_gpu_agrees, &cases[PEAKED_IN_WIDE_TILES]);
   ADD_TEST(&suite, a_real_nan_reaches_the_gradient);
   return run_suite(&suite, argument_count, arguments);
