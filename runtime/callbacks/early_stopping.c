@@ -8,6 +8,9 @@
 static bool open_stopping(Callback *callback) {
   choose_metric(callback, false, "it has no effect");
   callback->own = join_path(callback->arena, callback->host.folder, "best.safetensors");
+  FILE *messages = callback->diagnostics->stream;
+  if (callback->metric != NULL && flag_in(callback->config, "restore_best_weights") && messages != NULL)
+    fprintf(messages, "note: the weights of the best epoch go to %s\n", (const char *)callback->own);
   return true;
 }
 

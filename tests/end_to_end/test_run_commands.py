@@ -1,5 +1,6 @@
 """`stapes train` and `stapes test`, as someone who comes from TensorFlowASR uses them."""
 
+import gzip
 import json
 import random
 import shutil
@@ -8,7 +9,7 @@ from pathlib import Path
 import jiwer
 import numpy as np
 import pytest
-from harness import CONFIGS, STAPES, read_metrics, run, write_manifest
+from harness import CONFIGS, STAPES, evaluate, read_metrics, run, write_manifest
 from safetensors.numpy import load_file
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
@@ -59,6 +60,36 @@ def trained(project: Path) -> Path:
     assert "there is no data/tfrecords/train*.tfrecord), so its manifests are read" in messages
     assert "warning: the manifest 'data/absent.tsv' does not exist" in messages
     return project / "run"
+
+
+def test_upstreams_command_trains(shared: Path, tmp_path: Path) -> None:
+    """The model is narrowed, and the rest is as TensorFlowASR's tutorial has it."""
+    widths = "encoder_dmodel encoder_rnn_units prediction_embed_dim prediction_rnn_units joint_dim".split()
+    narrow = [f"--set=model_config.config.{key}=8" for key in widths]
+    done = run(
+        *(STAPES, "train", "--mxp=auto", "--jit-compile", "--dataset-type=tfrecord"),
+        "--config-path=examples/models/transducer/rnnt/small.yml.j2",
+        *(f"--modeldir={tmp_path}", f"--datadir={shared}", "--steps=2", "--buckets=1", *narrow),
+        cwd=shared / "tfasr/v2",
+    )
+    steps = read_metrics(tmp_path)
+    assert [step["step"] for step in steps] == [1, 2]
+    assert all(np.isfinite(step["loss"]) for step in steps)
+    assert "training on 12 utterances" in done.stderr
+    assert "'train' disagrees with the data, which is what counts: num_entries is 12, not 281241" in done.stderr
+    assert (tmp_path / "eval.jsonl").read_text().count("\n") == 2
+    assert len(list(tmp_path.glob("checkpoints/0?.safetensors"))) == 2
+
+    # A record's audio is that of its file, however the shard is packed.
+    shard, plain = shared / "tfrecords/eval_1.tfrecord", tmp_path / "plain"
+    plain.write_bytes(gzip.decompress(shard.read_bytes()))
+    program, weights = tmp_path / "program", tmp_path / "last.safetensors"
+    rows = evaluate(program, shard, weights)["utterances"]
+    lines = "".join(f"{shared / row['path']}\t{row['reference']}\n" for row in rows)
+    (tmp_path / "rows.tsv").write_text("PATH\tTRANSCRIPT\n" + lines)
+    assert evaluate(program, plain, weights)["utterances"] == rows
+    from_files = evaluate(program, tmp_path / "rows.tsv", weights)["utterances"]
+    assert [row["loss"] for row in from_files] == [row["loss"] for row in rows]
 
 
 def test_tensorboard_reads_the_events(trained: Path) -> None:
