@@ -21,7 +21,7 @@ static bool choose_manifests(const Invocation *invocation, const Spec *spec, Wor
   for (int index = 0; index < recipe->train_file_count; index++)
     APPEND(invocation->arena, *paths, recipe->train_files[index]);
   for (int index = 0; recipe->train_file_count == 0 && index < spec->data.train.manifest_count; index++) {
-    const ManifestSpec *manifest = &spec->data.train.manifests[index];
+    const PathSpec *manifest = &spec->data.train.manifests[index];
     if (manifest->path == NULL)
       return report_error(invocation->diagnostics, manifest->location,
                           "a manifest's path needs --var %s=... (or give --data MANIFEST)",

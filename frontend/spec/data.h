@@ -12,8 +12,6 @@ typedef struct {
   Location location;
 } PathSpec;
 
-typedef PathSpec ManifestSpec;
-
 // Each row is trained on once at each of these speeds. None is the same as the one speed 1.
 typedef struct {
   const double *factors;
@@ -22,7 +20,7 @@ typedef struct {
 
 // A data set that is absent or not enabled has no manifests and no tfrecords_dir.
 typedef struct {
-  const ManifestSpec *manifests;
+  const PathSpec *manifests;
   int manifest_count;
   bool shuffle;
   const char *name;

@@ -247,11 +247,3 @@ bool decode_audio(AudioSource source, int sample_rate, double speed, float *samp
   int64_t length = length_at_speed(resampled_length(&decoder, decoder.frames_read, sample_rate), speed);
   return filled && (length == sample_count || fail(error, "has changed since it was checked"));
 }
-
-bool check_audio(const char *path, int sample_rate, int64_t *sample_count, AudioError *error) {
-  return measure_audio((AudioSource){.path = path}, sample_rate, false, sample_count, error);
-}
-
-bool read_audio(const char *path, int sample_rate, float *samples, int64_t sample_count, AudioError *error) {
-  return decode_audio((AudioSource){.path = path}, sample_rate, 1, samples, sample_count, error);
-}

@@ -31,7 +31,3 @@ bool can_change_speed(AudioError *error);
 // averaged.
 bool decode_audio(AudioSource source, int sample_rate, double speed, float *samples, int64_t sample_count,
                   AudioError *error);
-
-// The two for a file at its own speed.
-bool check_audio(const char *path, int sample_rate, int64_t *sample_count, AudioError *error);
-bool read_audio(const char *path, int sample_rate, float *samples, int64_t sample_count, AudioError *error);

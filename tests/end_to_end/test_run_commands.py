@@ -64,8 +64,8 @@ def trained(project: Path) -> Path:
 
 def test_upstreams_command_trains(shared: Path, tmp_path: Path) -> None:
     """The model is narrowed, and the rest is as TensorFlowASR's tutorial has it."""
-    widths = "encoder_dmodel encoder_rnn_units prediction_embed_dim prediction_rnn_units joint_dim".split()
-    narrow = [f"--set=model_config.config.{key}=8" for key in widths]
+    widths = ("encoder_dmodel", "encoder_rnn_units", "prediction_embed_dim", "prediction_rnn_units")
+    narrow = [f"--set=model_config.config.{key}=8" for key in (*widths, "joint_dim")]
     done = run(
         *(STAPES, "train", "--mxp=auto", "--jit-compile", "--dataset-type=tfrecord"),
         "--config-path=examples/models/transducer/rnnt/small.yml.j2",
@@ -76,7 +76,9 @@ def test_upstreams_command_trains(shared: Path, tmp_path: Path) -> None:
     assert [step["step"] for step in steps] == [1, 2]
     assert all(np.isfinite(step["loss"]) for step in steps)
     assert "training on 12 utterances" in done.stderr
-    assert "'train' disagrees with the data, which is what counts: num_entries is 12, not 281241" in done.stderr
+    assert (
+        "'train' disagrees with the data, which is what counts: num_entries is 12, not 281241" in done.stderr
+    )
     assert (tmp_path / "eval.jsonl").read_text().count("\n") == 2
     assert len(list(tmp_path.glob("checkpoints/0?.safetensors"))) == 2
 

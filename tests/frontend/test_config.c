@@ -152,7 +152,8 @@ static void each_mistake_draws_one_error(void **state) {
        "error: model_config.config.encoder_dmodle: unknown key; did you mean 'encoder_dmodel'?"},
       {RNNT, STRINGS("lerning_config.batch_size=1"), "did you mean 'learning_config'?"},
       {RNNT, STRINGS(MODEL "joint_activation=tahn"), "unknown value 'tahn'; did you mean 'tanh'?"},
-      {RNNT, STRINGS(MODEL "joint_mode=concatenate"), "expected one of add, mul, concat, found 'concatenate'"},
+      {RNNT, STRINGS(MODEL "joint_mode=concatenate"),
+       "expected one of add, mul, concat, found 'concatenate'"},
       {RNNT, STRINGS(LEARNING "optimizer_config=Nadam"), "'Nadam' is not supported"},
       {RNNT, STRINGS(MODEL "encoder_dmodel=2.5"), "expected a whole number from 1 to 1000000, found '2.5'"},
       {RNNT, STRINGS(MODEL "encoder_dmodel=null"), "found no value"},
@@ -160,7 +161,7 @@ static void each_mistake_draws_one_error(void **state) {
       {RNNT, STRINGS(MODEL "encoder_reduction_factors=[2]"),
        "this list has 1 value, but encoder_nlayers calls for 8"},
       {RNNT, STRINGS(MODEL "blank=5000"), "the blank, 5000, is not among the model's"},
-{RNNT, STRINGS(MODEL "blank=2", "decoder_config.blank_index=0"), "0 differs from the model's blank, 2"},
+      {RNNT, STRINGS(MODEL "blank=2", "decoder_config.blank_index=0"), "0 differs from the model's blank, 2"},
       {RNNT, STRINGS(MODEL "prediction_embed_dim=0"), "an embedding needs a width"},
       {RNNT,
        STRINGS(MODEL "prejoint_encoder_linear=false",
@@ -295,7 +296,7 @@ static void paths_resolve_and_may_stay_undefined(void **state) {
   const Spec *spec = load("configs/c.yml", STRINGS("letters=both.tsv"), NULL);
   assert_string_equal(take_messages(), "");
   assert_string_equal(spec->tokenizer.vocabulary, "both.tsv");
-  const ManifestSpec *manifests = spec->data.train.manifests;
+  const PathSpec *manifests = spec->data.train.manifests;
   assert_string_equal(manifests[0].path, "configs/both.tsv");
   assert_string_equal(manifests[1].path, "here.tsv");
   assert_null(manifests[2].path);

@@ -42,9 +42,9 @@ static Values tensor_in(const char *path, const char *name) {
 static Values audio_in(const char *path) {
   AudioError error;
   int64_t count = 0;
-  assert_true(check_audio(path, 16000, &count, &error));
+  assert_true(measure_audio((AudioSource){.path = path}, 16000, false, &count, &error));
   float *samples = NEW_ARRAY(arena, float, count);
-  assert_true(read_audio(path, 16000, samples, count, &error));
+  assert_true(decode_audio((AudioSource){.path = path}, 16000, 1, samples, count, &error));
   return widened(samples, count);
 }
 

@@ -70,12 +70,12 @@ static float *tone(int sample_rate, int frames) {
 static float *load_audio(const char *path, int sample_rate, int64_t expected_count) {
   int64_t checked = 0, declared = 0;
   AudioError error;
-  assert_true(check_audio(path, sample_rate, &checked, &error) &&
+  assert_true(measure_audio((AudioSource){.path = path}, sample_rate, false, &checked, &error) &&
               measure_audio((AudioSource){.path = path}, sample_rate, true, &declared, &error));
   assert_int_equal(checked, expected_count);
   assert_int_equal(declared, expected_count);
   float *samples = NEW_ARRAY(test_arena, float, checked);
-  assert_true(read_audio(path, sample_rate, samples, checked, &error));
+  assert_true(decode_audio((AudioSource){.path = path}, sample_rate, 1, samples, checked, &error));
   return samples;
 }
 
@@ -119,7 +119,7 @@ static void lossy_formats_keep_their_length(void **state) {
 static const char *problem_with(const char *path) {
   int64_t count = 0;
   AudioError *error = NEW(test_arena, AudioError);
-  assert_false(check_audio(path, 8000, &count, error));
+  assert_false(measure_audio((AudioSource){.path = path}, 8000, false, &count, error));
   return error->cause;
 }
 

@@ -48,10 +48,10 @@ static void expect_what_libsndfile_reads(const char *path) {
   }
   int64_t count = 0;
   AudioError error;
-  if (!check_audio(path, RATE, &count, &error)) fail_msg("%s", error.cause);
+  if (!measure_audio((AudioSource){.path = path}, RATE, false, &count, &error)) fail_msg("%s", error.cause);
   assert_int_equal(count, info.frames);
   float *samples = NEW_ARRAY(test_arena, float, count);
-  assert_true(read_audio(path, RATE, samples, count, &error));
+  assert_true(decode_audio((AudioSource){.path = path}, RATE, 1, samples, count, &error));
   assert_memory_equal(samples, expected, (size_t)count * sizeof(float));
 }
 
@@ -105,7 +105,7 @@ static void odd_headers_are_left_to_libsndfile(void **state) {
     put_edited_wav(fields[index], 2, "\0", 2);
     int64_t count = 0;
     AudioError error;
-    assert_false(check_audio("a.wav", RATE, &count, &error));
+    assert_false(measure_audio((AudioSource){.path = "a.wav"}, RATE, false, &count, &error));
     assert_true(error.lacks_library);
   }
 }
