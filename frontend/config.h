@@ -9,8 +9,7 @@ typedef struct {
   int variable_count;
   const char *const *overrides;  // "KEY.PATH=VALUE", as given to --set.
   int override_count;
-  bool text_only;  // Only the tokenizer and the data sets are read, and `path` may be NULL for an empty
-                   // config.
+  bool text_only;  // Reads only the tokenizer and the data sets. `path` may then be NULL, for no file.
 } ConfigSource;
 
 // NULL once errors have been reported.

@@ -6,10 +6,12 @@
 
 static const struct {
   const char *key, *paths_key;  // The second is that of the one dataset_config, before 0.7.
-} stages[] = {{"train_dataset_config", "train_paths"}, {"eval_dataset_config", "eval_paths"}, {"test_dataset_config", "test_paths"}};
+} stages[] = {{"train_dataset_config", "train_paths"},
+              {"eval_dataset_config", "eval_paths"},
+              {"test_dataset_config", "test_paths"}};
 
-// These configs have no variables, so their paths are those of the machine that they were written on. One that does
-// not exist becomes its longest ending that exists in `datadir`.
+// These configs have no variables, so their paths are those of the machine that they were written on. One
+// that does not exist becomes its longest ending that exists in `datadir`.
 static Item find_in_datadir(Setting path, const char *datadir) {
   Arena *arena = path.reader->arena;
   char *written = format_string(arena, "%s", text_of(path));
@@ -17,7 +19,8 @@ static Item find_in_datadir(Setting path, const char *datadir) {
       path_exists(resolve_path(arena, path.reader->config_path, written)))
     return *path.item;
   for (char *separator = written; (separator = strchr(separator, '\\')) != NULL;) *separator = '/';
-  for (const char *ending = written; *(ending += strspn(ending, "/")) != '\0'; ending += strcspn(ending, "/")) {
+  for (const char *ending = written; *(ending += strspn(ending, "/")) != '\0';
+       ending += strcspn(ending, "/")) {
     Item moved = with_text(path, join_path(arena, datadir, ending));
     if (!path_exists(moved.text)) continue;
     setting_warning(path, "'%s' does not exist, so '%s' is used", text_of(path), moved.text);
@@ -38,7 +41,8 @@ static void move_to_datadir(Draft *dataset, const char *key, const char *datadir
 static void split_dataset_config(Draft *learning) {
   Draft shared = draft_take_section(learning, "dataset_config");
   Item paths[COUNT_OF(stages)];
-  for (int stage = 0; stage < COUNT_OF(stages); stage++) paths[stage] = *draft_take(&shared, stages[stage].paths_key).item;
+  for (int stage = 0; stage < COUNT_OF(stages); stage++)
+    paths[stage] = *draft_take(&shared, stages[stage].paths_key).item;
   Setting shards = draft_take(&shared, "tfrecords_dir");
   Section rest = section_open(draft_setting(&shared));
   for (int stage = 0; stage < COUNT_OF(stages); stage++) section_get(&rest, stages[stage].paths_key);
@@ -57,7 +61,8 @@ void translate_datasets(Draft *learning, Draft *data, Draft *speech, const char 
   if (draft_has(learning, "augmentations")) {
     Draft augmentations = draft_take_section(learning, "augmentations");
     bool uses_tensorflow = draft_take_flag(&augmentations, "use_tf", false);
-    draft_put(speech, "augmentation_config", translate_augmentations(draft_setting(&augmentations), uses_tensorflow));
+    draft_put(speech, "augmentation_config",
+              translate_augmentations(draft_setting(&augmentations), uses_tensorflow));
   }
   for (int stage = 0; stage < COUNT_OF(stages); stage++) {
     if (!draft_has(learning, stages[stage].key)) continue;

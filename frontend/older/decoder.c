@@ -1,12 +1,14 @@
-// The decoder_config of versions 0 and 1. A flag of the training script chose the tokenizer; here the file's name does.
+// The decoder_config of versions 0 and 1. A script's flag chose the tokenizer; here the file's name does.
 #include "frontend/older/parts.h"
 
 static const char *type_of(Draft *decoder) {
-  const char *type = text_of(draft_peek(decoder, "type")), *vocabulary = text_of(draft_peek(decoder, "vocabulary"));
+  const char *type = text_of(draft_peek(decoder, "type")),
+             *vocabulary = text_of(draft_peek(decoder, "vocabulary"));
   if (type[0] != '\0') return type;
   if (ends_with(vocabulary, ".subwords")) return "subwords";
   bool has_prefix = draft_peek(decoder, "output_path_prefix").item->kind != ITEM_NULL;
-  return ends_with(vocabulary, ".model") || (has_prefix && vocabulary[0] == '\0') ? "sentencepiece" : "characters";
+  return ends_with(vocabulary, ".model") || (has_prefix && vocabulary[0] == '\0') ? "sentencepiece"
+                                                                                  : "characters";
 }
 
 static void translate_sentencepiece(Draft *decoder) {
@@ -18,8 +20,9 @@ static void translate_sentencepiece(Draft *decoder) {
     draft_put(decoder, "vocabulary", model);
   }
   draft_move(decoder, "target_vocab_size", decoder, "vocab_size");
-  draft_fill(decoder, "{vocab_size: 1024, pad_index: 0, unknown_index: 1, bos_index: 2, eos_index: 3,"
-                      " character_coverage: 0.9995}");
+  draft_fill(decoder,
+             "{vocab_size: 1024, pad_index: 0, unknown_index: 1, bos_index: 2, eos_index: 3,"
+             " character_coverage: 0.9995}");
 }
 
 void translate_decoder(Draft *decoder) {

@@ -34,8 +34,8 @@ void draft_fill(Draft *draft, const char *format, ...) PRINTF_LIKE(2);
 // Removes a key. If it had a value, warns that this "has no effect: <reason>".
 void draft_drop(Draft *draft, const char *key, const char *reason);
 
-// These give `fallback` if the key is absent, null or bad. The first reports a bad one, and removes the key; the
-// second leaves both to the key's reader.
+// These give `fallback` if the key is absent, null or bad. The first reports a bad one, and removes the key;
+// the second leaves both to the key's reader.
 bool draft_take_flag(Draft *draft, const char *key, bool fallback);
 double draft_number(const Draft *draft, const char *key, double fallback);
 

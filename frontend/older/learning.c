@@ -14,7 +14,8 @@ static Item scheduled_adam(Draft *adam, double dmodel) {
     Draft schedule = draft_create(draft_setting(adam));
     draft_move(adam, "warmup_steps", &schedule, "warmup_steps");
     draft_fill(&schedule, "{warmup_steps: 10000, dmodel: %.17g, max_lr: %.17g}", dmodel, 0.05 / sqrt(dmodel));
-    draft_put(adam, "learning_rate", class_item("tensorflow_asr.optimizers.schedules>TransformerSchedule", &schedule));
+    draft_put(adam, "learning_rate",
+              class_item("tensorflow_asr.optimizers.schedules>TransformerSchedule", &schedule));
   }
   return class_item("Adam", adam);
 }
@@ -32,16 +33,18 @@ void translate_optimizer(Draft *learning, double dmodel) {
   draft_put(learning, "optimizer_config", optimizer.item);
 }
 
-// A path that is written out is often one of another machine. With a modeldir, it goes to `folder` there, under its
-// own name if `keeps_name`. Returns whether it can be used.
-static bool place_output(Draft *config, const char *key, const char *modeldir, const char *folder, bool keeps_name) {
+// A path that is written out is often one of another machine. With a modeldir, it goes to `folder` there,
+// under its own name if `keeps_name`. Returns whether it can be used.
+static bool place_output(Draft *config, const char *key, const char *modeldir, const char *folder,
+                         bool keeps_name) {
   Arena *arena = config->reader->arena;
   Setting path = draft_peek(config, key);
   const char *written = text_of(path), *name = written + strlen(written);
   if (written[0] == '\0' || path.item->from_command_line) return true;
   if (modeldir == NULL) {
     if (!isalpha((unsigned char)written[0]) || written[1] != ':') return true;
-    setting_warning(path, "has no effect: '%s' is on a Windows drive; give a modeldir to write there instead", written);
+    setting_warning(path, "has no effect: '%s' is on a Windows drive; give a modeldir to write there instead",
+                    written);
     return false;
   }
   while (name > written && strchr("/\\", name[-1]) == NULL) name--;
@@ -74,7 +77,10 @@ static void translate_callbacks(Draft *running, Draft *learning, const char *mod
 }
 
 void translate_running_config(Draft *learning, const char *modeldir) {
-  static const char *const keys[][2] = {{"batch_size", "batch_size"}, {"num_epochs", "num_epochs"}, {"accumulation_steps", "ga_steps"}, {NULL, NULL}};
+  static const char *const keys[][2] = {{"batch_size", "batch_size"},
+                                        {"num_epochs", "num_epochs"},
+                                        {"accumulation_steps", "ga_steps"},
+                                        {NULL, NULL}};
   Draft running = draft_take_section(learning, "running_config");
   Section known = section_open(draft_setting(&running));
   for (int index = 0; keys[index][0] != NULL; index++) section_get(&known, keys[index][0]);

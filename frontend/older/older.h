@@ -1,7 +1,7 @@
 // Configs of TensorFlowASR 0, 1 and 2, rewritten with today's keys. Nothing else knows of their schemas.
 //
-// A value keeps its file, line and the path that it was written under, so the readers in keys/ check it and name it
-// as the user did. A key that is not known here is passed on for them to report.
+// A value keeps its file, line and the path that it was written under, so the readers in keys/ check it and
+// name it as the user did. A key that is not known here is passed on for them to report.
 #pragma once
 
 #include "frontend/keys/section.h"

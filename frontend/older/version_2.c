@@ -16,7 +16,8 @@ static bool saves_plain_h5(const Item *root) {
   const Item *callbacks = FIND(root, "learning_config", "callbacks");
   for (int index = 0; callbacks != NULL && index < callbacks->children.count; index++) {
     const Item *path = FIND(&callbacks->children.items[index], "config", "filepath");
-    if (path != NULL && path->kind == ITEM_SCALAR && ends_with(path->text, ".h5") && !ends_with(path->text, ".weights.h5"))
+    if (path != NULL && path->kind == ITEM_SCALAR && ends_with(path->text, ".h5") &&
+        !ends_with(path->text, ".weights.h5"))
       return true;
   }
   return false;
@@ -24,7 +25,8 @@ static bool saves_plain_h5(const Item *root) {
 
 const Item *find_mark_of_version_2(const Item *root) {
   const Item *optimizer = FIND(root, "learning_config", "optimizer_config", "class_name");
-  if (optimizer != NULL && optimizer->kind == ITEM_SCALAR && starts_with(optimizer->text, CUSTOM)) return optimizer;
+  if (optimizer != NULL && optimizer->kind == ITEM_SCALAR && starts_with(optimizer->text, CUSTOM))
+    return optimizer;
   const Item *marks[] = {FIND(root, "learning_config", "running_config"),
                          FIND(root, "model_config", "config", "conv_dropout"),
                          FIND(root, "model_config", "config", "speech_config", "output_floor"),
@@ -37,7 +39,9 @@ const Item *find_mark_of_version_2(const Item *root) {
 // rnn_dropout was the argument of Keras's RNN, which drops inputs.
 void translate_deepspeech2_layers(Draft *model) {
   draft_move(model, "rnn_dropout", model, "rnn_input_dropout");
-  draft_fill(model, "{conv_dropout: 0.1, rnn_input_dropout: 0.1, rnn_dropout: 0, rnn_norm: batch, fc_batch_norm: true}");
+  draft_fill(
+      model,
+      "{conv_dropout: 0.1, rnn_input_dropout: 0.1, rnn_dropout: 0, rnn_norm: batch, fc_batch_norm: true}");
 }
 
 static void translate_class(Draft *root) {
@@ -46,7 +50,8 @@ static void translate_class(Draft *root) {
   draft_fill(&speech, "{nfft: null, output_floor: 1e-10, epsilon: 1e-9}");
   draft_put(&config, "speech_config", speech.item);
   const char *class_name = text_of(draft_peek(&model, "class_name"));
-  if (starts_with(class_name, "tensorflow_asr.models.transducer.")) draft_fill(&config, "{prejoint_prediction_bias: false}");
+  if (starts_with(class_name, "tensorflow_asr.models.transducer."))
+    draft_fill(&config, "{prejoint_prediction_bias: false}");
   if (ends_with(class_name, ">Conformer")) draft_fill(&config, "{encoder_kernel_size: 32}");
   if (ends_with(class_name, ">Conformer") || ends_with(class_name, ">ContextNet"))
     draft_fill(&config, "{bias_regularizer: " SMALL_L2 "}");
@@ -62,7 +67,8 @@ void translate_version_2(Draft *root, LocalFolders folders) {
     Draft optimizer = draft_take_section(&learning, "optimizer_config");
     Setting name = draft_take(&optimizer, "class_name");
     bool is_custom = starts_with(text_of(name), CUSTOM);
-    draft_put(&optimizer, "class_name", is_custom ? with_text(name, text_of(name) + sizeof CUSTOM - 1) : *name.item);
+    draft_put(&optimizer, "class_name",
+              is_custom ? with_text(name, text_of(name) + sizeof CUSTOM - 1) : *name.item);
     draft_put(&learning, "optimizer_config", optimizer.item);
   }
   translate_running_config(&learning, folders.modeldir);

@@ -9,7 +9,8 @@ int main(int argc, char **argv) {
   if (argc != 2 || begin_trials(NULL) != 0) return EXIT_FAILURE;
   LIST(double) samples = {0};
   for (float sample = 0; fread(&sample, sizeof sample, 1, stdin) == 1;) APPEND(arena, samples, sample);
-  Network *network = begin_network(module_create(arena, &diagnostics), "main", &load_spec_at(argv[1], NULL)->model);
+  Network *network =
+      begin_network(module_create(arena, &diagnostics), "main", &load_spec_at(argv[1], NULL)->model);
   op_output(&network->builder, "features", extract_features(network, audio_input(network)));
   Trial *trial = start_module(network->builder.module);
   Utterance row = {.audio = {samples.items, samples.count}};

@@ -31,13 +31,14 @@ static void weights_keep_the_blank_where_the_vocabulary_has_it(void **state) {
       {"deepspeech2", MODEL "name=ctc", "decoder/vocab/vars/0", "decoder/vocab/vars/1", NULL, 0},
       {"rnnt", MODEL "name=embedding", "joint_net/ffn_out/vars/0", "joint_net/ffn_out/vars/1",
        "layers/transducer_prediction/label_encoder/vars/0", 3},
-      {"rnnt", MODEL "prediction_label_encode_mode=one_hot", "joint_net/ffn_out/vars/0", "joint_net/ffn_out/vars/1",
-       "layers/transducer_prediction/rnns/lstm/cell/vars/0", 16},
+      {"rnnt", MODEL "prediction_label_encode_mode=one_hot", "joint_net/ffn_out/vars/0",
+       "joint_net/ffn_out/vars/1", "layers/transducer_prediction/rnns/lstm/cell/vars/0", 16},
   };
   Utterance row = random_utterance(1, 200, 4);
   for (int index = 0; index < COUNT_OF(cases); index++) {
     Trial *usual = start_model(tiny_spec(cases[index].family, OVERRIDES(cases[index].option)));
-    Trial *moved = start_model(tiny_spec(cases[index].family, OVERRIDES(cases[index].option, "decoder_config.blank_index=3")));
+    Trial *moved = start_model(
+        tiny_spec(cases[index].family, OVERRIDES(cases[index].option, "decoder_config.blank_index=3")));
     shake_weights(usual, 0.7);
     shake_weights(moved, 0.7);
     exchange_classes(moved, cases[index].kernel, 1);
@@ -78,7 +79,8 @@ static void a_sequence_norm_takes_the_batch_only_in_training(void **state) {
   Feed feed = {rows, 2, .spare_rows = 1, .spare_samples = 3};
   double unit = 1 / sqrt(5);
   assert_same_values(run_stage(norm_stage, false, feed), ((Values){(double[]){-1, 1, -1, 1}, 4}), 1e-6);
-  assert_same_values(run_stage(norm_stage, true, feed), ((Values){(double[]){-3 * unit, -unit, unit, 3 * unit}, 4}), 1e-6);
+  assert_same_values(run_stage(norm_stage, true, feed),
+                     ((Values){(double[]){-3 * unit, -unit, unit, 3 * unit}, 4}), 1e-6);
 }
 
 enum { ROWS = 400, FRAMES = 20 };
@@ -111,7 +113,8 @@ static void an_rnn_drops_the_same_inputs_in_every_frame(void **state) {
 }
 
 static Node *mask_stage(const Layer *layer, Node *frames) {
-  AugmentationSpec mask = {AUGMENT_TIME_MASKING, .prob = 1, .num_masks = 1, .p_upperbound = 0.125, .width_limit = 10, .skip_prob = 0.25};
+  AugmentationSpec mask = {AUGMENT_TIME_MASKING,  .prob = 1,         .num_masks = 1,
+                           .p_upperbound = 0.125, .width_limit = 10, .skip_prob = 0.25};
   return augment(&layer->network->builder, layer->network->key, frames, (AugmentationList){&mask, 1});
 }
 
@@ -126,7 +129,8 @@ static void an_old_time_mask_is_drawn_and_then_cut(void **state) {
 
 int main(void) {
   const struct CMUnitTest tests[] = {TRIAL_TEST(weights_keep_the_blank_where_the_vocabulary_has_it),
-      TRIAL_TEST(a_sequence_norm_takes_the_batch_only_in_training), TRIAL_TEST(an_rnn_drops_the_same_inputs_in_every_frame),
-      TRIAL_TEST(an_old_time_mask_is_drawn_and_then_cut)};
+                                     TRIAL_TEST(a_sequence_norm_takes_the_batch_only_in_training),
+                                     TRIAL_TEST(an_rnn_drops_the_same_inputs_in_every_frame),
+                                     TRIAL_TEST(an_old_time_mask_is_drawn_and_then_cut)};
   return cmocka_run_group_tests(tests, NULL, NULL);
 }
