@@ -3,7 +3,7 @@
 #include <inttypes.h>
 #include <jansson.h>
 #include <math.h>
-#include <string.h>
+#include <stdlib.h>
 
 #include "base/files.h"
 
@@ -17,6 +17,14 @@ static json_t *read_json(const Invocation *invocation, const char *path) {
     report_warning(invocation->diagnostics, (Location){path, error.line > 0 ? error.line : 0},
                    "the metadata file is not JSON (%s); lengths come from the data", error.text);
   return root;
+}
+
+// NaN if it is no number, in quotes or not.
+static double number_of(const json_t *value) {
+  if (!json_is_string(value)) return json_is_number(value) ? json_number_value(value) : NAN;
+  char *end = NULL;
+  double number = strtod(json_string_value(value), &end);
+  return *end == '\0' && end != json_string_value(value) ? number : NAN;
 }
 
 void check_metadata(const Invocation *invocation, const DatasetSpec *dataset, RowLengths rows, int row_count,
@@ -37,11 +45,10 @@ void check_metadata(const Invocation *invocation, const DatasetSpec *dataset, Ro
                {"max_label_length", most.tokens, 0}};
   Text differences = text_create(invocation->arena);
   for (int index = 0; root != NULL && index < COUNT_OF(facts); index++) {
-    json_t *claim = json_object_get(json_object_get(root, dataset->stage), facts[index].key);
-    if (json_is_number(claim) && facts[index].found > 0 &&
-        fabs(json_number_value(claim) - (double)facts[index].found) > (double)facts[index].slack)
+    double claim = number_of(json_object_get(json_object_get(root, dataset->stage), facts[index].key));
+    if (facts[index].found > 0 && fabs(claim - (double)facts[index].found) > (double)facts[index].slack)
       text_print(&differences, "%s%s is %" PRId64 ", not %.0f", differences.length > 0 ? "; " : "",
-                 facts[index].key, facts[index].found, json_number_value(claim));
+                 facts[index].key, facts[index].found, claim);
   }
   json_decref(root);
   if (differences.length > 0)
