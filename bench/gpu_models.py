@@ -24,6 +24,7 @@ def model_options(model: str, workload: Workload, precision: str = "bf16") -> li
         f"--buckets={workload.seconds:g}x{workload.tokens}",
         f"--batch-size={workload.batch}",
         "--set=learning_config.ga_steps=1",
+        "--set=learning_config.callbacks=[]",
         "--target=cuda",
         f"--precision={precision}",
     ]

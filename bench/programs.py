@@ -61,7 +61,8 @@ def model_options(model: str, batch: int, *options: object) -> list[object]:
         f"--var=repodir={UPSTREAM}",
         f"--var=model={MODELS[model]}",
     ]
-    return [*config, f"--batch-size={batch}", "--set=learning_config.ga_steps=1", "--json", *options]
+    plain = ["--set=learning_config.ga_steps=1", "--set=learning_config.callbacks=[]"]
+    return [*config, f"--batch-size={batch}", *plain, "--json", *options]
 
 
 @dataclass
