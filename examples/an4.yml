@@ -23,11 +23,10 @@ model_config:
       num_feature_bins: 40
       feature_type: log_mel_spectrogram
       normalize_signal: true
-      normalize_zscore: true
       augmentation_config:
         feature_augment:
-          time_masking: {prob: 1.0, num_masks: 6, p_upperbound: 0.04}
-          freq_masking: {prob: 1.0, num_masks: 2, mask_factor: 8}
+          time_masking: {prob: 1.0, num_masks: 6, p_upperbound: 0.04, mask_value: mean}
+          freq_masking: {prob: 1.0, num_masks: 2, mask_factor: 8, mask_value: mean}
     encoder_subsampling:
       class_name: tensorflow_asr.models.layers.subsampling>Conv2dSubsampling
       config:
@@ -44,7 +43,7 @@ model_config:
     encoder_ffm_scale_factor: 2
     encoder_kernel_size: 7
     encoder_padding: same
-    encoder_dropout: 0.15
+    encoder_dropout: 0.1
     vocab_size: 220
 
 # An epoch takes each recording at each speed: about 540 steps.
@@ -57,11 +56,11 @@ learning_config:
     config:
       learning_rate:
         class_name: CosineDecay
-        config: {initial_learning_rate: 0, warmup_target: 0.003, warmup_steps: 300, decay_steps: 16000}
+        config: {initial_learning_rate: 0, warmup_target: 0.003, warmup_steps: 300, decay_steps: 12700}
       beta_2: 0.98
       weight_decay: 0.1
       global_clipnorm: 5
   batch_size: 8
-  num_epochs: 30
+  num_epochs: 24
   callbacks:
     - {class_name: AverageCheckpoints, config: {count: 8}}
