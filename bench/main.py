@@ -107,8 +107,9 @@ def run_part(setup: Setup, name: str) -> Report:
     report, start = Report(), time.perf_counter()
     try:
         PARTS[name](setup, report)
-    except machine.BenchmarkError as error:
-        print(f"error: {error}", file=sys.stderr)
+    except (machine.BenchmarkError, OSError, LookupError, ValueError) as error:
+        # The last two come of output that is not as expected.
+        print(f"error: {type(error).__name__}: {error}", file=sys.stderr)
         report.misses.append(f"the part '{name}' did not finish")
     print(f"the part '{name}' took {time.perf_counter() - start:.0f} s", file=sys.stderr)
     return report

@@ -55,6 +55,8 @@ def measure_epoch(setup: Setup, report: Report, model: str) -> None:
     # JAX would compile each shape by itself.
     peer = contest.run([mode for mode in setup.peers.modes if mode.framework == "torch"])
     note_failures(report, contest)
+    # PyTorch's heap grows once in an epoch, which so small a sample must not pay for.
+    time_batches(peer, batches[-1:])
     theirs = time_batches(peer, batches[0::2])
     steps = program.train(manifest, "--epochs=1").steps
     theirs += time_batches(peer, batches[1::2])
