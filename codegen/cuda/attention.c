@@ -213,9 +213,6 @@ static void backpropagate(Sweep *sweep) {
 
 void schedule_cuda_attention(CudaPart *part) {
   Sweep sweep = open_sweep(part);
-  bool is_forward = sweep.node->op == OP_TILED_ATTENTION;
-  part->wants_all_registers |=
-      !is_forward || sweep.precision == PRECISION_F32 || sweep.width > MOST_WARP_WIDTH / 2;
-  (is_forward ? attend : backpropagate)(&sweep);
+  (sweep.node->op == OP_TILED_ATTENTION ? attend : backpropagate)(&sweep);
   close_scope(part->code);
 }

@@ -48,7 +48,8 @@ static int spare_warps(const Sweep *sweep) { return BLOCK_WARPS / row_warps(swee
 
 static int64_t plane_words(const Sweep *sweep) { return sweep->tiles.rows * plane_pitch(sweep); }
 
-// The first that fit. Wide rounds share more of the work on each row, but not at the cost of a second block.
+// The first that fit. Wide rounds share more of the work on each row, but only narrow heads leave them the
+// registers.
 // A round must divide the rows, or a band's copies would cross the end of its ring.
 static void choose_tiles(Sweep *sweep) {
   static const SweepTiles choices[] = {{64, 2, 32, 2}, {64, 2, 16, 2}, {64, 2, 16, 1}, {64, 1, 16, 1},

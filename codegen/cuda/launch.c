@@ -89,7 +89,8 @@ static Value special_register(Code *code, const char *name) {
 
 static void schedule_part(CudaPart *part) {
   const Node *anchor = part->kernel->anchor;
-  part->has_tiles |= anchor != NULL && (anchor->op == OP_DOT || has_trait(anchor, TILED));
+  part->has_product |= anchor != NULL && anchor->op == OP_DOT;
+  part->has_attention |= anchor != NULL && has_trait(anchor, TILED);
   if (anchor == NULL)
     schedule_cuda_map(part);
   else if (anchor->op == OP_DOT)
@@ -153,8 +154,9 @@ static void schedule_wavefront(CudaPart *part, Emitter *emitters, const Launch *
 // ptxas does not know a launch's shared memory, and would spill to make room for blocks that cannot be there.
 // Without tiles its own choice is the better one: given leave, it doubles a map's registers.
 static const char *occupancy_bound(const CudaPart *part) {
-  if (!part->has_tiles) return "";
-  bool is_alone = part->wants_all_registers || part->shared_bytes > HALF_OF_SHARED_BYTES;
+  if (!part->has_product && !part->has_attention) return "";
+  // Attention needs more than the 128 registers that a second block would leave a thread.
+  bool is_alone = part->has_attention || part->shared_bytes > HALF_OF_SHARED_BYTES;
   return is_alone ? ", nvvm.minctasm = 1 : i32" : ", nvvm.minctasm = 2 : i32";
 }
 
