@@ -389,13 +389,28 @@ static void prefetch_run(Prefetcher *prefetcher, const Node *value, Value base, 
     prefetch(code, advance_by(code, first, ahead));
 }
 
+static bool follows_from_anchor(const Emitter *emitter, const Node *node, NodeMap *visited) {
+  if (lookup_node(visited, node) != NULL || loaded_pointer(emitter, node).id != 0) return false;
+  map_node(visited, node, visited);
+  bool follows = node == emitter->kernel->anchor;
+  for (int index = 0; !follows && index < (node->op == OP_GATHER ? 2 : node->operands.count); index++)
+    follows = follows_from_anchor(emitter, operand(node, index), visited);
+  return follows;
+}
+
+// A gather's positions may come from the very product that the prefetch runs ahead of.
+static bool can_look_ahead(const Emitter *emitter, const Node *view) {
+  return view->op != OP_GATHER ||
+         !follows_from_anchor(emitter, operand(view, 1), &(NodeMap){.arena = emitter->code->arena});
+}
+
 static void prefetch_beneath(Prefetcher *prefetcher, const Node *node, const Place *place) {
   PlaceKey key = key_of(prefetcher->emitter, node, place);
   if (!is_new(prefetcher, &key, sizeof key)) return;
   Value base = loaded_pointer(prefetcher->emitter, node);
   if (base.id != 0) {
     prefetch_run(prefetcher, node, base, stored_strides(node), &place->index);
-  } else if (has_trait(node, VIEW)) {
+  } else if (has_trait(node, VIEW) && can_look_ahead(prefetcher->emitter, node)) {
     Place beneath;
     look_through(prefetcher->emitter, node, place, &beneath);
     prefetch_beneath(prefetcher, operand(node, 0), &beneath);

@@ -220,10 +220,10 @@ void schedule_product(CpuKernel *cpu) {
   Work work = locate_task(&product, task);
   Value term_block = open_span(code, whole_span(code, term_blocks));
   work.terms = block_at(code, shape->terms, term_block);
-  // Past the last task this is nowhere, which does no harm to a prefetch.
   Value following = plus_constant(code, plus(code, times_constant(code, task, term_blocks), term_block), 1);
   Block next_terms = block_at(code, shape->terms, take_digit(code, &following, term_blocks));
-  Work next = locate_task(&product, following);
+  // It stays a real task, since the positions of a gather in its left operand may be loaded in any case.
+  Work next = locate_task(&product, least(code, following, offset_constant(code, task_count - 1)));
   next.terms = next_terms;
 
   // If the left block holds all the terms, the task before may have left the very one that this task needs.

@@ -29,6 +29,7 @@ static const Shape shapes[] = {
     {150, {15, 149}, 36, .chunk = 70, .history = 0},
     {270, {270, 257}, 5, .has_positions = true, .has_dropout = true},
     {40, {40, 35}, 128, .has_positions = true, .has_dropout = true},
+    {9, {9, 2}, 1, .has_positions = true, .chunk = 1, .history = 2},
 };
 
 // Heads that leave room only for smaller tiles: each of those, and warps with and without a slice of the

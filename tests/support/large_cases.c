@@ -56,6 +56,15 @@ static Node *large_view(Sketch *sketch, Builder *builder, int variant) {
   return op_multiply(builder, input, embedded);
 }
 
+// A product that is worth prefetching for, whose result picks from a table.
+static Node *product_as_indices(Sketch *sketch, Builder *builder, int variant) {
+  (void)variant;
+  Node *left = op_convert(builder, input_between(sketch, TENSOR(I32, 48, 256), 0, 1), F32);
+  Node *right = op_convert(builder, input_between(sketch, TENSOR(I32, 256, 64), 0, 1), F32);
+  Node *counts = op_convert(builder, op_matmul(builder, left, right), I32);
+  return op_gather(builder, real_input(sketch, TENSOR(F32, 257)), 0, counts);
+}
+
 // A subsampling layer, a wide one, and a depthwise one.
 static Node *large_convolution(Sketch *sketch, Builder *builder, int variant) {
   Node *input = large_ragged_input(sketch, 45, variant == 0 ? 21 * 17 : 70);
@@ -86,6 +95,7 @@ static const OpCase cases[] = {
     {"streamed_reduction", streamed_reduction, 2},
     {"softmax", large_softmax, 2},
     {"view", large_view, 3},
+    {"product_as_indices", product_as_indices, 1},
     {"convolution", large_convolution, 3},
     {"many_operands", many_operands, 3},
 };
