@@ -76,6 +76,8 @@ static void print_as_text(FILE *stream, const StapesHeader *image, const Program
           (double)totals.state_bytes / 1e6);
   if (stapes_is_for_cuda(image))
     fprintf(stream, "on the GPU  %.1f MB\n", (double)stapes_gpu_bytes(image) / 1e6);
+  else
+    fprintf(stream, "a thread    %.1f MB more\n", (double)image->scratch_bytes / 1e6);
   if (settings->accumulation_steps > 1)
     fprintf(stream, "a step      %d batches\n", settings->accumulation_steps);
   if (!isnan(settings->padding)) fprintf(stream, "padding     %.1f%% of frames\n", 100 * settings->padding);
