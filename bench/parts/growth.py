@@ -7,10 +7,11 @@ from report import Report
 
 from parts import Setup
 
-BASE = Workload(batch=1, seconds=2, tokens=8, steps=6)
+# Large enough that the optimizer's fixed cost does not hide what grows.
+BASE = Workload(batch=2, seconds=4, tokens=16, steps=4)
 GROWN = {
-    "length": replace(BASE, seconds=10 * BASE.seconds, tokens=10 * BASE.tokens, steps=3),
-    "batch": replace(BASE, batch=10 * BASE.batch, steps=3),
+    "length": replace(BASE, seconds=10 * BASE.seconds, tokens=10 * BASE.tokens, steps=2),
+    "batch": replace(BASE, batch=10 * BASE.batch, steps=2),
 }
 
 
@@ -32,7 +33,7 @@ def measure(setup: Setup, report: Report) -> None:
                 "step_seconds": grown.step_seconds,
             }
             report.add_row(
-                f"Growth from one row of {BASE.seconds:g} s and {BASE.tokens} tokens, against that of FLOPs:",
+                f"Growth from {BASE.batch} rows of {BASE.seconds:g} s and {BASE.tokens} tokens (bar: FLOPs' growth):",
                 {
                     "Model": model,
                     "Ten times the": what,
