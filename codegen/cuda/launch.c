@@ -152,11 +152,13 @@ static void schedule_wavefront(CudaPart *part, Emitter *emitters, const Launch *
 }
 
 // ptxas does not know a launch's shared memory, and would spill to make room for blocks that cannot be there.
-// Without tiles its own choice is the better one: given leave, it doubles a map's registers.
+// It also spills to hold a softmax to 32 registers. For the rest its own choice is the better one: given
+// leave, it doubles a map's registers.
 static const char *occupancy_bound(const CudaPart *part) {
-  if (!part->has_product && !part->has_attention) return "";
-  // Attention needs more than the 128 registers that a second block would leave a thread.
-  bool is_alone = part->has_attention || part->shared_bytes > HALF_OF_SHARED_BYTES;
+  if (!part->has_product && !part->has_attention && !part->has_phases) return "";
+  // Attention and a norm's gradient need more than the 128 registers that a second block would leave a
+  // thread.
+  bool is_alone = part->has_attention || part->has_phases || part->shared_bytes > HALF_OF_SHARED_BYTES;
   return is_alone ? ", nvvm.minctasm = 1 : i32" : ", nvvm.minctasm = 2 : i32";
 }
 

@@ -95,6 +95,7 @@ void schedule_cuda_reduction(CudaPart *part) {
   int last_phase = 0;
   for (int number = 0; number < kernel->phases.count; number++)
     last_phase = (int)larger(last_phase, kernel->phases.items[number]);
+  part->has_phases |= last_phase > 0;
   Team team = {.part = part,
                .vector_axis = innermost_axis(domain, last_phase > 0 ? totals.reduced : all_axes(domain))};
   team.lanes = streaming_lanes(kernel, axis_size(domain, team.vector_axis));

@@ -19,7 +19,7 @@ typedef struct {
   Value thread, block;  // In the block; in the launch.
   Value shared;         // Dynamic shared memory, aligned to 128 bytes.
   int64_t first_block, block_count, shared_bytes;
-  bool has_product, has_attention;  // Of the launch's kernels so far.
+  bool has_product, has_attention, has_phases;  // Of the launch's kernels so far.
 } CudaPart;
 
 void schedule_cuda_map(CudaPart *part);
