@@ -21,6 +21,7 @@ from gpu_models import add_workload_options, model_options
 from machine import BUILD, ROOT, SHARED, BenchmarkError, run
 
 MOST_BYTES = 50_000_000
+MOST_RECORDING_BYTES = 1_800_000  # Random tensors do not compress.
 STAPES = BUILD / "bin/stapes"
 RECORDED_TESTS = ["cuda_code", "cuda_schedules", "attention", "recurrence"]
 SCRIPTS = ["contenders", "gpu_check", "gpu_precompiled", "machine", "report"]
@@ -39,11 +40,20 @@ def copy(source: Path, folder: Path) -> None:
         shutil.copyfile(source, folder / source.name).chmod(0o755 if os.access(source, os.X_OK) else 0o644)
 
 
+def drop_large_recordings(folder: Path) -> None:
+    recordings = [path for path in folder.rglob("*") if path.is_file()]
+    large = [path for path in recordings if path.stat().st_size > MOST_RECORDING_BYTES]
+    for path in large:
+        path.unlink()
+    print(f"Left out the largest {len(large)} of {len(recordings)} recorded runs", file=sys.stderr)
+
+
 def pack_op_tests(pack: Path) -> None:
     recording = {"STAPES_RECORD": str(pack / "ops")}
     with ThreadPoolExecutor() as pool:
         tests = [BUILD / f"tests/test_codegen_{name}" for name in RECORDED_TESTS]
         list(pool.map(lambda test: run(test, environment=recording), tests))
+    drop_large_recordings(pack / "ops")
     copy(BUILD / "tests/replay", pack)
 
 
