@@ -3,7 +3,7 @@
 
 static const Key jasper_keys[] = {
     {"dense", &flag_rule, "false", FIELD(JasperSpec, dense)},
-    {"padding", &full_padding_rule, "causal", FIELD(JasperSpec, padding)},
+    {"padding", &conv_padding_rule, "causal", FIELD(JasperSpec, padding)},
     {"nsubblocks", &depth_rule, "5", FIELD(JasperSpec, nsubblocks)},
     {"first_additional_block_channels", &size_rule, "256", FIELD(JasperSpec, first.channels)},
     {"first_additional_block_kernels", &size_rule, "11", FIELD(JasperSpec, first.kernels)},
@@ -50,5 +50,9 @@ long config_read_jasper(Section *section, ModelSpec *model) {
   if (jasper->padding == PADDING_SAME)
     setting_warning(section_get(section, "padding"),
                     "applies to every block; TensorFlowASR would keep the main blocks causal");
+  if (jasper->padding == PADDING_VALID)
+    setting_warning(
+        section_get(section, "padding"),
+        "applies to the three additional blocks; the main ones stay causal, to fit their residuals");
   return jasper->third.channels;
 }

@@ -186,7 +186,7 @@ typedef struct {
 
 typedef struct {
   bool dense;
-  ConvPadding padding;  // Never PADDING_VALID.
+  ConvPadding padding;
   JasperUnitSpec first, second, third;
   const JasperUnitSpec *blocks;  // Between the first and the second, each of `nsubblocks` such units.
   int block_count, nsubblocks;

@@ -20,6 +20,8 @@ static Node *unit(const Layer *parent, const char *name, Node *input, NodeList s
 
 Node *jasper_encoder(const Layer *encoder, Node *features, const JasperSpec *spec) {
   NodeList none = {0}, block_inputs = {0};
+  // A block must be as long as its residuals.
+  ConvPadding block_padding = spec->padding == PADDING_VALID ? PADDING_CAUSAL : spec->padding;
   Node *hidden = unit(encoder, "first_additional_block", features, none, &spec->first, spec->padding);
   for (int index = 0; index < spec->block_count; index++) {
     Layer block = sublayer(encoder, numbered(encoder, "blocks/jasper_block", index));
@@ -28,8 +30,8 @@ Node *jasper_encoder(const Layer *encoder, Node *features, const JasperSpec *spe
     APPEND(block.builder.module->arena, block_inputs, hidden);
     for (int place = 0; place < spec->nsubblocks - 1; place++)
       hidden = unit(&block, numbered(&block, "subblocks/jasper_sub_block", place), hidden, none, each,
-                    spec->padding);
-    hidden = unit(&block, "subblock_residual", hidden, block_inputs, each, spec->padding);
+                    block_padding);
+    hidden = unit(&block, "subblock_residual", hidden, block_inputs, each, block_padding);
   }
   hidden = unit(encoder, "layers/jasper_sub_block_1", hidden, none, &spec->second, spec->padding);
   return unit(encoder, "layers/jasper_sub_block_2", hidden, none, &spec->third, spec->padding);
