@@ -11,6 +11,7 @@
 #include "cli/training_settings.h"
 #include "cli/weight_files.h"
 #include "codegen/tools.h"
+#include "runtime/checkpoints/safetensors.h"
 #include "runtime/recognizer/json_output.h"
 
 // ---- Data
@@ -266,14 +267,25 @@ static bool score_sets(const Invocation *invocation, const Spec *spec, TestSets 
   return true;
 }
 
+// The program would refuse the same files, but only after the wait for its compilation.
+static bool check_weights(const Invocation *invocation, const char *path) {
+  Location location = {path, 0};
+  if (!path_exists(path)) return report_error(invocation->diagnostics, location, "the weights do not exist");
+  if (is_keras_file(path)) return true;
+  if (ends_with(path, ".keras"))
+    return report_error(invocation->diagnostics, location,
+                        "a .keras file is a ZIP archive; unzip it, and name its model.weights.h5");
+  SafetensorsFile *file = safetensors_open(invocation->arena, path, invocation->diagnostics);
+  if (file != NULL) safetensors_close(file);
+  return file != NULL;
+}
+
 bool run_test(const Invocation *given) {
   Invocation invocation = *given;
   Arena *arena = invocation.arena;
   const RunFlags *run = &invocation.arguments.run;
   const char *weights = find_weights(&invocation, run->weights);
-  if (!path_exists(weights))
-    return report_error(invocation.diagnostics, (Location){weights, 0}, "the weights do not exist");
-  Spec *spec = begin_run(&invocation);
+  Spec *spec = check_weights(&invocation, weights) ? begin_run(&invocation) : NULL;
   if (spec == NULL) return false;
   spec->learning.pretrained = (PathSpec){0};
   spec->learning.callbacks = (CallbacksSpec){0};

@@ -64,15 +64,28 @@ static hid_t open_file(const char *path, Diagnostics *diagnostics) {
   return file;
 }
 
+// Keras 2 names a file's layers in an attribute, which a whole model's file has on a group.
+static bool is_of_keras_2(hid_t file) {
+  return H5Aexists(file, "layer_names") > 0 || H5Lexists(file, "model_weights", H5P_DEFAULT) > 0;
+}
+
+static const char *list_datasets(hid_t file, Listing *listing) {
+  if (is_of_keras_2(file))
+    return "this file has the layout of Keras 2, as TensorFlowASR wrote it before version 3; only Keras 3's "
+           ".weights.h5 can be read";
+  if (H5Lvisit(file, H5_INDEX_NAME, H5_ITER_NATIVE, list_link, listing) < 0)
+    return "this HDF5 file is damaged";
+  return listing->datasets.count > 0 ? NULL : "this HDF5 file holds no arrays";
+}
+
 KerasWeights *keras_weights_open(Arena *arena, const char *path, Diagnostics *diagnostics) {
   H5Eset_auto2(H5E_DEFAULT, NULL, NULL);  // Or the library prints its own stack of errors.
   hid_t file = open_file(path, diagnostics);
   if (file < 0) return NULL;
   Listing listing = {.arena = arena};
-  bool listed = H5Lvisit(file, H5_INDEX_NAME, H5_ITER_NATIVE, list_link, &listing) >= 0;
-  if (!listed || listing.datasets.count == 0) {
-    report_error(diagnostics, (Location){path, 0},
-                 listed ? "this HDF5 file holds no arrays" : "this HDF5 file is damaged");
+  const char *problem = list_datasets(file, &listing);
+  if (problem != NULL) {
+    report_error(diagnostics, (Location){path, 0}, "%s", problem);
     H5Fclose(file);
     return NULL;
   }

@@ -192,6 +192,14 @@ def test_mistakes_are_named(
     assert not list(tmp_path.iterdir())
 
 
+@pytest.mark.parametrize(("name", "message"), [("w.keras", "unzip it"), ("w.h5", "not a safetensors file")])
+def test_weights_are_checked_before_compiling(project: Path, tmp_path: Path, name: str, message: str) -> None:
+    (tmp_path / name).write_text("PK, and so on")
+    flags = ("--h5", tmp_path / name, "--outputdir", tmp_path / "out")
+    assert message in stapes(project, "test", *flags, status=1)[1]
+    assert not (tmp_path / "out").exists()
+
+
 def test_a_gpu_is_taken_if_there_is_one(
     project: Path, tmp_path: Path, monkeypatch: pytest.MonkeyPatch
 ) -> None:

@@ -65,6 +65,11 @@ static void explains_bad_files(void **state) {
   H5Fclose(H5Fcreate("w.h5", H5F_ACC_TRUNC, H5P_DEFAULT, H5P_DEFAULT));
   assert_null(open_weights("w.h5"));
   assert_contains(take_messages(), "holds no arrays");
+  hid_t old = H5Fcreate("w.h5", H5F_ACC_TRUNC, H5P_DEFAULT, H5P_DEFAULT);
+  write_dataset(old, "model_weights/dense/kernel:0", H5T_NATIVE_INT, 0, NULL, &(int){7});
+  H5Fclose(old);
+  assert_null(open_weights("w.h5"));
+  assert_contains(take_messages(), "the layout of Keras 2");
   write_sample();
   assert_int_equal(truncate("w.h5", 1000), 0);
   assert_null(open_weights("w.h5"));
