@@ -1,5 +1,8 @@
-// TensorBoard: the folders and tags are Keras's, and so is counting epochs from 0, so that runs of both lie over
-// each other in one chart.
+// TensorBoard: the folders and tags are Keras's, and so is counting epochs from 0, so that runs of both lie
+// over each other in one chart.
+#include <limits.h>
+#include <stdlib.h>
+
 #include "base/files.h"
 #include "runtime/callbacks/callback.h"
 #include "runtime/callbacks/event_file.h"
@@ -8,9 +11,17 @@ typedef struct {
   EventFile train, validation;
 } Board;
 
+static bool lies_within(Arena *arena, const char *path, const char *folder) {
+  const char *inner = realpath(path, arena_allocate(arena, PATH_MAX));
+  const char *outer = realpath(folder, arena_allocate(arena, PATH_MAX));
+  return inner != NULL && outer != NULL && starts_with(inner, format_string(arena, "%s/", outer));
+}
+
 static bool open_part(const Callback *callback, const char *folder, const char *part, EventFile *events) {
   folder = join_path(callback->arena, folder, part);
-  if (callback->host.is_clean) remove_files(callback, folder, EVENT_FILE_PREFIX, EVENT_FILE_SUFFIX, NULL);
+  // Elsewhere than in the run's folder, the events may be another run's.
+  if (callback->host.is_clean && lies_within(callback->arena, folder, callback->host.folder))
+    remove_files(callback, folder, EVENT_FILE_PREFIX, EVENT_FILE_SUFFIX, NULL);
   return events == NULL || event_file_open(callback->arena, events, folder, callback->diagnostics);
 }
 
@@ -61,9 +72,11 @@ static bool log_epoch(Callback *callback, const Standing *standing) {
     event_file_scalar(&board->validation, "epoch_loss", epoch, standing->val_loss);
     event_file_scalar(&board->validation, "epoch_wer", epoch, standing->val_wer);
     event_file_scalar(&board->validation, "epoch_cer", epoch, standing->val_cer);
-    event_file_scalar(&board->validation, "evaluation_loss_vs_iterations", standing->step, standing->val_loss);
+    event_file_scalar(&board->validation, "evaluation_loss_vs_iterations", standing->step,
+                      standing->val_loss);
   }
-  return (period == 0 || epoch % period != 0 || log_weights(callback->host.recognizer, &board->train, epoch)) &&
+  return (period == 0 || epoch % period != 0 ||
+          log_weights(callback->host.recognizer, &board->train, epoch)) &&
          event_file_flush(&board->train, callback->diagnostics) &&
          event_file_flush(&board->validation, callback->diagnostics);
 }

@@ -233,6 +233,17 @@ static void a_loss_that_is_not_finite_may_end_the_run(void **state) {
   assert_null(strstr(messages, "step 4: "));
 }
 
+static void clean_removes_only_its_own_folders_events(void **state) {
+  (void)state;
+  const char *events = "a/board/train/events.out.tfevents.1.stapes";
+  assert_true(make_folders(test_arena, "a/board/train") && write_file(test_arena, events, "", 0));
+  use_callbacks("'TensorBoard': [{'path': 'a/board'}]");
+  assert_int_equal(train("--out b --steps 1 --clean"), 0);
+  assert_true(path_exists(events));
+  assert_int_equal(train("--out a --steps 1 --clean"), 0);
+  assert_false(path_exists(events));
+}
+
 static void pretrained_weights_are_taken_where_they_fit(void **state) {
   (void)state;
   const float values[] = {13, 0};
@@ -272,6 +283,7 @@ static void every_speed_is_in_every_epoch(void **state) {
 int main(void) {
   const struct CMUnitTest tests[] = {SCRATCH_TEST(names_follow_pythons_formats),
                                      CORPUS_TEST(checkpoints_keep_the_newest),
+                                     CORPUS_TEST(clean_removes_only_its_own_folders_events),
                                      CORPUS_TEST(best_only_remembers_across_a_resume),
                                      CORPUS_TEST(paths_are_checked_before_step_1),
                                      CORPUS_TEST(early_stopping_waits_as_keras_does),
