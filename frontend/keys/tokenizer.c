@@ -94,7 +94,7 @@ static void settle_vocabulary(Section *section, TokenizerSpec *tokenizer) {
   tokenizer->vocabulary_location = vocabulary.item->location;
   if (section->setting.item->kind == ITEM_NULL)
     tokenizer->vocabulary = find_vocabulary_beside(section->setting);
-  else if (tokenizer->vocabulary != NULL && !reader->builds_vocabulary)
+  else if (tokenizer->vocabulary != NULL)
     tokenizer->vocabulary = find_moved_vocabulary(vocabulary, tokenizer->vocabulary);
   if (section_get(section, "type").item->kind == ITEM_NULL)
     tokenizer->type = guess_vocabulary_type(reader->arena, tokenizer->vocabulary);

@@ -63,6 +63,13 @@ def test_a_config_says_what_to_build_and_from_what() -> None:
     assert Path("out/p.model").read_bytes() == first
 
 
+def test_a_vocabulary_that_has_moved_is_not_hidden_by_a_new_one() -> None:
+    Path("c.yml").write_text("decoder_config: {vocabulary: gone/own.characters}\n")
+    Path("own.characters").write_text("<blank>\na\n")
+    assert "own.characters' exists" in run(STAPES, "vocab", "c.yml", "--data=rows.tsv", status=1).stderr
+    assert not Path("gone").exists()
+
+
 @pytest.mark.parametrize(
     ("words", "status", "message"),
     [
