@@ -33,7 +33,7 @@ def measure(setup: Setup, report: Report) -> None:
                 "step_seconds": grown.step_seconds,
             }
             report.add_row(
-                f"Growth from {BASE.batch} rows of {BASE.seconds:g} s and {BASE.tokens} tokens (bar: FLOPs' growth):",
+                f"Growth from {BASE.batch} rows of {BASE.seconds:g} s, against that of FLOPs:",
                 {
                     "Model": model,
                     "Ten times the": what,
