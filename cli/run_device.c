@@ -15,7 +15,8 @@ static StapesStatus find_gpu(int ordinal, Gpus *gpus, StapesError *error) {
   int handle = 0, major = 0, minor = 0, target_count = 0;
   StapesStatus status = stapes_open_driver(&driver, error);
   // The driver's own message has advice for a compiled program.
-  if (status != STAPES_OK && driver.version == 0) return stapes_fail(error, status, "there is no NVIDIA driver");
+  if (status != STAPES_OK && driver.version == 0)
+    return stapes_fail(error, status, "there is no NVIDIA driver");
   RETURN_IF_FAILED(status);
   TRY_DRIVER(&driver, cuDeviceGetCount, &gpus->count);
   if (ordinal >= gpus->count)
@@ -56,8 +57,8 @@ bool choose_run_device(Arena *arena, Diagnostics *diagnostics, Arguments *argume
   int ordinal = run->device < 0 ? 0 : run->device;
   if (run->device_type != DEVICE_CPU && find_gpu(ordinal, &gpus, &error) != STAPES_OK) {
     if (run->device_type == DEVICE_GPU || run->device >= 0)
-      return report_error(diagnostics, NOWHERE,
-                          "found no GPU to use (%s); --device-type cpu takes the CPU", error.message);
+      return report_error(diagnostics, NOWHERE, "found no GPU to use (%s); --device-type cpu takes the CPU",
+                          error.message);
     fprintf(diagnostics->stream, "note: found no GPU to use (%s), so the CPU is taken\n", error.message);
     gpus = (Gpus){0};
   }

@@ -19,7 +19,8 @@ static const char *within_modeldir(const Invocation *invocation, OutputSpec outp
   const char *folder = NULL;
   for (int index = 0; index < variables->count; index++)
     if (starts_with(variables->items[index], "modeldir=")) folder = strchr(variables->items[index], '=') + 1;
-  if (output.undefined_variable != NULL) folder = same_string(output.undefined_variable, "modeldir") ? "" : NULL;
+  if (output.undefined_variable != NULL)
+    folder = same_string(output.undefined_variable, "modeldir") ? "" : NULL;
   if (folder == NULL || !starts_with(output.text, folder)) return NULL;
   const char *rest = output.text + strlen(folder);
   if (*rest != '/' && *rest != '\0' && !ends_with(folder, "/")) return NULL;
@@ -57,11 +58,12 @@ static json_t *add_callback(json_t *callbacks, const char *name, MonitorSpec mon
 }
 
 static bool add_checkpoint(const Invocation *invocation, const CheckpointSpec *spec, json_t *callbacks) {
-  json_t *config = add_callback(
-      callbacks, "ModelCheckpoint", spec->monitor,
-      json_pack("{s:b, s:b, s:i, s:i, s:o}", "save_best_only", spec->save_best_only, "save_weights_only",
-                spec->save_weights_only, "save_freq", spec->save_freq, "keep_checkpoints", spec->keep_checkpoints,
-                "initial_value_threshold", json_number_or_null(spec->initial_value_threshold)));
+  json_t *config =
+      add_callback(callbacks, "ModelCheckpoint", spec->monitor,
+                   json_pack("{s:b, s:b, s:i, s:i, s:o}", "save_best_only", spec->save_best_only,
+                             "save_weights_only", spec->save_weights_only, "save_freq", spec->save_freq,
+                             "keep_checkpoints", spec->keep_checkpoints, "initial_value_threshold",
+                             json_number_or_null(spec->initial_value_threshold)));
   const char *pattern = add_path(invocation, spec->filepath, config), *name = NULL;
   if (pattern == NULL) return false;
   const char *problem =
@@ -79,11 +81,11 @@ static bool describe_callbacks(const Invocation *invocation, const CallbacksSpec
     described = add_checkpoint(invocation, &spec->checkpoints.items[index], callbacks) && described;
   const EarlyStoppingSpec *stopping = spec->early_stopping;
   if (stopping != NULL)
-    add_callback(callbacks, "EarlyStopping", stopping->monitor,
-                 json_pack("{s:f, s:o, s:i, s:i, s:b}", "min_delta", stopping->min_delta, "baseline",
-                           json_number_or_null(stopping->baseline), "patience", stopping->patience,
-                           "start_from_epoch", stopping->start_from_epoch, "restore_best_weights",
-                           stopping->restore_best_weights));
+    add_callback(
+        callbacks, "EarlyStopping", stopping->monitor,
+        json_pack("{s:f, s:o, s:i, s:i, s:b}", "min_delta", stopping->min_delta, "baseline",
+                  json_number_or_null(stopping->baseline), "patience", stopping->patience, "start_from_epoch",
+                  stopping->start_from_epoch, "restore_best_weights", stopping->restore_best_weights));
   if (spec->averaging != NULL)
     add_callback(callbacks, "AverageCheckpoints", spec->averaging->monitor,
                  json_pack("{s:i}", "count", spec->averaging->count));

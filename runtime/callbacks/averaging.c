@@ -20,7 +20,8 @@ static bool open_averaging(Callback *callback) {
   choose_metric(callback, false, "it takes the last epochs");
   callback->own = join_path(callback->arena, callback->host.folder, "averaging");
   // Penalties by the metric and by the step do not compare.
-  if (!json_is_array(kept_of(callback)) || flag_in(callback->memory, "by_metric") != (callback->metric != NULL))
+  if (!json_is_array(kept_of(callback)) ||
+      flag_in(callback->memory, "by_metric") != (callback->metric != NULL))
     json_object_set_new(callback->memory, "kept", json_array());
   json_object_set_new(callback->memory, "by_metric", json_boolean(callback->metric != NULL));
   return make_folders(callback->arena, callback->own) ||
@@ -110,7 +111,8 @@ static bool sum_kept_weights(const Callback *callback, Mean *mean, int64_t step)
   for (size_t index = 0; index < json_array_size(kept) && mean->count < limit; index++) {
     const char *path = join_path(callback->arena, callback->own, file_at(callback, index));
     if (!path_exists(path))
-      report_warning(callback->diagnostics, (Location){path, 0}, "the file is gone, so the mean is without it");
+      report_warning(callback->diagnostics, (Location){path, 0},
+                     "the file is gone, so the mean is without it");
     else if (!load_model_weights(mean->recognizer, path) || !add_programs_weights(mean))
       return false;
   }

@@ -5,7 +5,8 @@ struct Callbacks {
   LIST(Callback) list;
 };
 
-// In the order in which they act. A whole checkpoint comes last, so that it holds what the others have learnt.
+// In the order in which they act. A whole checkpoint comes last, so that it holds what the others have
+// learnt.
 static const CallbackKind *const kinds[] = {&tensorboard_kind, &early_stopping_kind, &averaging_kind,
                                             &model_checkpoint_kind};
 
@@ -41,7 +42,7 @@ Callbacks *callbacks_open(CallbackHost host, json_t *memory) {
 }
 
 // NOLINTBEGIN(bugprone-macro-parentheses): `callback` is declared here.
-#define FOR_EACH_CALLBACK(callback, callbacks)    \
+#define FOR_EACH_CALLBACK(callback, callbacks)       \
   for (Callback *callback = (callbacks)->list.items; \
        callback != NULL && callback < (callbacks)->list.items + (callbacks)->list.count; callback++)
 // NOLINTEND(bugprone-macro-parentheses)

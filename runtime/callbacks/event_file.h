@@ -18,7 +18,8 @@ bool event_file_open(Arena *arena, EventFile *events, const char *folder, Diagno
 
 // These allocate nothing. A failure to write shows at the next flush.
 void event_file_scalar(EventFile *events, const char *tag, int64_t step, double value);
-void event_file_histogram(EventFile *events, const char *tag, int64_t step, const float *values, int64_t count);
+void event_file_histogram(EventFile *events, const char *tag, int64_t step, const float *values,
+                          int64_t count);
 
 // These two accept a zeroed file.
 bool event_file_flush(EventFile *events, Diagnostics *diagnostics);

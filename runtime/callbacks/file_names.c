@@ -40,7 +40,8 @@ static const char *print_field(Text *name, char *field, const Standing *standing
   int index = 0;
   while (index < COUNT_OF(keys) && !same_string(keys[index], key)) index++;
   if (index == COUNT_OF(keys))
-    return format_string(name->arena, "%s is not epoch, batch, step, loss, val_loss, val_wer or val_cer", whole);
+    return format_string(name->arena, "%s is not epoch, batch, step, loss, val_loss, val_wer or val_cer",
+                         whole);
   if (starts_with(key, "val_") && !standing->is_evaluated)
     return format_string(name->arena, "%s needs evaluation data, and save_freq: epoch", whole);
   bool is_count = index < COUNT_OF(counts);
@@ -52,7 +53,8 @@ static const char *print_field(Text *name, char *field, const Standing *standing
   return NULL;
 }
 
-const char *fill_name_pattern(Arena *arena, const char *pattern, const Standing *standing, const char **name) {
+const char *fill_name_pattern(Arena *arena, const char *pattern, const Standing *standing,
+                              const char **name) {
   Text text = text_create(arena);
   while (*pattern != '\0') {
     bool is_brace = *pattern == '{' || *pattern == '}';

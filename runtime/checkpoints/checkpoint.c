@@ -87,7 +87,9 @@ static bool check_same_run(const Transfer *transfer, RunIdentity run, int64_t *s
 bool resume_checkpoint(Recognizer *recognizer, const char *path, RunIdentity run, int64_t *step,
                        const char **progress) {
   Transfer transfer = begin_transfer(recognizer, path);
-  bool resumed = open_transferred_file(&transfer) && check_same_run(&transfer, run, step) && load_tensors(&transfer, true);
-  if (resumed) *progress = format_string(recognizer->arena, "%s", transferred_metadata(&transfer, "progress"));
+  bool resumed = open_transferred_file(&transfer) && check_same_run(&transfer, run, step) &&
+                 load_tensors(&transfer, true);
+  if (resumed)
+    *progress = format_string(recognizer->arena, "%s", transferred_metadata(&transfer, "progress"));
   return end_transfer(&transfer, resumed);
 }

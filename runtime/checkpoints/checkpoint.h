@@ -9,16 +9,19 @@ typedef struct {
   uint64_t data_fingerprint;
 } RunIdentity;
 
-// These refuse weights that are not finite, which leaves the file before. `progress` is the trainer's own text.
-bool save_checkpoint(Recognizer *recognizer, const char *path, RunIdentity run, int64_t step, const char *progress);
+// These refuse weights that are not finite, which leaves the file before. `progress` is the trainer's own
+// text.
+bool save_checkpoint(Recognizer *recognizer, const char *path, RunIdentity run, int64_t step,
+                     const char *progress);
 bool save_model_weights(Recognizer *recognizer, const char *path, int64_t step);
 
 // Restores all the state, if the checkpoint is of this program and run.
-bool resume_checkpoint(Recognizer *recognizer, const char *path, RunIdentity run, int64_t *step, const char **progress);
+bool resume_checkpoint(Recognizer *recognizer, const char *path, RunIdentity run, int64_t *step,
+                       const char **progress);
 
 // Reads weights and statistics from a checkpoint or a plain safetensors file, and leaves slots as they are.
 bool load_model_weights(Recognizer *recognizer, const char *path);
 
-// The same for the tensors that the file has in the model's shapes, with a warning for each other. Fails if there
-// is none.
+// The same for the tensors that the file has in the model's shapes, with a warning for each other. Fails if
+// there is none.
 bool load_fitting_weights(Recognizer *recognizer, const char *path, int *loaded_count, int *wanted_count);

@@ -52,9 +52,7 @@ uint64_t hash_string(const char *string, uint64_t seed) {
   return XXH3_64bits_withSeed(string, strlen(string), seed);
 }
 
-const char *hexadecimal(Arena *arena, uint64_t hash) {
-  return format_string(arena, "%016" PRIx64, hash);
-}
+const char *hexadecimal(Arena *arena, uint64_t hash) { return format_string(arena, "%016" PRIx64, hash); }
 
 // Adds the tensor in the buffer to its checksum, and says whether it is fit to compute with.
 static bool inspect_buffer(Transfer *transfer, int index) {
@@ -108,7 +106,8 @@ bool save_tensors(Transfer *transfer, int64_t step, bool with_slots) {
   add_metadata(transfer, "vocabulary", vocabulary_fingerprint(transfer));
   for (int part = WEIGHTS; part <= (with_slots ? SLOTS : WEIGHTS); part++)
     add_metadata(transfer, checksum_keys[part], hexadecimal(arena, transfer->checksums[part]));
-  return write_safetensors_from(transfer->location.file, &transfer->table, fetch_tensor, transfer, diagnostics);
+  return write_safetensors_from(transfer->location.file, &transfer->table, fetch_tensor, transfer,
+                                diagnostics);
 }
 
 // ---- Loading
@@ -177,7 +176,8 @@ bool load_tensor(Transfer *transfer, int index) {
   Diagnostics *diagnostics = transfer->recognizer->diagnostics;
   const StapesTensor *tensor = &transfer->tensors[index];
   const char *name = stored_form(transfer, index).name;
-  if (!safetensors_read(transfer->file, safetensors_find(transfer->file, name), transfer->buffer, diagnostics))
+  if (!safetensors_read(transfer->file, safetensors_find(transfer->file, name), transfer->buffer,
+                        diagnostics))
     return false;
   if (!inspect_buffer(transfer, index))
     return report_error(diagnostics, transfer->location, "'%s' has values that are not finite", name);

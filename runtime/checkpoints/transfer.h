@@ -12,7 +12,7 @@ typedef struct {
   int count;
   void *buffer;  // Holds any one tensor.
   uint64_t checksums[2];
-  SafetensorsFile *file;  // That is being read.
+  SafetensorsFile *file;   // That is being read.
   SafetensorsTable table;  // That is to be written.
 } Transfer;
 

@@ -21,8 +21,8 @@ static bool check_same_vocabulary(const Transfer *transfer) {
 
 bool load_model_weights(Recognizer *recognizer, const char *path) {
   Transfer transfer = begin_transfer(recognizer, path);
-  return end_transfer(
-      &transfer, open_transferred_file(&transfer) && check_same_vocabulary(&transfer) && load_tensors(&transfer, false));
+  return end_transfer(&transfer, open_transferred_file(&transfer) && check_same_vocabulary(&transfer) &&
+                                     load_tensors(&transfer, false));
 }
 
 static bool load_those_that_fit(Transfer *transfer, int *loaded_count, int *wanted_count) {
@@ -52,6 +52,6 @@ static bool load_those_that_fit(Transfer *transfer, int *loaded_count, int *want
 
 bool load_fitting_weights(Recognizer *recognizer, const char *path, int *loaded_count, int *wanted_count) {
   Transfer transfer = begin_transfer(recognizer, path);
-  return end_transfer(&transfer,
-                      open_transferred_file(&transfer) && load_those_that_fit(&transfer, loaded_count, wanted_count));
+  return end_transfer(&transfer, open_transferred_file(&transfer) &&
+                                     load_those_that_fit(&transfer, loaded_count, wanted_count));
 }

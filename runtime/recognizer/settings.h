@@ -16,12 +16,13 @@ typedef struct {
   bool shuffle;
   TextRules text_rules;
   LIST(FrameRule) frame_rules;
-  LIST(double) speeds;  // Of speed perturbation.
+  LIST(double) speeds;    // Of speed perturbation.
   const char *callbacks;  // As JSON, which runtime/callbacks reads.
   bool terminates_on_nan;
   const char *pretrained;        // A path, or NULL...
-  bool pretrained_is_converted;  // ...and whether the program's own path, with the suffix below, stands for it.
-  double padding;       // NaN if the compiler saw no data.
+  bool pretrained_is_converted;  // ...and whether the program's own path, with the suffix below, stands for
+                                 // it.
+  double padding;                // NaN if the compiler saw no data.
   const StapesBucket *buckets;
   int bucket_count;
 } ProgramSettings;

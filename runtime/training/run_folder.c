@@ -53,8 +53,8 @@ static bool start_state(Trainer *trainer) {
 static void restore_progress(Trainer *trainer, const char *text) {
   json_t *root = json_loads(text, 0, NULL), *memory = NULL;
   json_int_t start = trainer->step, count = 0;
-  json_unpack(root, progress_form, "epoch_start", &start, "loss_sum", &trainer->epoch.loss_sum, "learning_rate",
-              &trainer->epoch.learning_rate, "loss_count", &count, "callbacks", &memory);
+  json_unpack(root, progress_form, "epoch_start", &start, "loss_sum", &trainer->epoch.loss_sum,
+              "learning_rate", &trainer->epoch.learning_rate, "loss_count", &count, "callbacks", &memory);
   trainer->saved_epoch_start = trainer->epoch.start = start;
   trainer->epoch.loss_count = count;
   json_object_update(trainer->callback_memory, memory);
@@ -98,9 +98,9 @@ static bool open_logs(Trainer *trainer) {
 static bool save_as(void *context, const char *path) {
   Trainer *trainer = context;
   const EpochTally *epoch = &trainer->epoch;
-  json_t *root = json_pack(progress_form, "epoch_start", (json_int_t)epoch->start, "loss_sum", epoch->loss_sum,
-                           "learning_rate", epoch->learning_rate, "loss_count", (json_int_t)epoch->loss_count,
-                           "callbacks", trainer->callback_memory);
+  json_t *root = json_pack(progress_form, "epoch_start", (json_int_t)epoch->start, "loss_sum",
+                           epoch->loss_sum, "learning_rate", epoch->learning_rate, "loss_count",
+                           (json_int_t)epoch->loss_count, "callbacks", trainer->callback_memory);
   char *progress = json_dumps(root, JSON_COMPACT | JSON_SORT_KEYS);
   json_decref(root);
   if (progress == NULL) exit_out_of_memory(1);
@@ -114,7 +114,8 @@ bool open_run(Trainer *trainer) {
   trainer->checkpoint = join_path(trainer->recognizer->arena, run->folder, "last.safetensors");
   trainer->callback_memory = json_object();
   if (!claim_folder(trainer) || !prepare_state(trainer)) return false;
-  CallbackHost host = {trainer->recognizer, run->folder, run->eval_data != NULL, run->is_clean, save_as, trainer};
+  CallbackHost host = {trainer->recognizer, run->folder, run->eval_data != NULL,
+                       run->is_clean,       save_as,     trainer};
   trainer->callbacks = callbacks_open(host, trainer->callback_memory);
   return trainer->callbacks != NULL && forget_earlier_run(trainer) && open_logs(trainer);
 }

@@ -102,7 +102,8 @@ static bool close_epoch_if_due(Trainer *trainer) {
   if (epochs == whole_epochs_at(trainer, trainer->epoch.start)) return true;
   Standing standing = standing_of(trainer);
   standing.epoch = epochs;
-  standing.step_seconds = trainer->timed_steps > 0 ? trainer->timed_seconds / (double)trainer->timed_steps : 0;
+  standing.step_seconds =
+      trainer->timed_steps > 0 ? trainer->timed_seconds / (double)trainer->timed_steps : 0;
   if (!evaluate(trainer, &standing)) return save_and_fail(trainer);
   if (trainer->run->eval_data != NULL && !standing.is_evaluated) return true;
   if (trainer->run->verbosity == PROGRESS_BY_EPOCH)
@@ -115,7 +116,8 @@ static bool close_epoch_if_due(Trainer *trainer) {
 }
 
 static bool has_steps_left(const Trainer *trainer) {
-  return trainer->step < trainer->last_step && !should_stop(trainer) && !callbacks_want_stop(trainer->callbacks);
+  return trainer->step < trainer->last_step && !should_stop(trainer) &&
+         !callbacks_want_stop(trainer->callbacks);
 }
 
 static bool take_steps(Trainer *trainer) {
