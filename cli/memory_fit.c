@@ -1,9 +1,12 @@
 #include "cli/memory_fit.h"
 
+#include <math.h>
+
 #include "passes/schedule.h"
 #include "runtime/data/loader.h"
 
-enum { SECOND_TRIAL = 8 };
+enum { SECOND_TRIAL = 8, MOST_SEARCHES = 5 };
+static const double HEADROOM = 0.25;
 
 PassOptions lowering_options(Arena *arena, const Arguments *arguments, BucketList buckets,
                              int64_t memory_budget) {
@@ -23,6 +26,7 @@ PassOptions lowering_options(Arena *arena, const Arguments *arguments, BucketLis
 // One bucket's search. Its answer is at least `fits`, and below `too_large`.
 typedef struct {
   int64_t fits, too_large;
+  int64_t most;                  // That the data has a use for.
   int64_t batches[2], bytes[2];  // The last two trials, newest first.
 } Search;
 
@@ -88,18 +92,12 @@ static int64_t budget_for(const Fitter *fitter) {
   return fitter->invocation->arguments.memory - fitter->permanent_bytes - loader_bytes(&settings);
 }
 
-static bool search_batches(Fitter *fitter) {
+// Up to each bucket's batch, for all of which the loader's share is set aside.
+static bool search_within_batches(Fitter *fitter) {
   int count = fitter->buckets.count;
-  for (int index = 0; index < count; index++) propose(&fitter->searches[index], SECOND_TRIAL);
-  if (!try_batches(fitter, true)) return false;
-  // The loader's share depends on the batches, so it is set aside for a generous estimate of them.
   for (int index = 0; index < count; index++) {
-    Search *search = &fitter->searches[index];
-    int64_t *batch = &fitter->buckets.items[index].batch;
-    search->too_large = *batch + 1;
-    int64_t estimate = estimate_batch(search, fitter->invocation->arguments.memory - fitter->permanent_bytes);
-    *batch = larger(1, smaller(*batch, estimate + estimate / 4 + 1));
-    search->too_large = *batch + 1;
+    fitter->searches[index].fits = 1;
+    fitter->searches[index].too_large = fitter->buckets.items[index].batch + 1;
   }
   int64_t budget = budget_for(fitter);
   for (bool any_open = true; any_open;) {
@@ -118,9 +116,50 @@ static bool search_batches(Fitter *fitter) {
     }
     if (any_open && !try_batches(fitter, false)) return false;
   }
-  for (int index = 0; index < count; index++)
-    fitter->buckets.items[index].batch = fitter->searches[index].fits;
   return true;
+}
+
+// Sets each batch to its answer. If the batches that were searched under left the loader too much or capped
+// an answer, sets them to closer ones instead, and returns false.
+static bool settle_batches(Fitter *fitter, bool must_settle) {
+  int count = fitter->buckets.count;
+  int64_t *limits = NEW_ARRAY(fitter->invocation->arena, int64_t, count), searched = budget_for(fitter);
+  for (int index = 0; index < count; index++) {
+    limits[index] = fitter->buckets.items[index].batch;
+    fitter->buckets.items[index].batch = fitter->searches[index].fits;
+  }
+  double unused = (double)(budget_for(fitter) - searched) / (double)larger(1, searched);
+  bool is_settled = true;
+  for (int index = 0; index < count; index++) {
+    const Search *search = &fitter->searches[index];
+    if (search->fits == search->most) continue;
+    bool is_capped = search->fits == limits[index];
+    int64_t more = (int64_t)((double)search->fits * (is_capped ? HEADROOM : fmin(unused, 1)));
+    limits[index] = smaller(search->most, search->fits + more + 1);
+    is_settled &= !is_capped && more == 0;
+  }
+  for (int index = 0; !is_settled && !must_settle && index < count; index++)
+    fitter->buckets.items[index].batch = limits[index];
+  return is_settled || must_settle;
+}
+
+// The loader's share depends on the batches, so the search starts under a generous estimate of them.
+static bool search_batches(Fitter *fitter) {
+  int count = fitter->buckets.count;
+  for (int index = 0; index < count; index++) propose(&fitter->searches[index], SECOND_TRIAL);
+  if (!try_batches(fitter, true)) return false;
+  int64_t room = fitter->invocation->arguments.memory - fitter->permanent_bytes;
+  for (int index = 0; index < count; index++) {
+    Search *search = &fitter->searches[index];
+    search->most = fitter->buckets.items[index].batch;
+    search->too_large = search->most + 1;
+    int64_t generous = (int64_t)((1 + HEADROOM) * (double)estimate_batch(search, room)) + 1;
+    fitter->buckets.items[index].batch = larger(1, smaller(search->most, generous));
+  }
+  for (int round = 1;; round++) {
+    if (!search_within_batches(fitter)) return false;
+    if (settle_batches(fitter, round == MOST_SEARCHES)) return true;
+  }
 }
 
 bool fit_memory(const Invocation *invocation, const Spec *spec, BucketList buckets, int64_t *memory_budget) {

@@ -362,8 +362,8 @@ def test_a_memory_limit_trades_arithmetic_for_memory() -> None:
     shape = ("conformer.yml", "--buckets", "4x3", "--set", "model_config.config.encoder_num_blocks=6")
     free = plan(*shape)
     working = free["peak_bytes"] - free["state_bytes"]
-    limited = plan(*shape, "--working-memory", working * 3 // 4)
-    assert limited["peak_bytes"] < free["peak_bytes"] - working // 5
+    limited = plan(*shape, "--working-memory", working * 2 // 3)
+    assert limited["peak_bytes"] < free["peak_bytes"] - working // 4
     assert limited["buckets"][0]["flops"] > free["buckets"][0]["flops"]
     assert plan(*shape, "--working-memory", "1G") == free
     message = stapes("plan", *shape, "--working-memory", "1K", status=1).stderr
@@ -376,7 +376,8 @@ def test_memory_picks_each_buckets_largest_batch() -> None:
     limit = 30_000_000
     report = plan("conformer.yml", "--buckets", "1x3,3x6", "--memory", "30M")
     assert report["peak_bytes"] <= limit
-    assert report["buckets"][0]["batch"] > 3 * report["buckets"][1]["batch"]
+    # Memory follows the length, since attention stores no scores.
+    assert report["buckets"][0]["batch"] == pytest.approx(3 * report["buckets"][1]["batch"], rel=0.05)
     shape = ("conformer.yml", "--buckets", "3x6")
     batch = plan(*shape, "--memory", "30M")["buckets"][0]["batch"]
     peaks = [plan(*shape, "--batch-size", rows)["peak_bytes"] for rows in (batch, batch + 1)]
