@@ -1,6 +1,6 @@
 import functools
 import os
-import sys
+import runpy
 from collections.abc import Callable
 from pathlib import Path
 
@@ -22,13 +22,18 @@ def shared() -> Path:
 
 @pytest.fixture
 def conform(shared: Path) -> Callable[..., None]:
-    """Holds the compiler against one of TensorFlowASR's recorded cases, with options for conform.py."""
+    """Holds the compiler against one of TensorFlowASR's recorded cases, in conform.py's buckets.
 
-    def check(case: str, *options: object) -> None:
-        done = run(
-            sys.executable, shared / "tools/conform.py", STAPES, shared / "conformance" / case, *options
-        )
-        assert done.stdout.endswith("1 passed, 0 failed\n")
+    Compiling is most of the cost, so a test may name `only` one of them. $STAPES_ALL_TARGETS runs both anyway.
+    """
+    script = runpy.run_path(str(shared / "tools/conform.py"))
+    buckets = dict(zip(("tight", "roomy"), script["BUCKETS"], strict=True))
+
+    def check(case: str, *options: str, slack: float = 1, only: str | None = None) -> None:
+        for name in buckets if only is None or "STAPES_ALL_TARGETS" in os.environ else [only]:
+            script["check"](
+                STAPES, shared / "conformance" / case, ["--buckets", buckets[name], *options], slack
+            )
 
     return check
 

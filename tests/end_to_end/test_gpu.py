@@ -25,7 +25,8 @@ def stand_in(monkeypatch: pytest.MonkeyPatch) -> None:
 
 @pytest.mark.parametrize(("case", "precision"), ALL if "STAPES_ALL_TARGETS" in os.environ else SHARE)
 def test_results_are_upstreams(conform: Callable[..., None], case: str, precision: str) -> None:
-    conform(case, "--slack", SLACKS[precision], "--", "--target", "cuda", "--precision", precision)
+    bucket = "roomy" if precision == "f32" else "tight"
+    conform(case, "--target", "cuda", "--precision", precision, slack=SLACKS[precision], only=bucket)
 
 
 def test_ptxas_makes_a_cubin_for_each_card(monkeypatch: pytest.MonkeyPatch, tmp_path: Path) -> None:

@@ -3,7 +3,6 @@
 import json
 import math
 import os
-import runpy
 from collections.abc import Callable
 from pathlib import Path
 
@@ -19,21 +18,14 @@ FULL_SIZE_RNNT = """\
 """
 
 
-@pytest.mark.parametrize("case", CASES)
+@pytest.mark.parametrize("case", CASES + MORE_CASES)
 def test_losses_and_tokens_are_upstreams(conform: Callable[..., None], case: str) -> None:
-    conform(case)
-
-
-@pytest.mark.parametrize("case", MORE_CASES)
-def test_a_roomy_bucket_gives_upstreams_losses_and_tokens(shared: Path, case: str) -> None:
-    """One of conform.py's two buckets, as compiling is most of the cost."""
-    script = runpy.run_path(str(shared / "tools/conform.py"))
-    script["check"](STAPES, shared / "conformance" / case, ["--buckets", script["BUCKETS"][-1]], 1)
+    conform(case, only="roomy" if case in MORE_CASES else None)
 
 
 @pytest.mark.parametrize("case", CASES if "STAPES_ALL_TARGETS" in os.environ else CASES[:2])
 def test_losses_in_bf16_are_near_upstreams(conform: Callable[..., None], case: str) -> None:
-    conform(case, "--slack", SLACKS["bf16"], "--", "--precision", "bf16")
+    conform(case, "--precision", "bf16", slack=SLACKS["bf16"], only="roomy")
 
 
 def test_the_unedited_full_size_rnn_transducer_trains_on_an4(shared: Path, tmp_path: Path) -> None:
