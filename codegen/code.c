@@ -4,14 +4,15 @@
 #include <inttypes.h>
 #include <string.h>
 
+#include "codegen/content_name.h"
+
 Code *code_create(Arena *arena) {
   Code *code = NEW(arena, Code);
   *code = (Code){.arena = arena,
                  .lanes = 1,
                  .written = {.arena = arena},
                  .line = text_create(arena),
-                 .subroutines = {.arena = arena},
-                 .subroutine_text = text_create(arena)};
+                 .declarations = text_create(arena)};
   for (int depth = 0; depth < MAX_SCOPES; depth++) code->scopes[depth].text = text_create(arena);
   return code;
 }
@@ -185,16 +186,17 @@ Value pass_value(Subroutine *routine, Value value) {
 
 void call_subroutine(Subroutine *routine) {
   Code *caller = routine->caller;
-  const char *text = format_string(
-      caller->arena, "(%s) attributes {llvm.linkage = #llvm.linkage<internal>} {\n%s  return\n}\n",
-      routine->parameters.bytes, code_text(routine->code));
-  const char **name = (const char **)map_slot(&caller->subroutines, text, strlen(text));
-  if (*name == NULL) {
-    *name = format_string(caller->arena, "subroutine_%d", (int)caller->subroutines.count);
-    text_print(&caller->subroutine_text, "func.func private @%s%s", *name, text);
+  Arena *arena = caller->arena;
+  const char *text =
+      format_string(arena, "(%s) {\n%s  return\n}\n", routine->parameters.bytes, code_text(routine->code));
+  const char *symbol = format_string(arena, "stapes_subroutine_%s", content_name(arena, text));
+  if (strstr(caller->declarations.bytes, symbol) == NULL) {
+    text_print(&caller->declarations, "func.func private @%s(%s)\n", symbol, routine->types.bytes);
+    APPEND(arena, caller->subroutines,
+           (Function){symbol, format_string(arena, "func.func @%s%s", symbol, text)});
   }
-  const char *call = format_string(caller->arena, "func.call @%s(%s) : (%s) -> ()", *name,
-                                   routine->arguments.bytes, routine->types.bytes);
+  const char *call = format_string(arena, "func.call @%s(%s) : (%s) -> ()", symbol, routine->arguments.bytes,
+                                   routine->types.bytes);
   write_pinned(caller, REAL, 0, call, 0, NULL);
 }
 

@@ -40,6 +40,13 @@ typedef struct {
 
 enum { MAX_SCOPES = 16 };
 
+// An MLIR module of one function.
+typedef struct {
+  const char *symbol, *mlir;
+} Function;
+
+typedef LIST(Function) Functions;
+
 typedef struct {
   Arena *arena;
   bool is_gpu, has_narrow_offsets;  // Narrow offsets are i32.
@@ -51,8 +58,8 @@ typedef struct {
   } scopes[MAX_SCOPES];
   Map written;  // An instruction's text to its value.
   Text line;
-  Map subroutines;       // Their text to their names.
-  Text subroutine_text;  // To go after the kernel.
+  Functions subroutines;  // That it calls, once each.
+  Text declarations;      // Of those.
 } Code;
 
 Code *code_create(Arena *arena);
@@ -75,7 +82,8 @@ void stop_hoisting(Code *code);  // Out of the innermost scope.
 void close_scope(Code *code);
 void close_scopes_to(Code *code, int depth);
 
-// A function that the kernel calls once from where it stands, and whose body goes in `code`.
+// A function that the kernel calls from where it stands, and whose body goes in `code`. It is named by its
+// content, so all kernels that want it share it.
 typedef struct {
   Code *caller, *code;
   Text parameters, arguments, types;

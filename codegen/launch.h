@@ -1,6 +1,7 @@
 // The code of one launch, as each target's schedules write it.
 #pragma once
 
+#include "codegen/code.h"
 #include "codegen/codegen.h"
 
 typedef struct {
@@ -8,6 +9,7 @@ typedef struct {
   int64_t count;                         // Of tasks, or of blocks.
   int64_t scratch_bytes;                 // For each thread of a CPU, or for each block of a GPU.
   int threads;                           // In a block.
+  Functions subroutines;
 } LaunchCode;
 
 static inline Address argument_address(const Kernel *kernel, int index) {

@@ -57,9 +57,21 @@ static void add_address(Writer *writer, Address address) {
   APPEND(writer->arena, writer->arguments, argument);
 }
 
+// A subroutine is compiled like a kernel, ahead of its callers, and no command names it.
+static void add_subroutine(Writer *writer, Function function) {
+  Arena *arena = writer->arena;
+  int count = writer->program->kernels.count;
+  if (number_of(arena, &writer->kernel_numbers, function.symbol, count) < count) return;
+  KernelCode code = {.symbol = format_string(arena, "%s", function.symbol)};
+  code.mlir = format_string(arena, "%s", function.mlir);
+  APPEND(arena, writer->program->kernels, code);
+}
+
 // Equal code is added once.
 static int64_t add_kernel(Writer *writer, const char *kind, const LaunchCode *code, Arena *scratch) {
   Program *program = writer->program;
+  for (int index = 0; index < code->subroutines.count; index++)
+    add_subroutine(writer, code->subroutines.items[index]);
   const char *symbol = format_string(scratch, "stapes_%s_%s", kind, content_name(scratch, code->after_name));
   int64_t number = number_of(writer->arena, &writer->kernel_numbers, symbol, program->kernels.count);
   if (number < program->kernels.count) return number;

@@ -54,6 +54,6 @@ LaunchCode write_cpu_launch(Arena *arena, const Target *target, const Kernel *ke
   const char *text = format_string(
       arena, "(%%v%d: !llvm.ptr, %%v%d: i64, %%v%d: i64, %%v%d: !llvm.ptr) {\n%s  return\n}\n%s",
       arguments.id, cpu.first_task.id, cpu.task_end.id, cpu.scratch.id, code_text(code),
-      code->subroutine_text.bytes);
-  return (LaunchCode){"func.func @", text, cpu.task_count, cpu.scratch_bytes, 1};
+      code->declarations.bytes);
+  return (LaunchCode){"func.func @", text, cpu.task_count, cpu.scratch_bytes, 1, code->subroutines};
 }

@@ -51,7 +51,7 @@ static void add_terms(Code *code, const Sums *sums, Span terms, int in_a_round) 
   close_scope(code);
 }
 
-static void write_tile(const CpuKernel *cpu, Code *code, const Tile *tile) {
+static void write_tile(const CpuKernel *cpu, Code *code, const Tile *tile, Value result_pitch) {
   int lanes = code->lanes = cpu->target->lanes;
   Sums sums = {.tile = tile};
   Value zeros = widen(code, constant_of(code, REAL, 0));
@@ -69,7 +69,8 @@ static void write_tile(const CpuKernel *cpu, Code *code, const Tile *tile) {
   add_terms(code, &sums, (Span){whole, tile->term_count}, 1);
   for (int row = 0; row < tile->rows; row++) {
     for (int vector = 0; vector < tile->vectors; vector++) {
-      Value place = advance_by(code, tile->result, row * tile->result_pitch + (int64_t)vector * lanes);
+      Value line = advance(code, tile->result, times_constant(code, result_pitch, row));
+      Value place = advance_by(code, line, (int64_t)vector * lanes);
       Value sum = load_now(code, sums.variables[row][vector], REAL, lanes);
       if (tile->adds_on.id != 0)
         sum = plus(code, sum, choose(code, tile->adds_on, load_now(code, place, REAL, lanes), zeros));
@@ -90,7 +91,9 @@ void multiply_tile(CpuKernel *cpu, const Tile *tile) {
     inside.upcoming[vector] =
         pass_value(&routine, tile->upcoming_step > 0 ? tile->upcoming[vector] : NO_VALUE);
   }
-  write_tile(cpu, routine.code, &inside);
+  // As a parameter, since it costs the loop nothing and lets more kernels share the function.
+  Value result_pitch = {.id = offset_constant(cpu->code, tile->result_pitch).id, .kind = OFFSET, .lanes = 1};
+  write_tile(cpu, routine.code, &inside, pass_value(&routine, result_pitch));
   call_subroutine(&routine);
 }
 

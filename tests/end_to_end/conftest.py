@@ -24,7 +24,7 @@ def shared() -> Path:
 def conform(shared: Path) -> Callable[..., None]:
     """Holds the compiler against one of TensorFlowASR's recorded cases, in conform.py's buckets.
 
-    Compiling is most of the cost, so a test may name `only` one of them. $STAPES_ALL_TARGETS runs both anyway.
+    Compiling is most of the cost, so a test may name `only` one of them. $STAPES_ALL_TARGETS runs both.
     """
     script = runpy.run_path(str(shared / "tools/conform.py"))
     buckets = dict(zip(("tight", "roomy"), script["BUCKETS"], strict=True))
