@@ -5,22 +5,10 @@
 #include <stdbool.h>
 #include <stddef.h>
 
+#include "runtime/core/errors.h"
 #include "runtime/core/program.h"
 
 #define STAPES_MUST_USE __attribute__((warn_unused_result))
-
-typedef enum {
-  STAPES_OK,
-  STAPES_INVALID_ARGUMENT,
-  STAPES_INVALID_PROGRAM,
-  STAPES_UNAVAILABLE,  // This machine lacks the instructions, the device or the threads.
-  STAPES_OUT_OF_MEMORY,
-  STAPES_DEVICE_FAILED,  // A call to the GPU's driver did. All that is left to do is to unload the program.
-} StapesStatus;
-
-typedef struct {
-  char message[512];
-} StapesError;
 
 // ---- The image. These need no loaded program. Those that find something return NULL if it is not there.
 
