@@ -5,6 +5,7 @@
 #include "models/audio/features.h"
 #include "models/encoders/encoders.h"
 #include "models/heads/heads.h"
+#include "models/heads/transducer.h"
 #include "models/training/optimizer.h"
 
 static Size symbol(Network *network, const char *name) {
@@ -148,12 +149,8 @@ static void build_evaluate(Module *module, const ModelSpec *spec) {
   op_output(&network->builder, "tokens", head_of(spec)->greedy_tokens(network, encoded));
 }
 
-// Returns the size of the encoder's time axis.
-static Size build_decode(Module *module, const ModelSpec *spec) {
-  Network *network = begin_network(module, "decode", spec);
-  Node *encoded = encode_audio(network, audio_input(network));
-  op_output(&network->builder, "tokens", head_of(spec)->greedy_tokens(network, encoded));
-  return size_of(encoded, 1);
+Node *build_frames(Network *network, Node *audio) {
+  return head_of(network->spec)->frames(network, encode_audio(network, audio));
 }
 
 static void append_frame_rule(Model *model, Size size) {
@@ -162,6 +159,25 @@ static void append_frame_rule(Model *model, Size size) {
   assert(formula->factor == 1 && formula->other == 0);  // No layer stretches time.
   append_frame_rule(model, formula->base);
   APPEND(model->module->arena, model->frame_rule, (LengthStep){formula->offset, formula->divisor});
+  model->frame_samples *= formula->divisor;
+}
+
+// Adds `decode`, and what a search needs beside its frames.
+static Model *build_decoding(Model *model, const ModelSpec *spec, bool with_tokens) {
+  Network *network = begin_network(model->module, "decode", spec);
+  Builder *builder = &network->builder;
+  Node *encoded = encode_audio(network, audio_input(network));
+  if (with_tokens) op_output(builder, "tokens", head_of(spec)->greedy_tokens(network, encoded));
+  Node *frames = head_of(spec)->frames(network, encoded);
+  if (model->module->failed) return NULL;
+  op_output(builder, "frames", frames);
+  op_output(builder, "frame_counts", op_lengths(builder, frames->type.axes[1]));
+  if (spec->head != HEAD_CTC) build_transducer_steps(model->module, spec, width_of(frames));
+  if (model->module->failed) return NULL;
+  model->frames = size_of(frames, 1);
+  model->frame_samples = 1;
+  append_frame_rule(model, model->frames);
+  return model;
 }
 
 Model *build_model(Arena *arena, Diagnostics *diagnostics, const Spec *spec) {
@@ -171,8 +187,11 @@ Model *build_model(Arena *arena, Diagnostics *diagnostics, const Spec *spec) {
   if (module->failed) return NULL;
   if (spec->learning.ga_steps > 1) build_update(module, spec, trained);
   build_evaluate(module, &spec->model);
-  model->frames = build_decode(module, &spec->model);
-  if (module->failed) return NULL;
-  append_frame_rule(model, model->frames);
-  return model;
+  return build_decoding(model, &spec->model, true);
+}
+
+Model *build_inference_model(Arena *arena, Diagnostics *diagnostics, const Spec *spec) {
+  Model *model = NEW(arena, Model);
+  model->module = module_create(arena, diagnostics);
+  return build_decoding(model, &spec->model, false);
 }

@@ -1,5 +1,6 @@
 // From a spec to a module with the entry points `train`, `evaluate` and `decode`, and `update` if gradients
-// accumulate. Their sizes are the symbols below; docs/models.md lists their inputs and outputs.
+// accumulate. Their sizes are the symbols below; docs/models.md lists their inputs and outputs. A transducer
+// also has the steps of its searches, whose sizes are constants.
 #pragma once
 
 #include "models/network.h"
@@ -17,10 +18,16 @@ typedef struct {
   Module *module;
   Size frames;                  // The encoder's, as a formula over the samples.
   LIST(LengthStep) frame_rule;  // The same formula, as steps to take in turn.
+  int64_t frame_samples;        // From one of those frames to the next.
 } Model;
 
 // NULL after an error.
 Model *build_model(Arena *arena, Diagnostics *diagnostics, const Spec *spec);
+// With just what a search needs: a `decode` that gives frames and no tokens, and a transducer's steps.
+Model *build_inference_model(Arena *arena, Diagnostics *diagnostics, const Spec *spec);
+
+// What a search takes: [batch, frames, width], padded.
+Node *build_frames(Network *network, Node *audio);
 
 // These add an entry point's inputs, and return them with their padding marked.
 Node *audio_input(Network *network);

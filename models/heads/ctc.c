@@ -23,6 +23,11 @@ static Node *ctc_losses(Network *network, Node *encoded, Node *labels) {
   return op_ctc_loss(&builder, ctc_logits(network, encoded, labels), labels);
 }
 
+static Node *ctc_frames(Network *network, Node *encoded) {
+  Builder builder = builder_in_scope(&network->builder, "search");
+  return log_probabilities(&builder, ctc_logits(network, encoded, NULL));
+}
+
 // Each frame's best class, with repeats turned into blanks.
 static Node *ctc_greedy_tokens(Network *network, Node *encoded) {
   Builder builder = builder_in_scope(&network->builder, "search");
@@ -32,4 +37,4 @@ static Node *ctc_greedy_tokens(Network *network, Node *encoded) {
   return op_zero_padding(&builder, op_select(&builder, repeats, op_integer(&builder, 0), best));
 }
 
-const Head ctc_head = {ctc_logits, ctc_losses, ctc_greedy_tokens};
+const Head ctc_head = {ctc_logits, ctc_losses, ctc_frames, ctc_greedy_tokens};

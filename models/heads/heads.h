@@ -10,12 +10,20 @@
 Node *exchange_blank(Builder *builder, const ModelSpec *spec, Node *labels);
 Node *with_blank_first(Builder *builder, const ModelSpec *spec, Node *logits);
 
+static inline Node *log_probabilities(Builder *builder, Node *logits) {
+  int axis = last_axis(logits);
+  Node *total = op_log_sum_exp(builder, logits, axis);
+  return op_subtract(builder, logits, op_broadcast_along(builder, total, logits->type, INTEGERS(axis)));
+}
+
 typedef struct {
   // [batch, frames, classes] for CTC; [batch, frames, tokens + 1, classes] for a transducer, whose loss never
   // builds them whole.
   Node *(*logits)(Network *network, Node *encoded, Node *labels);
   // Each row's negative log-likelihood.
   Node *(*losses)(Network *network, Node *encoded, Node *labels);
+  // What a search takes, [batch, frames, width]: CTC's log-probabilities, or the joint's encoder side.
+  Node *(*frames)(Network *network, Node *encoded);
   // Dense i32 [batch, n]: each row's tokens, with zeros among them that mean nothing.
   Node *(*greedy_tokens)(Network *network, Node *encoded);
 } Head;

@@ -1,10 +1,9 @@
 // The transducer (Graves 2012): a prediction network over the labels so far, and a joint network that scores
 // each pair of a frame and a prediction.
+#include "models/heads/transducer.h"
+
 #include "models/heads/heads.h"
 #include "models/layers/layers.h"
-#include "models/layers/recurrent.h"
-
-enum { MOST_TOKENS_PER_FRAME = 3 };
 
 // The same layer, building in a loop's or a loss's body.
 static Layer moved_into(Layer layer, const Builder *body) {
@@ -120,89 +119,33 @@ static Node *transducer_losses(Network *network, Node *encoded, Node *labels) {
   return op_transducer_loss(&builder, encoded, predicted, labels, join_sides, &joint);
 }
 
-// What the greedy search knows of each row. All are carries of its loop.
-typedef struct {
-  Node *frame, *tokens_on_frame, *last_token;  // i32 [batch]
-  RnnState *states;                            // Of each recurrent layer, before it has read `last_token`.
-  Node *tokens;                                // i32 [batch, rounds]: what each round emitted, or 0.
-} Search;
-
-static Node *predict_one(const Layer *prediction, const Search *search, RnnState *next_states) {
-  const PredictionSpec *spec = &prediction->network->spec->prediction;
-  Builder builder = prediction->builder;
-  Node *hidden = embed(prediction, search->last_token);
-  for (int index = 0; index < spec->num_rnns; index++) {
-    RnnCell cell = rnn_cell(prediction, rnn_path(prediction, index), width_of(hidden), rnn_options(spec));
-    next_states[index] = rnn_step(&builder, &cell, hidden, search->states[index]);
-    hidden = after_rnn(prediction, index, next_states[index].parts[0]);
-  }
-  return hidden;
-}
-
-static Node *any_row_unfinished(Builder *builder, Node *frame, Node *lengths) {
-  Node *frames_left = op_reduce_max(builder, op_subtract(builder, lengths, frame), INTEGERS(0));
-  return op_binary(builder, OP_LESS, op_integer(builder, 0), frames_left);
-}
-
-// A row that emits nothing keeps its carry.
-static void advance_where(Builder *body, Node *loop, Node *emits, Node *carry, Node *next) {
-  Node *condition = op_broadcast_rows(body, emits, with_element(carry->type, BOOL));
-  set_next(loop, carry, op_select(body, condition, next, carry));
-}
-
-// Returns each row's next frame. A blank moves on, and so does a frame's last allowed token.
-static Node *advance_frame(Builder *body, Node *loop, const Search *search, Node *emits) {
-  Node *count = op_offset(body, search->tokens_on_frame, 1);
-  Node *stays = op_binary(body, OP_AND, emits, op_with_number(body, OP_LESS, count, MOST_TOKENS_PER_FRAME));
-  set_next(loop, search->tokens_on_frame, op_select_or(body, stays, count, 0));
-  Node *frame = op_select(body, stays, search->frame, op_offset(body, search->frame, 1));
-  set_next(loop, search->frame, frame);
-  return frame;
-}
-
-// All rows search at once, each at its own frame.
-static Node *transducer_greedy_tokens(Network *network, Node *encoded) {
+Node *predict_one(Network *network, const Builder *place, Node *token, const RnnState *states,
+                  RnnState *next_states) {
   const PredictionSpec *spec = &network->spec->prediction;
-  Builder builder = builder_in_scope(&network->builder, "search");
-  Arena *arena = builder.module->arena;
-  Layer joint = joint_network(network);
-  Node *lengths = op_lengths(&builder, encoded->type.axes[1]);
-  encoded = op_zero_padding(&builder, encoder_side(&joint, encoded));
-  Size batch = size_of(encoded, 0);
-  Size rounds = size_formula(&builder.module->sizes, size_of(encoded, 1), MOST_TOKENS_PER_FRAME, 0, 1);
-  Node *zeros = op_constant(&builder, TENSOR(I32, batch), 0);
-
-  Node *loop = begin_while(&builder, rounds);
-  Node *goes_on = add_carry(&builder, loop, any_row_unfinished(&builder, zeros, lengths));
-  Search search = {.states = NEW_ARRAY(arena, RnnState, spec->num_rnns)};
-  search.frame = add_carry(&builder, loop, zeros);
-  search.tokens_on_frame = add_carry(&builder, loop, zeros);
-  search.last_token = add_carry(&builder, loop, zeros);
-  for (int index = 0; index < spec->num_rnns; index++)
-    search.states[index] = carry_rnn_state(&builder, loop, batch, rnn_options(spec));
-  search.tokens = add_carry(&builder, loop, op_constant(&builder, TENSOR(I32, batch, rounds), 0));
-
-  Builder body = builder_in_body(&builder, loop, 0);
-  Layer prediction = moved_into(prediction_network(network), &body);
-  joint = moved_into(joint, &body);
-  RnnState *next_states = NEW_ARRAY(arena, RnnState, spec->num_rnns);
-  Node *predicted = prediction_side(&joint, predict_one(&prediction, &search, next_states));
-  Node *places = op_broadcast_rows(&body, search.frame, TENSOR(I32, batch, width_of(encoded)));
-  Node *best =
-      op_argmax(&body, join_sides(&body, op_gather(&body, encoded, 1, places), predicted, &joint), 1);
-  Node *token = op_select_or(&body, op_binary(&body, OP_LESS, search.frame, lengths), best, 0);
-  Node *emits = op_binary(&body, OP_LESS, op_integer(&body, 0), token);
-
-  advance_where(&body, loop, emits, search.last_token, token);
-  for (int index = 0; index < spec->num_rnns; index++)
-    for (int part = 0; part < search.states[index].count; part++)
-      advance_where(&body, loop, emits, search.states[index].parts[part], next_states[index].parts[part]);
-  set_next(loop, goes_on, any_row_unfinished(&body, advance_frame(&body, loop, &search, emits), lengths));
-  Node *column = op_reshape(&body, token, 1, 0, INTEGERS(1));
-  Node *tokens =
-      set_next(loop, search.tokens, op_dynamic_update(&body, search.tokens, 1, loop_index(loop), column));
-  finish_node(&builder, loop);
-  return tokens;
+  Layer prediction = moved_into(prediction_network(network), place);
+  Node *hidden = embed(&prediction, token);
+  for (int index = 0; index < spec->num_rnns; index++) {
+    RnnCell cell = rnn_cell(&prediction, rnn_path(&prediction, index), width_of(hidden), rnn_options(spec));
+    next_states[index] = rnn_step(&prediction.builder, &cell, hidden, states[index]);
+    hidden = after_rnn(&prediction, index, next_states[index].parts[0]);
+  }
+  Layer joint = moved_into(joint_network(network), place);
+  return prediction_side(&joint, hidden);
 }
 
-const Head transducer_head = {transducer_logits, transducer_losses, transducer_greedy_tokens};
+Node *join_one(Network *network, Builder *place, Node *frames, Node *predicted) {
+  Layer joint = joint_network(network);
+  return join_sides(place, frames, predicted, &joint);
+}
+
+static Node *transducer_frames(Network *network, Node *encoded) {
+  Layer joint = joint_network(network);
+  return encoder_side(&joint, encoded);
+}
+
+static Node *transducer_greedy_tokens(Network *network, Node *encoded) {
+  return search_batch_greedily(network, transducer_frames(network, encoded));
+}
+
+const Head transducer_head = {transducer_logits, transducer_losses, transducer_frames,
+                              transducer_greedy_tokens};

@@ -1,0 +1,18 @@
+// What the transducer's networks and its searches know of each other.
+#pragma once
+
+#include "models/layers/recurrent.h"
+
+// These two build one step for some rows, in `place`'s region.
+
+// The joint's prediction side after `token`, i32 [rows]. Each recurrent layer has a state.
+Node *predict_one(Network *network, const Builder *place, Node *token, const RnnState *states,
+                  RnnState *next_states);
+// Logits, [rows, classes].
+Node *join_one(Network *network, Builder *place, Node *frames, Node *predicted);
+
+// As Head's greedy_tokens, from the head's frames.
+Node *search_batch_greedily(Network *network, Node *frames);
+
+// Adds the entry points `greedy`, `predict` and `join`, which runtime/search runs.
+void build_transducer_steps(Module *module, const ModelSpec *spec, int64_t frame_width);
