@@ -3,6 +3,7 @@
 // out its parameters, so a release that changes them is refused and not misused.
 #include "runtime/text/sentencepiece.h"
 
+#include <cstdlib>
 #include <iterator>
 #include <string>
 #include <string_view>
@@ -32,6 +33,9 @@ struct {
   Status (*load)(Processor *, std::string_view);
   int (*size)(const Processor *);
   bool (*is_unknown)(const Processor *, int);
+  bool (*is_control)(const Processor *, int);
+  bool (*is_byte)(const Processor *, int);
+  const std::string &(*piece)(const Processor *, int);
   Status (*encode)(const Processor *, std::string_view, std::vector<int> *);
   Status (*split)(const Processor *, std::string_view, std::vector<std::string> *);
   Status (*decode)(const Processor *, const std::vector<int> &, std::string *);
@@ -50,6 +54,9 @@ const LibraryFunction functions[] = {
     {METHOD "23LoadFromSerializedProtoE" STRING_VIEW, &api.load},
     {CONST_METHOD "12GetPieceSizeEv", &api.size},
     {CONST_METHOD "9IsUnknownEi", &api.is_unknown},
+    {CONST_METHOD "9IsControlEi", &api.is_control},
+    {CONST_METHOD "6IsByteEi", &api.is_byte},
+    {CONST_METHOD "9IdToPieceB5cxx11Ei", &api.piece},
     {CONST_METHOD "6EncodeE" STRING_VIEW "PSt6vectorIiSaIiEE", &api.encode},
     {CONST_METHOD "6EncodeE" STRING_VIEW "PSt6vectorINSt7__cxx1112basic_stringIcS3_SaIcEEESaIS9_EE",
      &api.split},
@@ -103,4 +110,17 @@ bool sentencepiece_encode(SentencePiece *model, const char *text, const int32_t 
 const char *sentencepiece_decode(SentencePiece *model, const int32_t *ids, int count) {
   model->ids.assign(ids, ids + count);
   return api.decode(&model->processor, model->ids, &model->text).ok() ? model->text.c_str() : "";
+}
+
+const char *sentencepiece_spell(SentencePiece *model, int32_t id) {
+  const Processor *processor = &model->processor;
+  if (api.is_control(processor, id)) return "";
+  if (api.is_unknown(processor, id)) return " ";
+  std::string &text = model->text = api.piece(processor, id);
+  if (api.is_byte(processor, id))  // As in <0xE2>.
+    return text.assign(1, static_cast<char>(std::strtol(text.c_str() + 1, nullptr, 16))).c_str();
+  constexpr std::string_view space = "\u2581";
+  for (size_t place = text.find(space); place != std::string::npos; place = text.find(space))
+    text.replace(place, space.size(), " ");
+  return text.c_str();
 }

@@ -19,12 +19,14 @@ SentencePiece *sentencepiece_load(const char *bytes, size_t length);
 void sentencepiece_destroy(SentencePiece *model);
 int sentencepiece_size(const SentencePiece *model);
 
-// What these two give is valid until the next call on the model.
+// What these give is valid until the next call on the model.
 // `*unknown` is the first stretch of the text that became the unknown piece, or NULL.
 bool sentencepiece_encode(SentencePiece *model, const char *text, const int32_t **ids, int *count,
                           const char **unknown);
 // Every id must be below the model's size.
 const char *sentencepiece_decode(SentencePiece *model, const int32_t *ids, int count);
+// What the piece adds to a text, wherever in that it stands.
+const char *sentencepiece_spell(SentencePiece *model, int32_t id);
 
 #ifdef __cplusplus
 }

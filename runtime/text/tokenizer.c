@@ -1,5 +1,7 @@
 #include "runtime/text/tokenizer.h"
 
+#include <string.h>
+
 #include "runtime/text/unicode.h"
 #include "runtime/text/vocabulary.h"
 
@@ -111,4 +113,18 @@ char *tokenizer_decode(const Tokenizer *tokenizer, Arena *arena, Labels labels) 
     if (labels.items[index] > 0 && id < tokenizer->vocabulary.size) APPEND(arena, ids, id);
   }
   return tokenizer_normalize(tokenizer, arena, text_of(tokenizer, arena, ids));
+}
+
+const char *tokenizer_spelling(const Tokenizer *tokenizer, Arena *arena, int32_t label) {
+  const Vocabulary *vocabulary = &tokenizer->vocabulary;
+  int32_t id = tokenizer_id_of(tokenizer, label);
+  if (label == 0 || id >= vocabulary->size) return "";
+  Text text = text_create(arena);
+  if (vocabulary->pieces != NULL)
+    text_print(&text, "%s", sentencepiece_spell(vocabulary->pieces, id));
+  else
+    tokenizer->kind->join(vocabulary, (Ids){&id, 1, 1}, &text);
+  // The bars keep the spaces at its ends.
+  char *barred = tokenizer_normalize(tokenizer, arena, format_string(arena, "|%s|", text.bytes));
+  return barred == NULL ? text.bytes : copy_string(arena, barred + 1, strlen(barred) - 2);
 }

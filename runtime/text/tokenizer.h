@@ -54,3 +54,7 @@ const char *tokenizer_encode(const Tokenizer *tokenizer, Arena *arena, const cha
 
 // Normalized text. Blanks and labels that the vocabulary lacks add nothing to it.
 char *tokenizer_decode(const Tokenizer *tokenizer, Arena *arena, Labels labels);
+
+// What the label adds to a text, normalized, with a space where it starts or ends a word. A token that stands
+// for one byte gives that byte, and the blank nothing.
+const char *tokenizer_spelling(const Tokenizer *tokenizer, Arena *arena, int32_t label);
