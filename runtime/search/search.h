@@ -1,8 +1,8 @@
 // From frames to tokens, a piece at a time and in constant memory: greedily, or with a beam and a language
 // model. docs/decoding.md describes the searches. Needs libc, libm and runtime/core alone.
 //
-// A frame is a row of f32: a CTC model's log-probabilities, or a transducer's encoder output after the joint's
-// projection. How the frames are cut into pieces changes no result.
+// A frame is a row of f32: a CTC model's log-probabilities, or a transducer's encoder output after the
+// joint's projection. How the frames are cut into pieces changes no result.
 #pragma once
 
 #include "runtime/core/stapes.h"
@@ -28,8 +28,8 @@ typedef struct {
 typedef struct {
   int64_t frame_width;
   int beam;  // 0 and 1 are greedy, which commits each token at its own frame and uses no language model.
-  // How many frames a beam may disagree about a token, before those that differ from the best are dropped. 0 is
-  // as many as the longest bucket gives.
+  // How many frames a beam may disagree about a token, before those that differ from the best are dropped. 0
+  // is as many as the longest bucket gives.
   int64_t patience;
   // A beam uses the program's language model, if it has one, and by default with the config's weights.
   bool without_language_model, has_alpha, has_beta;
@@ -45,7 +45,8 @@ STAPES_MUST_USE StapesStatus search_open(const StapesHeader *image, StapesProgra
                                          StapesError *error);
 void search_close(Search *search);
 
-// `first` numbers the first of these frames. It never goes back, but may skip.
+// `first` numbers the first of these frames. It never goes back, but may skip. A failure ends the
+// recording.
 STAPES_MUST_USE StapesStatus search_push(Search *search, const float *frames, int64_t first, int64_t count,
                                          StapesError *error);
 
@@ -68,9 +69,10 @@ typedef struct {
   double score;            // With the language model's part. Hypotheses are ranked by it.
 } SearchHypothesis;
 
-// The n-best list after search_finish, and before it the guesses so far. Rank 0 is the best, and always exists.
-// Their labels differ, though their texts may not.
+// The n-best list after search_finish, and before it the guesses so far. Rank 0 is the best, and always
+// exists. Their labels differ, though their texts may not.
 int search_hypothesis_count(const Search *search);
 SearchHypothesis search_hypothesis(const Search *search, int rank);
 
 bool search_has_language_model(const StapesHeader *image);
+bool search_is_for_transducer(const StapesHeader *image);

@@ -1,0 +1,45 @@
+// What the four searches share, and what each provides.
+#pragma once
+
+#include "runtime/search/calls.h"
+#include "runtime/search/search.h"
+
+typedef struct Beam Beam;
+
+typedef struct {
+  size_t bytes;  // Of its own struct, whose first member is the Search.
+  // Takes memory from the search's blocks, whose caller checks them.
+  StapesStatus (*open)(Search *search, StapesError *error);
+  StapesStatus (*push)(Search *search, const float *frames, int64_t first, int64_t count, StapesError *error);
+  // The next frame is an utterance's first.
+  void (*start_utterance)(Search *search);
+} Strategy;
+
+struct Search {
+  const Strategy *strategy;
+  const StapesHeader *image;
+  StapesProgram *program;
+  SearchOptions options;
+  TokenSink sink;
+  Blocks blocks;
+  Beam *beam;  // NULL in a greedy search.
+  bool is_finished;
+  int64_t committed_count;
+  // Of a greedy search.
+  bool is_after_pause;
+  double log_probability;
+};
+
+extern const Strategy ctc_greedy, transducer_greedy, ctc_beam, transducer_beam;
+
+static inline StapesStatus commit_tokens(Search *search, const SearchToken *tokens, int count,
+                                         StapesError *error) {
+  search->committed_count += count;
+  return count == 0 ? STAPES_OK : search->sink.take(search->sink.context, tokens, count, error);
+}
+
+static inline StapesStatus check_frame_width(const Search *search, int64_t width, StapesError *error) {
+  if (width == search->options.frame_width) return STAPES_OK;
+  return stapes_fail(error, STAPES_INVALID_ARGUMENT, "the program's frames have %d elements, not %d",
+                     (int)width, (int)search->options.frame_width);
+}
