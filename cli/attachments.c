@@ -64,6 +64,7 @@ bool describe_settings(const Invocation *invocation, const Spec *spec, const Mod
       {"accumulation_steps", json_integer(spec->learning.ga_steps)},
       {"epochs", json_integer(spec->learning.num_epochs)},
       {"shuffle", json_boolean(spec->data.train.shuffle)},
+      {"beam_width", json_integer(spec->search.beam_width)},
       {"frame_rule", frame_rule},
       {"padding", json_number_or_null(padding)},
   };

@@ -5,6 +5,7 @@
 
 #include "base/files.h"
 #include "cli/attachments.h"
+#include "cli/language_model.h"
 #include "cli/memory_fit.h"
 #include "cli/training_settings.h"
 #include "codegen/program_cache.h"
@@ -50,7 +51,8 @@ typedef struct {
   const Spec *spec;
   Module *module;
   BucketList buckets;
-  Attachment attachments[2];
+  Attachment attachments[3];
+  int attachment_count;
 } Source;
 
 static bool prepare_source(const Invocation *invocation, const Spec *spec, const Model *model,
@@ -59,7 +61,9 @@ static bool prepare_source(const Invocation *invocation, const Spec *spec, const
   Tokenizer *tokenizer = load_vocabulary(invocation, spec, &source->attachments[0]);
   if (tokenizer == NULL) return false;
   BucketPlan plan = {0};
-  bool planned = plan_buckets(invocation, spec, model, tokenizer, &plan);
+  bool planned = plan_buckets(invocation, spec, model, tokenizer, &plan) &&
+                 load_language_model(invocation, spec, tokenizer, false, &source->attachments[2]);
+  source->attachment_count = source->attachments[2].bytes != NULL ? 3 : 2;
   tokenizer_destroy(tokenizer);
   source->buckets = plan.buckets;
   return planned && describe_settings(invocation, spec, model, plan.padding, &source->attachments[1]);
@@ -73,7 +77,7 @@ static const char *key_of(const Invocation *invocation, const Source *source, co
                        arguments->batch_size,       source->buckets.count, source->module->stream_count};
   text_append(&recipe, numbers, sizeof numbers);
   text_append(&recipe, source->buckets.items, sizeof(StapesBucket) * (size_t)source->buckets.count);
-  for (int index = 0; index < COUNT_OF(source->attachments); index++) {
+  for (int index = 0; index < source->attachment_count; index++) {
     const Attachment *attachment = &source->attachments[index];
     text_append(&recipe, &attachment->length, sizeof attachment->length);
     text_append(&recipe, attachment->bytes, attachment->length);
@@ -103,7 +107,7 @@ static Schedule *lower_to_schedule(const Invocation *invocation, const Source *s
 static Program *lower_to_program(const Invocation *invocation, const Source *source) {
   const Schedule *schedule = lower_to_schedule(invocation, source);
   ProgramOptions options = {invocation->arguments.device.target, source->buckets.items, source->buckets.count,
-                            source->attachments, COUNT_OF(source->attachments)};
+                            source->attachments, source->attachment_count};
   return schedule == NULL ? NULL : generate_program(invocation->arena, schedule, &options);
 }
 
@@ -175,8 +179,9 @@ static bool emit_program(const Invocation *invocation, const Source *source) {
 
 // `stapes test` only decodes, which compiles in a fraction of the time and needs no memory for training.
 static void keep_only_decoding(Module *module) {
-  module->entries.items[0] = *find_entry(module, "decode", -1);
-  module->entries.count = 1;
+  const Entry *first = find_entry(module, "decode", -1);  // Only a transducer's steps follow it.
+  module->entries.count -= (int)(first - module->entries.items);
+  memmove(module->entries.items, first, sizeof *first * (size_t)module->entries.count);
 }
 
 bool compile_spec(const Invocation *invocation, const Spec *spec) {

@@ -73,7 +73,7 @@ Spec *load_config(Arena *arena, const ConfigSource *source, Diagnostics *diagnos
   Setting model = section_get(&root, "model_config"), decoder = section_get(&root, "decoder_config");
   Setting learning = section_get(&root, "learning_config");
   if (!source->text_only && is_present(model)) config_read_model(model, &spec->model);
-  config_read_tokenizer(decoder, &spec->model, &spec->tokenizer);
+  config_read_decoder(decoder, spec);
   if (!source->text_only) config_read_learning(learning, &spec->model, &spec->learning);
   config_read_data(section_get(&root, "data_config"), &spec->model, &spec->data);
   // Keys such as x-defaults are the user's own, to hang anchors on.

@@ -9,6 +9,7 @@
 
 typedef struct {
   TokenizerSpec tokenizer;
+  SearchSpec search;
   ModelSpec model;
   LearningSpec learning;
   DataSpec data;

@@ -7,7 +7,7 @@
 // Each of these takes a whole section. Those that look at the model check their section against it.
 void config_read_model(Setting setting, ModelSpec *model);
 void config_read_speech(Setting setting, SpeechSpec *speech);
-void config_read_tokenizer(Setting setting, ModelSpec *model, TokenizerSpec *tokenizer);  // And the blank.
+void config_read_decoder(Setting setting, Spec *spec);  // The tokenizer, the blank and the search.
 void config_read_learning(Setting setting, const ModelSpec *model, LearningSpec *learning);
 void config_read_optimizer(Setting setting, OptimizerSpec *optimizer);
 void config_read_data(Setting setting, const ModelSpec *model, DataSpec *data);

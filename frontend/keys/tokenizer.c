@@ -1,4 +1,4 @@
-// decoder_config: the tokenizer.
+// decoder_config: the tokenizer and the search.
 #include "frontend/keys/parts.h"
 #include "frontend/keys/vocabulary_file.h"
 
@@ -23,9 +23,6 @@ static const Key tokenizer_keys[] = {
     {"blank_index", &blank_rule, "null", FIELD(TokenizerOptions, blank)},
     {"add_blank", &flag_rule, "false", FIELD(TokenizerOptions, spec.add_blank)},
     {"keep_format_characters", &flag_rule, "false", FIELD(TokenizerOptions, spec.keep_format_characters)},
-    {"beam_width", &optional_size_rule, "0", .warning = "has no effect: decoding is greedy"},
-    {"lm_config", &any_rule, "null", .warning = "has no effect: decoding uses no language model"},
-    {"norm_score", &flag_rule, "true", NO_EFFECT},
     {"keep_whitespace", &flag_rule, "false", FIELD(TokenizerOptions, spec.keep_whitespace)},
     {0},
 };
@@ -105,12 +102,35 @@ static void settle_vocabulary(Section *section, TokenizerSpec *tokenizer) {
     setting_warning(section_get(section, "add_blank"), "has no effect but for characters");
 }
 
-void config_read_tokenizer(Setting setting, ModelSpec *model, TokenizerSpec *tokenizer) {
+static void read_search(Section *section, const ModelSpec *model, SearchSpec *search) {
+  static const Rule beam_rule = INTEGER_RULE(0, 4096);
+  static const Key keys[] = {{"beam_width", &beam_rule, "0", FIELD(SearchSpec, beam_width), .nullable = true},
+                             {0}};
+  static const Key weight_keys[] = {{"alpha", &nonnegative_rule, "0.5", FIELD(SearchSpec, alpha)},
+                                    {"beta", &real_rule, "1", FIELD(SearchSpec, beta)},
+                                    {0}};
+  section_read(section, keys, search);
+  Section language = section_open(section_get(section, "lm_config"));
+  search->language_model = config_read_path(section_get(&language, "model_path"));
+  section_read(&language, weight_keys, search);
+  section_close(&language);
+
+  Setting norm_score = section_get(section, "norm_score");
+  bool divides = false;
+  if (norm_score.item->kind != ITEM_NULL) flag_rule.read(norm_score, &flag_rule, &divides);
+  if (divides && search->beam_width > 1 && model->head == HEAD_TRANSDUCER)
+    setting_warning(norm_score, "has no effect: hypotheses are ranked by probability, whatever their length");
+}
+
+void config_read_decoder(Setting setting, Spec *spec) {
+  ModelSpec *model = &spec->model;
+  TokenizerSpec *tokenizer = &spec->tokenizer;
   TokenizerOptions options = {0};
   Section section = section_open(setting);
   section_read(&section, tokenizer_keys, &options);
   section_read(&section, recipe_keys, &options);
   read_train_files(section_get(&section, "train_files"), &options.spec.recipe);
+  read_search(&section, model, &spec->search);
   section_close(&section);
   check_deleted_token(&section, "unknown_token", options.unknown_token, "<unk>");
   check_deleted_token(&section, "pad_token", options.pad_token, "<pad>");

@@ -1,9 +1,9 @@
-// The spec's tokenizer.
+// The spec's tokenizer, and how its tokens are searched for.
 #pragma once
 
 #include <stdbool.h>
 
-#include "base/diagnostics.h"
+#include "frontend/spec/data.h"
 
 typedef enum {
   TOKENIZER_CHARACTERS,
@@ -32,3 +32,9 @@ typedef struct {
   bool add_blank;  // A file of characters has no line for it.
   VocabularyRecipe recipe;
 } TokenizerSpec;
+
+typedef struct {
+  int beam_width;           // 0 and 1 are greedy.
+  PathSpec language_model;  // lm_config's model_path.
+  double alpha, beta;
+} SearchSpec;

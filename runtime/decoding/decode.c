@@ -2,6 +2,7 @@
 
 #include <inttypes.h>
 
+#include "runtime/decoding/batch_search.h"
 #include "runtime/recognizer/json_output.h"
 
 static Labels without_blanks(Arena *arena, int32_t *tokens, int64_t width) {
@@ -11,13 +12,19 @@ static Labels without_blanks(Arena *arena, int32_t *tokens, int64_t width) {
   return (Labels){arena_copy(arena, tokens, (size_t)count * sizeof(int32_t)), count};
 }
 
+static void set_labels(const Recognizer *recognizer, Arena *arena, Labels labels, Hypothesis *hypothesis) {
+  hypothesis->tokens = tokenizer_ids(recognizer->tokenizer, arena, labels);
+  hypothesis->text = tokenizer_decode(recognizer->tokenizer, arena, labels);
+}
+
+// `search` is NULL unless it has a beam: the entry points give greedy tokens themselves.
 static bool decode_batch(Recognizer *recognizer, Arena *arena, Loader *loader, bool with_losses,
-                         Hypothesis *hypotheses) {
+                         BatchSearch *search, Hypothesis *hypotheses) {
   const char *name = with_losses ? "evaluate" : "decode";
   const LoadedBatch *batch = loader_next(loader, recognizer->diagnostics);
   const StapesEntry *entry =
       batch == NULL ? NULL : recognizer_run(recognizer, name, (EntryInputs){.batch = batch});
-  if (entry == NULL || !recognizer_prefetch(recognizer, name, loader)) return false;
+  if (entry == NULL || (search == NULL && !recognizer_prefetch(recognizer, name, loader))) return false;
   const StapesTensor *output = stapes_find_tensor(recognizer->image, entry, "tokens");
   int64_t rows = recognizer->settings.buckets[batch->bucket].batch, width = output ? output->sizes[1] : 0;
   Arena *scratch = arena_create();
@@ -26,10 +33,17 @@ static bool decode_batch(Recognizer *recognizer, Arena *arena, Loader *loader, b
   bool read = recognizer_read_output(recognizer, entry, "tokens", tokens, rows * width) &&
               (!with_losses || recognizer_read_output(recognizer, entry, "losses", losses, rows));
   for (int row = 0; read && row < batch->row_count; row++) {
-    Labels labels = without_blanks(arena, tokens + row * width, width);
-    hypotheses[batch->rows[row]] =
-        (Hypothesis){tokenizer_ids(recognizer->tokenizer, arena, labels),
-                     tokenizer_decode(recognizer->tokenizer, arena, labels), .loss = losses[row]};
+    Hypothesis *hypothesis = &hypotheses[batch->rows[row]];
+    set_labels(recognizer, arena, without_blanks(arena, tokens + row * width, width), hypothesis);
+    hypothesis->greedy_text = hypothesis->text;
+    hypothesis->loss = losses[row];
+  }
+  if (read && search != NULL) {
+    if (with_losses) entry = recognizer_run(recognizer, "decode", (EntryInputs){.batch = batch});
+    const Labels *found = entry == NULL ? NULL : search_batch(search, scratch, entry, batch->row_count);
+    read = found != NULL;
+    for (int row = 0; read && row < batch->row_count; row++)
+      set_labels(recognizer, arena, found[row], &hypotheses[batch->rows[row]]);
   }
   arena_destroy(scratch);
   return read;
@@ -37,14 +51,20 @@ static bool decode_batch(Recognizer *recognizer, Arena *arena, Loader *loader, b
 
 static Hypothesis *decode_dataset(Recognizer *recognizer, Arena *arena, const Dataset *dataset,
                                   bool with_losses, const atomic_int *stop) {
+  SearchOptions options = recognizer->search;
+  bool has_search = options.beam > 1 || options.has_alpha || options.has_beta;
+  BatchSearch *search = has_search ? open_batch_search(recognizer, arena) : NULL;
+  if (has_search && search == NULL) return NULL;
   Hypothesis *hypotheses = NEW_ARRAY(arena, Hypothesis, dataset->utterances.count);
   int batch_count = batches_per_epoch(dataset);
   Loader *loader = loader_start(dataset, false, 0, 0, batch_count, recognizer_loader_threads(recognizer),
                                 recognizer->diagnostics);
   bool going = loader != NULL;
   for (int index = 0; going && index < batch_count; index++)
-    going = (stop == NULL || *stop == 0) && decode_batch(recognizer, arena, loader, with_losses, hypotheses);
+    going = (stop == NULL || *stop == 0) &&
+            decode_batch(recognizer, arena, loader, with_losses, search, hypotheses);
   loader_stop(loader);
+  close_batch_search(search);
   return going ? hypotheses : NULL;
 }
 

@@ -1,4 +1,4 @@
-// Greedy decoding and scoring of a whole data set.
+// Decoding and scoring of a whole data set, with the recognizer's search.
 #pragma once
 
 #include <stdatomic.h>
@@ -8,7 +8,7 @@
 
 typedef struct {
   Labels tokens;  // The vocabulary's ids, without blanks.
-  const char *text;
+  const char *text, *greedy_text;
   const char *reference;  // The normalized transcript. It and the loss are only set by evaluate_dataset.
   float loss;
 } Hypothesis;

@@ -13,18 +13,23 @@ static void append_path(Text *table, const char *path) {
   for (; *path != '\0'; path++) text_append(table, strchr("\t\r\n", *path) != NULL ? " " : path, 1);
 }
 
-// Decoding is greedy, and its text fills the beam search's column too, so that scripts find all four.
-static ErrorCounts tabulate(const Recognizer *recognizer, const Dataset *dataset,
-                            const Hypothesis *hypotheses, Text *table) {
-  ErrorCounts errors = {0};
+typedef struct {
+  ErrorCounts greedy, beam;
+} Errors;
+
+// Without a beam, the greedy text fills its column too, so that scripts find all four.
+static Errors tabulate(const Recognizer *recognizer, const Dataset *dataset, const Hypothesis *hypotheses,
+                       Text *table) {
+  Errors errors = {0};
   text_print(table, "PATH\tGROUND_TRUTH\tGREEDY\tBEAM_SEARCH\n");
   for (int index = 0; index < dataset->utterances.count; index++) {
     const ManifestRow *row = dataset->utterances.items[index].row;
     Arena *scratch = arena_create();
     const char *reference = tokenizer_normalize(recognizer->tokenizer, scratch, row->transcript);
-    count_errors(scratch, reference, hypotheses[index].text, &errors);
+    count_errors(scratch, reference, hypotheses[index].greedy_text, &errors.greedy);
+    count_errors(scratch, reference, hypotheses[index].text, &errors.beam);
     append_path(table, row->path);
-    text_print(table, "\t%s\t%s\t%s\n", reference, hypotheses[index].text, hypotheses[index].text);
+    text_print(table, "\t%s\t%s\t%s\n", reference, hypotheses[index].greedy_text, hypotheses[index].text);
     arena_destroy(scratch);
   }
   return errors;
@@ -57,26 +62,51 @@ static bool write_table(Recognizer *recognizer, const char *path, const Text *ta
          cannot_write(recognizer, path, strerror(errno));
 }
 
+static json_t *rates_as_json(ErrorCounts errors) {
+  double wip = information_preserved(errors.words);
+  return json_pack("{s:f, s:f, s:f, s:f, s:f}", "wer", error_rate(errors.words), "cer",
+                   error_rate(errors.characters), "mer", match_error_rate(errors.words), "wil", 1 - wip,
+                   "wip", wip);
+}
+
+static void print_as_json(FILE *output, const Dataset *dataset, Errors errors, bool has_beam) {
+  json_t *root = rates_as_json(errors.greedy);
+  json_object_set_new(root, "utterances", json_integer(dataset->utterances.count));
+  json_object_set_new(root, "skipped", json_integer(dataset->skipped_count));
+  json_object_set_new(root, "beam", has_beam ? rates_as_json(errors.beam) : json_null());
+  print_json_document(output, root);
+}
+
+static void print_rates(FILE *output, const char *search, ErrorCounts errors) {
+  double wip = information_preserved(errors.words);
+  fprintf(output, "| %-6s | %8.6f | %8.6f | %8.6f | %8.6f | %8.6f |\n", search, error_rate(errors.words),
+          error_rate(errors.characters), match_error_rate(errors.words), 1 - wip, wip);
+}
+
+static void print_as_text(FILE *output, const Dataset *dataset, Errors errors, bool has_beam,
+                          const char *path) {
+  fputs(
+      "|        |      wer |      cer |      mer |      wil |      wip |\n"
+      "|:-------|---------:|---------:|---------:|---------:|---------:|\n",
+      output);
+  print_rates(output, "greedy", errors.greedy);
+  if (has_beam) print_rates(output, "beam", errors.beam);
+  fprintf(output, "%d utterances are in %s%s\n", dataset->utterances.count, path,
+          has_beam ? "" : ", whose BEAM_SEARCH column repeats GREEDY");
+}
+
 bool test_dataset(Recognizer *recognizer, const Dataset *dataset, const char *results_path, FILE *output,
                   bool as_json) {
   if (!check_writable(recognizer, results_path)) return false;
   const Hypothesis *hypotheses = transcribe_dataset(recognizer, recognizer->arena, dataset);
   if (hypotheses == NULL) return false;
   Text table = text_create(recognizer->arena);
-  ErrorCounts errors = tabulate(recognizer, dataset, hypotheses, &table);
+  Errors errors = tabulate(recognizer, dataset, hypotheses, &table);
   if (!write_table(recognizer, results_path, &table)) return false;
-  double wer = error_rate(errors.words), cer = error_rate(errors.characters);
-  double mer = match_error_rate(errors.words), wip = information_preserved(errors.words);
+  bool has_beam = recognizer->search.beam > 1;
   if (as_json)
-    print_json_document(output, json_pack("{s:f, s:f, s:f, s:f, s:f, s:i, s:i}", "wer", wer, "cer", cer,
-                                          "mer", mer, "wil", 1 - wip, "wip", wip, "utterances",
-                                          dataset->utterances.count, "skipped", dataset->skipped_count));
+    print_as_json(output, dataset, errors, has_beam);
   else
-    fprintf(output,
-            "|        |      wer |      cer |      mer |      wil |      wip |\n"
-            "|:-------|---------:|---------:|---------:|---------:|---------:|\n"
-            "| greedy | %8.6f | %8.6f | %8.6f | %8.6f | %8.6f |\n"
-            "%d utterances are in %s, whose BEAM_SEARCH column repeats GREEDY\n",
-            wer, cer, mer, 1 - wip, wip, dataset->utterances.count, results_path);
+    print_as_text(output, dataset, errors, has_beam, results_path);
   return true;
 }

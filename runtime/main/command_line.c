@@ -1,5 +1,6 @@
 #include "runtime/main/command_line.h"
 
+#include <math.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -26,7 +27,7 @@ enum {
   INFO = 1 << COMMAND_INFO,
 };
 
-typedef enum { FLAG, NUMBER, PATH, PATHS } OptionKind;
+typedef enum { FLAG, NUMBER, REAL, PATH, PATHS } OptionKind;
 
 typedef struct {
   const char *name, *value_name;
@@ -53,8 +54,12 @@ static const Option options[] = {
      "of weights, shuffles and dropout (default: 0)"},
     {"--checkpoint-seconds", "N", NUMBER, FIELD(checkpoint_seconds), TRAIN, 0, 1, INT32_MAX,
      "between checkpoints (default: 60, more if saving is slow)"},
-    {"--beam", "N", NUMBER, FIELD(beam), EVAL | TEST | TRANSCRIBE, 0, 1, INT32_MAX,
-     "the search's width; only 1, greedy"},
+    {"--beam", "N", NUMBER, FIELD(beam), EVAL | TEST | TRANSCRIBE, 0, 1, SEARCH_WIDEST_BEAM,
+     "the search's width; 1 is greedy (default: beam_width, but 1 for eval)"},
+    {"--alpha", "X", REAL, FIELD(alpha), EVAL | TEST | TRANSCRIBE, 0, 0, 1000,
+     "the language model's weight (default: lm_config's)"},
+    {"--beta", "X", REAL, FIELD(beta), EVAL | TEST | TRANSCRIBE, 0, -1000, 1000,
+     "what each word adds to a score (default: lm_config's)"},
     {"--threads", "N", NUMBER, FIELD(threads), TRAIN | EVAL | TEST | TRANSCRIBE, 0, 1, STAPES_MAX_THREADS,
      "changes no result (default: every processor allowed)"},
     {"--device", "N", NUMBER, FIELD(device), TRAIN | EVAL | TEST | TRANSCRIBE, 0, 0, INT32_MAX,
@@ -137,6 +142,15 @@ static bool set_number(const Parser *parser, const Option *option, const char *v
                       option->name, option->lowest, option->highest, value);
 }
 
+static bool set_real(const Parser *parser, const Option *option, const char *value, float *field) {
+  char *end = NULL;
+  double number = strtod(value, &end);
+  *field = (float)number;
+  return (*end == '\0' && number >= option->lowest && number <= option->highest) ||
+         report_error(parser->diagnostics, NOWHERE, "%s takes a number from %d to %d, not '%s'", option->name,
+                      option->lowest, option->highest, value);
+}
+
 static bool set_option(Parser *parser, const Option *option, const char *value) {
   if (parser->given[option - options] && option->kind != PATHS)
     return report_error(parser->diagnostics, NOWHERE, "%s is given twice", option->name);
@@ -150,6 +164,7 @@ static bool set_option(Parser *parser, const Option *option, const char *value) 
     return report_error(parser->diagnostics, NOWHERE, "%s needs a value: %s", option->name,
                         option->value_name);
   if (option->kind == NUMBER) return set_number(parser, option, value, field);
+  if (option->kind == REAL) return set_real(parser, option, value, field);
   if (option->kind == PATH)
     *(const char **)field = value;
   else
@@ -193,14 +208,20 @@ static bool check_combination(const Parser *parser) {
     return report_error(diagnostics, NOWHERE, "transcribe needs at least one audio file");
   if (arguments->steps > 0 && arguments->epochs > 0)
     return report_error(diagnostics, NOWHERE, "give --steps or --epochs, not both");
-  return arguments->beam <= 1 ||
-         report_error(diagnostics, NOWHERE,
-                      "beam search is not supported; leave out --beam to decode greedily");
+  return true;
+}
+
+SearchOptions search_options_of(const ProgramArguments *arguments, int usual_beam) {
+  return (SearchOptions){.beam = arguments->beam > 0 ? arguments->beam : usual_beam,
+                         .has_alpha = !isnan(arguments->alpha),
+                         .has_beta = !isnan(arguments->beta),
+                         .alpha = arguments->alpha,
+                         .beta = arguments->beta};
 }
 
 ParseOutcome parse_program_arguments(Arena *arena, int count, char *const *words, ProgramArguments *arguments,
                                      FILE *output, Diagnostics *diagnostics) {
-  *arguments = (ProgramArguments){.device = -1, .verbose = 1};
+  *arguments = (ProgramArguments){.device = -1, .verbose = 1, .alpha = NAN, .beta = NAN};
   Parser parser = {arena, diagnostics, count > 0 ? words[0] : "PROGRAM", .arguments = arguments};
   if (count < 2 || asks_for_help(words[1])) {
     print_overview(count < 2 ? diagnostics->stream : output, parser.program);

@@ -59,6 +59,7 @@ static bool train(Recognizer *recognizer, const ProgramArguments *arguments, FIL
 static bool evaluate(Recognizer *recognizer, const ProgramArguments *arguments, FILE *output) {
   Dataset data;
   DatasetScore score;
+  recognizer->search = search_options_of(arguments, 1);
   if (!load_model_weights(recognizer, arguments->weights) ||
       !load_manifests(recognizer, arguments->data, arguments->skip_invalid, &data) ||
       !evaluate_dataset(recognizer, recognizer->arena, &data, NULL, &score))
@@ -71,6 +72,7 @@ static bool evaluate(Recognizer *recognizer, const ProgramArguments *arguments, 
 static bool test(Recognizer *recognizer, const ProgramArguments *arguments, FILE *output) {
   DatasetOptions options = dataset_options_for(recognizer, arguments->skip_invalid);
   options.only_audio = true;
+  recognizer->search = search_options_of(arguments, recognizer->settings.beam_width);
   Dataset data;
   return load_model_weights(recognizer, arguments->weights) &&
          load_dataset(recognizer->arena, arguments->data.items, arguments->data.count, options, &data,

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "runtime/data/loader.h"
+#include "runtime/search/search.h"
 
 typedef struct {
   Arena *arena;
@@ -11,6 +12,7 @@ typedef struct {
   ProgramSettings settings;
   Tokenizer *tokenizer;
   int threads;
+  SearchOptions search;  // For data sets. At first it is greedy.
 } Recognizer;
 
 // NULL after an error.

@@ -13,6 +13,7 @@ typedef struct {
   const char *model, *decoder, *tokenizer, *normalization_form;
   const char *fingerprint;  // Of the config values that the state's shapes do not show; may be empty.
   int sample_rate, vocabulary_size, accumulation_steps, epochs;
+  int beam_width;  // The config's.
   bool shuffle;
   TextRules text_rules;
   LIST(FrameRule) frame_rules;

@@ -24,8 +24,8 @@ def run(*words: object, status: int = 0, cwd: Path | None = None) -> subprocess.
     return done
 
 
-def evaluate(program: Path, data: Path, weights: Path) -> Any:
-    return json.loads(run(program, "eval", "--data", data, "--weights", weights, "--json").stdout)
+def evaluate(program: Path, data: Path, weights: Path, *options: str) -> Any:
+    return json.loads(run(program, "eval", "--data", data, "--weights", weights, "--json", *options).stdout)
 
 
 def read_metrics(out: Path) -> list[dict[str, float]]:

@@ -60,7 +60,7 @@ def test_an_old_deepspeech2_learns_persian(tmp_path: Path) -> None:
     done = run(STAPES, "compile", config, "--data", data, "--buckets=1", "-o", program, "--json")
     report = json.loads(done.stdout)
     assert (report["vocabulary_size"], report["accumulation_steps"]) == (5, 2)
-    assert done.stderr.count("lm_config: has no effect") == 1
+    assert done.stderr.count("kenlm.scorer' does not exist, so no language model is used") == 1
     run(program, "train", "--data", data, "--out", out, "--steps=150", "--threads=1")
     assert read_metrics(out)[-1]["loss"] < 1
     scores = evaluate(program, data, out / "last.safetensors")

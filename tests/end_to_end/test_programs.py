@@ -34,6 +34,9 @@ def test_a_model_memorises_a_few_utterances(
     assert report["wer"] == report["cer"] == 0
     assert report["loss"] < read_metrics(tmp_path)[0]["loss"] / 100
 
+    by_beam = evaluate(program, corpus, weights, "--beam=10")
+    assert by_beam["utterances"] == report["utterances"]
+
     paths, texts = zip(*reversed(rows), strict=True)
     done = run(program, "transcribe", "--weights", weights, *paths, cwd=corpus.parent)
     assert done.stdout == "".join(f"{text}\n" for text in texts)

@@ -287,7 +287,7 @@ static void usage_errors_exit_with_2(void **state) {
                             {"train --data m.tsv --out a --seed -1", "--seed takes a whole number from 0"},
                             {"train --data m.tsv --out a --steps 1 --epochs 1", "not both"},
                             {"train --data m.tsv other.tsv --out a", "not 'other.tsv'"},
-                            {"eval --data m.tsv --weights w --beam 4", "beam search is not supported"},
+                            {"eval --data m.tsv --weights w --alpha 1,5", "takes a number from 0 to 1000"},
                             {"transcribe --weights w", "at least one audio file"},
                             {"info --json=yes", "--json takes no value"},
                             {"info --threads 2", "info has no option --threads"}};
