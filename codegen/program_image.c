@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "base/map.h"
+#include "codegen/constants.h"
 #include "codegen/content_name.h"
 #include "codegen/kernel_key.h"
 #include "codegen/launch.h"
@@ -198,14 +199,14 @@ static StapesSpan append_table(Text *image, const void *items, int64_t count, si
 }
 #define APPEND_TABLE(image, list) append_table(image, (list).items, (list).count, sizeof *(list).items)
 
-static const char *constant_bytes(Arena *arena, const Schedule *schedule) {
-  char *bytes = NEW_ARRAY(arena, char, schedule->constants_bytes);
-  for (int index = 0; index < schedule->constants.count; index++) {
-    Port constant = schedule->constants.items[index];
-    memcpy(bytes + (constant.buffer->offset - schedule->constants_offset), constant.node->attributes.data,
-           (size_t)constant.buffer->bytes);
-  }
-  return bytes;
+static StapesSpan append_constants(Text *image, const Schedule *schedule) {
+  while (image->length % STAPES_IMAGE_ALIGNMENT != 0) text_append(image, "", 1);
+  Arena *scratch = arena_create();
+  char *bytes = NEW_ARRAY(scratch, char, schedule->constants_bytes);
+  lay_out_constants(schedule, bytes);
+  StapesSpan span = append_table(image, bytes, schedule->constants_bytes, 1);
+  arena_destroy(scratch);
+  return span;
 }
 
 static StapesHeader *assemble_image(Writer *writer, const ProgramOptions *options) {
@@ -224,8 +225,7 @@ static StapesHeader *assemble_image(Writer *writer, const ProgramOptions *option
   header.attachments = append_table(&image, NULL, 0, sizeof(StapesAttachment));
   header.buckets = append_table(&image, options->buckets, options->bucket_count, sizeof *options->buckets);
   header.strings = append_table(&image, writer->strings.bytes, (int64_t)writer->strings.length, 1);
-  header.constants =
-      append_table(&image, constant_bytes(writer->arena, schedule), schedule->constants_bytes, 1);
+  header.constants = append_constants(&image, schedule);
   header.tensors = APPEND_TABLE(&image, writer->tensors);
   header.arguments = APPEND_TABLE(&image, writer->arguments);
   header.commands = APPEND_TABLE(&image, writer->commands);

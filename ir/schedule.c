@@ -23,3 +23,8 @@ int64_t stored_bytes(const Node *value) {
   Type type = stored_type(value);
   return (is_stored_as_bf16(value) ? ELEMENT_BYTES / 2 : ELEMENT_BYTES) * element_count(&type);
 }
+
+const float *constant_elements(const Node *value) {
+  if (value->op == OP_PACK || value->op == OP_STAGE) value = operand(value, 0);
+  return value->op == OP_CONSTANT ? value->attributes.data : NULL;
+}

@@ -32,6 +32,9 @@ bool is_stored_as_bf16(const Node *value);
 Integers stored_strides(const Node *value);
 int64_t stored_bytes(const Node *value);
 
+// Of a table, or of a pack or stage of one, which no kernel makes: the image holds it. NULL for other values.
+const float *constant_elements(const Node *value);
+
 // A GPU copies a product's operands in chunks of 16 bytes.
 static inline int chunk_elements(Precision precision) { return precision == PRECISION_BF16 ? 8 : 4; }
 
@@ -92,7 +95,7 @@ struct Step {
 
 // A named value that the runtime reads or writes, or a constant that it loads.
 typedef struct {
-  const Node *node;  // A parameter, output or constant.
+  const Node *node;  // A parameter, an output, or a value with constant_elements.
   Buffer *buffer;
 } Port;
 

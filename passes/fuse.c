@@ -3,6 +3,8 @@
 // A step's time, apart from its products, is the time to move tensors through memory. So views never move
 // anything, elementwise work rides in the product or reduction beside it, and a cheap value is computed again
 // rather than stored. passes/fusion.h lists the stages.
+#include <string.h>
+
 #include "ir/op_table.h"
 #include "passes/fusion.h"
 #include "passes/schedule.h"
@@ -16,10 +18,24 @@ Fact *fact_of(Fusion *fusion, const Node *node) {
   return fact;
 }
 
+static bool same_constant(const Node *left, const Node *right) {
+  const float *elements = constant_elements(left), *others = constant_elements(right);
+  return left->op == right->op && same_sizes(&left->type, &right->type) &&
+         (elements == others ||
+          memcmp(elements, others, sizeof(float) * (size_t)element_count(&left->type)) == 0) &&
+         (left->op == OP_CONSTANT || same_attributes(left, right));
+}
+
 Buffer *new_buffer(Fusion *fusion, const Node *holder, int depth) {
+  PortList *constants = &fusion->schedule->constants;
+  bool is_constant = constant_elements(holder) != NULL;
+  for (int index = 0; is_constant && index < constants->count; index++)
+    if (same_constant(constants->items[index].node, holder)) return constants->items[index].buffer;
   Buffer *buffer = NEW(fusion->module->arena, Buffer);
   *buffer =
       (Buffer){.bytes = stored_bytes(holder), .depth = depth, .holder = holder, .first = -1, .last = -1};
+  buffer->is_permanent = is_constant;
+  if (is_constant) APPEND(fusion->module->arena, *constants, (Port){holder, buffer});
   return buffer;
 }
 

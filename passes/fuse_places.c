@@ -293,16 +293,6 @@ static Buffer *state_buffer(const Fusion *fusion, const Node *node) {
               ->state[find_state(fusion->module, node->attributes.name) - fusion->module->state.items];
 }
 
-static Buffer *constant_buffer(Fusion *fusion, const Node *constant) {
-  PortList *constants = &fusion->schedule->constants;
-  for (int index = 0; index < constants->count; index++)
-    if (same_attributes(constants->items[index].node, constant)) return constants->items[index].buffer;
-  Buffer *buffer = new_buffer(fusion, constant, 0);
-  buffer->is_permanent = true;
-  APPEND(fusion->module->arena, *constants, (Port){constant, buffer});
-  return buffer;
-}
-
 static void place_node(Fusion *fusion, Node *node, Nesting nesting) {
   Arena *arena = fusion->module->arena;
   if (node->op == OP_OUTPUT) copy_operand(fusion, node, 0, nesting);
@@ -323,9 +313,7 @@ static void place_node(Fusion *fusion, Node *node, Nesting nesting) {
     case OP_COND: place_cond(fusion, node, nesting); return;
     case OP_SCAN:
     case OP_WHILE: place_loop(fusion, node, nesting); return;
-    case OP_CONSTANT:
-      if (!is_splat(node)) settle(fusion, node, (Address){.buffer = constant_buffer(fusion, node)});
-      return;
+    case OP_CONSTANT: fact_of(fusion, node)->is_root = !is_splat(node); return;
     default: break;
   }
   if (is_alias(node)) store_operand(fusion, node, 0, nesting);

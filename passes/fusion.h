@@ -43,6 +43,7 @@ typedef struct {
 } Fusion;
 
 Fact *fact_of(Fusion *fusion, const Node *node);
+// Equal constants get the same one.
 Buffer *new_buffer(Fusion *fusion, const Node *holder, int depth);
 
 // An alias reads its operand's memory as it is: a reshape that merges axes, which would need a division for

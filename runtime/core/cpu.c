@@ -34,6 +34,10 @@ static void *address_of(const Run *run, const StapesCommand *command, int64_t po
   int64_t offset = argument->offset;
   for (int depth = 0; depth < STAPES_MAX_LOOP_DEPTH; depth++)
     offset += argument->step[depth] * run->indices[depth];
+  const StapesHeader *image = run->cpu->image;
+  if (run->cpu->device.reads_constants_in_place && offset >= image->constants_offset &&
+      offset < image->constants_offset + image->constants.count)
+    return (char *)STAPES_TABLE(image, char, constants) + (offset - image->constants_offset);
   return run->cpu->arena + offset;
 }
 
@@ -136,7 +140,8 @@ StapesStatus stapes_open_cpu(const StapesHeader *image, const StapesKernel *kern
   RETURN_IF_FAILED(stapes_check_architecture(stapes_name(image, image->architecture), error));
   Cpu *cpu = malloc(sizeof *cpu);
   if (cpu == NULL) return stapes_fail(error, STAPES_OUT_OF_MEMORY, "out of memory");
-  *cpu = (Cpu){.device = {&methods, "CPU"}, .image = image, .kernels = kernels};
+  bool is_aligned = (uintptr_t)STAPES_TABLE(image, char, constants) % STAPES_IMAGE_ALIGNMENT == 0;
+  *cpu = (Cpu){.device = {&methods, "CPU", is_aligned}, .image = image, .kernels = kernels};
   StapesStatus status = map_arena(cpu, error);
   if (status == STAPES_OK)
     status = stapes_pool_create(threads, (size_t)image->scratch_bytes, &cpu->pool, error);

@@ -26,6 +26,7 @@ typedef struct {
 struct StapesDevice {
   const StapesDeviceMethods *methods;
   const char *name;
+  bool reads_constants_in_place;
 };
 
 #define STAPES_MEMORY_ADVICE "compile it with a smaller --batch-size or --memory, or shorter --buckets"

@@ -30,7 +30,7 @@ StapesStatus stapes_load(const StapesHeader *image, const StapesKernel *kernels,
   StapesStatus status = stapes_is_for_cuda(image)
                             ? stapes_open_cuda(image, options, &loaded->device, error)
                             : stapes_open_cpu(image, kernels, threads, &loaded->device, error);
-  if (status == STAPES_OK)
+  if (status == STAPES_OK && !loaded->device->reads_constants_in_place)
     status = loaded->device->methods->write(loaded->device, image->constants_offset,
                                             STAPES_TABLE(image, char, constants),
                                             (size_t)image->constants.count, error);

@@ -11,6 +11,7 @@
 #define STAPES_PROGRAM_MAGIC "stapes\0p"
 enum {
   STAPES_PROGRAM_VERSION = 1,
+  STAPES_IMAGE_ALIGNMENT = 64,  // A CPU reads constants that are so aligned in place, from the image.
   STAPES_MAX_RANK = 8,
   STAPES_MAX_LOOP_DEPTH = 3,
   STAPES_MAX_ARGUMENTS = 256

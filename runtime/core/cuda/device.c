@@ -330,7 +330,7 @@ StapesStatus stapes_open_cuda(const StapesHeader *image, StapesOptions options, 
                                               .prefetch = gpu_prefetch};
   Gpu *gpu = calloc(1, sizeof *gpu + (size_t)image->entries.count * sizeof(CudaReadyGraph));
   if (gpu == NULL) return stapes_fail(error, STAPES_OUT_OF_MEMORY, "out of memory");
-  gpu->device = (StapesDevice){&methods, gpu->card.name};
+  gpu->device = (StapesDevice){&methods, .name = gpu->card.name};
   gpu->launcher.card = &gpu->card;
   gpu->launcher.image = image;
   gpu->profile = options.profile;
