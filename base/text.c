@@ -24,6 +24,11 @@ void text_append(Text *text, const void *bytes, size_t length) {
 
 // vsnprintf counts what does not fit a byte at a time, which is slow for a long string.
 void text_print_list(Text *text, const char *format, va_list arguments) {
+  if (same_string(format, "%s") || strchr(format, '%') == NULL) {  // Most calls, and quicker without printf.
+    const char *plain = *format == '%' ? va_arg(arguments, const char *) : format;
+    text_append(text, plain, strlen(plain));
+    return;
+  }
   char *printed = NULL;
   int length = vasprintf(&printed, format, arguments);
   if (length < 0) exit_out_of_memory(strlen(format));

@@ -8,3 +8,12 @@ endforeach()
 
 add_folder_library(stapes_codegen stapes_ir ${mlir_libraries} xxhash stdc++ Threads::Threads)
 target_include_directories(stapes_codegen SYSTEM PRIVATE ${LLVM_ROOT}/include)
+
+# Optional. A sanitizer brings an allocator of its own.
+find_library(MIMALLOC_LIBRARY mimalloc)
+find_path(MIMALLOC_HEADERS mimalloc.h)
+if(MIMALLOC_LIBRARY AND MIMALLOC_HEADERS AND NOT STAPES_SANITIZE)
+  target_link_libraries(stapes_codegen PUBLIC ${MIMALLOC_LIBRARY})
+  target_include_directories(stapes_codegen SYSTEM PRIVATE ${MIMALLOC_HEADERS})
+  target_compile_definitions(stapes_codegen PRIVATE STAPES_HAS_MIMALLOC)
+endif()

@@ -11,6 +11,15 @@
 #include <pthread.h>
 #include <string.h>
 
+#ifdef STAPES_HAS_MIMALLOC
+#include <mimalloc.h>
+
+// Passes, MLIR and LLVM chase pointers all over the heap, and take a tenth less time if it has huge pages.
+__attribute__((constructor)) static void ask_for_huge_pages(void) {
+  mi_option_set_enabled_default(mi_option_large_os_pages, true);
+}
+#endif
+
 // The emitter has already vectorised, shared and hoisted, so LLVM only puts variables in registers and tidies
 // up.
 static const char MLIR_PASSES[] =

@@ -64,11 +64,12 @@ static const char *label_of(const Printer *printer, const Node *node) {
 
 static void print_string(Text *text, const char *string) {
   text_print(text, "\"");
-  for (; *string != '\0'; string++) {
-    if (*string == '"' || *string == '\\' || iscntrl((unsigned char)*string))
-      text_print(text, "\\%02x", (unsigned char)*string);
-    else
-      text_append(text, string, 1);
+  while (*string != '\0') {
+    size_t plain = 0;
+    while (string[plain] != '"' && string[plain] != '\\' && !iscntrl((unsigned char)string[plain])) plain++;
+    text_append(text, string, plain);
+    string += plain;
+    if (*string != '\0') text_print(text, "\\%02x", (unsigned char)*string++);
   }
   text_print(text, "\"");
 }

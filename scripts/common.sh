@@ -72,6 +72,6 @@ provide_cuda_tools() {
 configure() {
   install_packages build-essential cmake ninja-build pkg-config libmlir-22-dev llvm-22-dev libyaml-dev \
     libhdf5-dev libsndfile1-dev libsoxr-dev libsentencepiece-dev libjansson-dev libutf8proc-dev libxxhash-dev \
-    zlib1g-dev libcmocka-dev
+    zlib1g-dev libcmocka-dev libmimalloc-dev
   cmake -S . -B "$build" -G Ninja --log-level=WARNING "$@" >&2
 }
