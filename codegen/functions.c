@@ -32,23 +32,34 @@ static Value reduce_argument(Code *code, Value value, Value multiple, double per
   return multiply_add(code, multiple, real(code, -period), value);
 }
 
-// exp(value) = 2^spare * power * (1 + excess), with a power of two.
+// exp(sign * value) = 2^spare * power * exp(sign * rest), with a power of two and |rest| <= ln(2) / 2.
 typedef struct {
-  Value power, excess;
+  Value power, rest;
+  double sign;
 } Exponential;
 
-static Exponential split_exponential(Code *code, Value value, double lowest, double highest, int spare) {
-  // A least-squares fit of (exp(r) - 1 - r) / r^2 on |r| <= ln(2) / 2.
-  static const double coefficients[] = {0.500000005, 0.166665406, 0.0416663516, 0.00836682783, 0.00139412156};
+static Exponential split_exponential(Code *code, double sign, Value value, double lowest, double highest,
+                                     int spare) {
   value = greatest(code, value, real(code, lowest));
   value = least(code, value, real(code, highest));
   Value rounder = real(code, ROUNDER + 127 - spare);
-  Value exponent = multiply_add(code, value, real(code, M_LOG2E), rounder);
-  Value rest = reduce_argument(code, value, minus(code, exponent, rounder), M_LN2, 1);
-  Value curve = polynomial(code, rest, COUNT_OF(coefficients), coefficients);
-  Value excess = multiply_add(code, times(code, rest, rest), curve, rest);
-  Value shift = integer(code, 23);
-  return (Exponential){from_bits(code, binary(code, "arith.shli", bits_of(code, exponent), shift)), excess};
+  Value exponent = multiply_add(code, value, real(code, sign * M_LOG2E), rounder);
+  Value rest = reduce_argument(code, value, minus(code, exponent, rounder), sign * M_LN2, 1);
+  Value power = from_bits(code, binary(code, "arith.shli", bits_of(code, exponent), integer(code, 23)));
+  return (Exponential){power, rest, sign};
+}
+
+// factor * exp(sign * rest), within 1.1e-7, by a minimax fit. Estrin's scheme keeps the chain short.
+static Value exp_of_rest(Code *code, Exponential parts, double factor) {
+  static const double pairs[][2] = {
+      {1, 0.999999702}, {0.499991477, 0.166676387}, {0.0418981649, 0.00829027314}};
+  Value square = times(code, parts.rest, parts.rest), sum = NO_VALUE;
+  for (int index = COUNT_OF(pairs) - 1; index >= 0; index--) {
+    Value pair = polynomial(code, parts.rest, 2,
+                            (double[]){factor * pairs[index][0], factor * parts.sign * pairs[index][1]});
+    sum = sum.id == 0 ? pair : multiply_add(code, sum, square, pair);
+  }
+  return sum;
 }
 
 // A GPU's special function unit takes one number at a time.
@@ -98,9 +109,8 @@ Value emit_round_to_bf16(Code *code, Value value) {
 // The largest results are a little below 2^128, which is no f32, so one factor of two stays out of the power.
 Value emit_exp(Code *code, Value value) {
   if (code->is_gpu) return gpu_power_of_two(code, value, M_LOG2E);
-  Exponential parts = split_exponential(code, value, -87.5, 89, 1);
-  Value two = real(code, 2);
-  return times(code, parts.power, multiply_add(code, parts.excess, two, two));
+  Exponential parts = split_exponential(code, 1, value, -87.5, 89, 1);
+  return times(code, parts.power, exp_of_rest(code, parts, 2));
 }
 
 Value emit_sigmoid(Code *code, Value value) {
@@ -109,15 +119,19 @@ Value emit_sigmoid(Code *code, Value value) {
     return call_by_lane(code, "llvm.call_intrinsic \"llvm.nvvm.rcp.approx.ftz.f\"($0) : (f32) -> f32",
                         VALUES(sum));
   }
-  Exponential parts = split_exponential(code, unary(code, "arith.negf", value), -88, 88, 0);
+  Exponential parts = split_exponential(code, -1, value, -88, 88, 0);
   Value one = real(code, 1);
-  return binary(code, "arith.divf", one, multiply_add(code, parts.power, plus(code, parts.excess, one), one));
+  return binary(code, "arith.divf", one, multiply_add(code, parts.power, exp_of_rest(code, parts, 1), one));
 }
 
 // With m = exp(2x) - 1, tanh(x) = m / (m + 2), which loses nothing near 0.
 Value emit_tanh(Code *code, Value value) {
-  Exponential parts = split_exponential(code, plus(code, value, value), -20, 20, 0);
-  Value less_one = multiply_add(code, parts.power, parts.excess, minus(code, parts.power, real(code, 1)));
+  // A least-squares fit of (exp(r) - 1 - r) / r^2.
+  static const double coefficients[] = {0.500000005, 0.166665406, 0.0416663516, 0.00836682783, 0.00139412156};
+  Exponential parts = split_exponential(code, 1, plus(code, value, value), -20, 20, 0);
+  Value curve = polynomial(code, parts.rest, COUNT_OF(coefficients), coefficients);
+  Value excess = multiply_add(code, times(code, parts.rest, parts.rest), curve, parts.rest);
+  Value less_one = multiply_add(code, parts.power, excess, minus(code, parts.power, real(code, 1)));
   return emit_divide(code, less_one, plus(code, less_one, real(code, 2)));
 }
 
