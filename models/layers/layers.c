@@ -34,10 +34,17 @@ static Node *scale_and_shift(Layer *layer, Node *normalized) {
   return op_add(&layer->builder, op_multiply(&layer->builder, normalized, gamma), beta);
 }
 
+// A variance does not change with the mean. Saying so lets one pass take both sums of a norm's gradient.
+static Node *variance_about(Builder *builder, Node *input, Node *mean, Integers axes) {
+  mean = op_broadcast_along(builder, op_unary(builder, OP_STOP_GRADIENT, mean), input->type, axes);
+  Node *centered = op_subtract(builder, input, mean);
+  return op_reduce_mean(builder, op_multiply(builder, centered, centered), axes);
+}
+
 Node *standardize(Builder *builder, Node *input, Integers axes, double epsilon) {
   Node *mean = op_reduce_mean(builder, input, axes);
   Node *centered = op_subtract(builder, input, op_broadcast_along(builder, mean, input->type, axes));
-  Node *variance = op_reduce_mean(builder, op_multiply(builder, centered, centered), axes);
+  Node *variance = variance_about(builder, input, mean, axes);
   Node *factor = op_unary(builder, OP_RSQRT, op_offset(builder, variance, epsilon));
   return op_multiply(builder, centered, op_broadcast_along(builder, factor, input->type, axes));
 }
@@ -67,7 +74,7 @@ Node *batch_norm(const Layer *parent, const char *name, Node *input) {
   Node *centered = op_subtract(builder, input, mean);
   Node *variance = moving_variance;
   if (uses_batch) {
-    variance = op_reduce_mean(builder, op_multiply(builder, centered, centered), others);
+    variance = variance_about(builder, input, mean, others);
     move_statistic(&layer, moving_mean, mean);
     move_statistic(&layer, moving_variance, variance);
   }
