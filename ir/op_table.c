@@ -97,3 +97,19 @@ bool has_axis(Builder *builder, const Node *value, int axis) {
     builder_error(builder, "%s has no axis %d", type_of(builder->module, value), axis);
   return !builder->module->failed;
 }
+
+int instruction_count(const Node *node) {
+  switch (node->op) {
+    case OP_HASH: return 10;
+    case OP_DIVIDE:
+    case OP_SQRT:
+    case OP_RSQRT: return node->type.element == F32 ? 5 : 0;
+    case OP_EXP: return 12;
+    case OP_SIGMOID:
+    case OP_TANH:
+    case OP_LOG:
+    case OP_SIN:
+    case OP_COS: return 18;
+    default: return has_trait(node, ELEMENTWISE) && node->type.element == F32;
+  }
+}

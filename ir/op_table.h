@@ -34,3 +34,6 @@ double evaluate_elementwise(const Node *node, const double *operands);
 
 // A random number is the highest bits of a hash, as a fraction. Dropout keeps those below 1 - rate.
 enum { RANDOM_BITS = 24 };
+
+// About how many vector instructions an elementwise node takes on a CPU. Index arithmetic counts for nothing.
+int instruction_count(const Node *node);

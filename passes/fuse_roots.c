@@ -3,6 +3,7 @@
 // A value that follows from one large tensor by a little arithmetic, such as a normalised or activated one,
 // is computed again: that reads no more memory than loading it would, and its forward pass leaves nothing to
 // keep.
+#include "ir/op_table.h"
 #include "ir/ops.h"
 #include "passes/fusion.h"
 #include "passes/staging.h"
@@ -23,28 +24,12 @@ typedef struct {
   bool has_iota;
 } Effort;
 
-static int cost_of(const Node *node) {
-  switch (node->op) {
-    case OP_HASH: return 10;
-    case OP_DIVIDE:
-    case OP_SQRT:
-    case OP_RSQRT: return node->type.element == F32 ? 5 : 0;
-    case OP_EXP: return 12;
-    case OP_SIGMOID:
-    case OP_TANH:
-    case OP_LOG:
-    case OP_SIN:
-    case OP_COS: return 18;
-    default: return has_trait(node, ELEMENTWISE) && node->type.element == F32;
-  }
-}
-
 // A permutation's third operand serves its gradient alone.
 static int evaluated_operands(const Node *node) { return node->op == OP_GATHER ? 2 : node->operands.count; }
 
 static void measure(Fusion *fusion, const Node *node, bool is_large, Effort *effort) {
   effort->has_iota |= node->op == OP_IOTA;
-  if (is_large) effort->cost += cost_of(node);
+  if (is_large) effort->cost += instruction_count(node);
   is_large &= node->op != OP_BROADCAST;
   for (int index = 0; index < evaluated_operands(node); index++) {
     Fact *fact = fact_of(fusion, operand(node, index));

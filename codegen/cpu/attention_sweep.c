@@ -4,6 +4,7 @@
 
 // A block's scores and the rows that they meet stay in the second cache.
 enum { MOST_QUERIES = 96, MOST_QUERIES_IN_CHUNKS = 48, MOST_KEYS = 256 };
+enum { ROWS_AHEAD = 12 };  // A head's rows lie too far apart for the processor to foresee.
 
 bool has_role(const HeadSweep *sweep, TiledRole role) { return tiled_operand(sweep->node, role) != NULL; }
 
@@ -53,16 +54,32 @@ Span real_offsets(const HeadSweep *sweep) {
   return (Span){minus(code, frames, sweep->length), plus_constant(code, sweep->length, sweep->frames - 1)};
 }
 
+static Index index_in_head(const HeadSweep *sweep, TiledRole factor, Value frame, Value column) {
+  return factor == TILED_POSITIONS ? (Index){{frame, sweep->head, column}}
+                                   : (Index){{sweep->batch_row, frame, sweep->head, column}};
+}
+
+static void prefetch_row(const HeadSweep *sweep, TiledRole factor, Value frame) {
+  CpuKernel *cpu = sweep->cpu;
+  if (!cpu->is_hot || sweep->head_size < cpu->target->lanes) return;
+  Index index = index_in_head(sweep, factor, frame, with_stride(offset_constant(cpu->code, 0), 1));
+  cpu->code->lanes = cpu->target->lanes;
+  // A row that starts inside a line of memory ends in one more.
+  prefetch_sources(cpu->emitter, tiled_operand(sweep->node, factor), &index,
+                   sweep->head_size + LINE_ELEMENTS - 1);
+  cpu->code->lanes = 1;
+}
+
 // Row 0 is for the index `first`.
 static void load_rows(const HeadSweep *sweep, TiledRole factor, Span span, Value first) {
   Code *code = sweep->cpu->code;
   Value frame = open_span(code, span), row = head_row(sweep, sweep->rows[factor], minus(code, frame, first));
+  prefetch_row(sweep, factor,
+               least(code, plus_constant(code, frame, ROWS_AHEAD), plus_constant(code, span.end, -1)));
   for (Strips strips =
            strips_of(whole_span(code, sweep->head_size), sweep->head_size, sweep->cpu->target->lanes);
        next_strip(code, &strips);) {
-    Index index = factor == TILED_POSITIONS
-                      ? (Index){{frame, sweep->head, strips.position}}
-                      : (Index){{sweep->batch_row, frame, sweep->head, strips.position}};
+    Index index = index_in_head(sweep, factor, frame, strips.position);
     Value value = evaluate(sweep->cpu->emitter, tiled_operand(sweep->node, factor), &index);
     store_now(code, advance(code, row, strips.position), as_factor(sweep, widen(code, value)));
   }

@@ -5,11 +5,12 @@
 #include "codegen/cpu/tile.h"
 
 enum {
-  PANEL_BYTES =
-      20 * 1024,  // Of the right operand, while every tile of a block passes over it in the first cache.
+  PANEL_BYTES = 14 * 1024,   // Of the right operand, while a block's tiles pass over it in the first cache.
   BLOCK_BYTES = 288 * 1024,  // Of the left operand's and the result's blocks, in the second.
   STREAMED_TERMS = 4096,     // With a tile or two there is no reuse to block for.
   MOST_ROWS = 240,
+  CYCLES_FOR_A_ROW = 80,  // To start on a row of the result, whose memory lies apart from the last one's.
+  CYCLES_FOR_A_TASK = 200,
 };
 
 int64_t element_total(Blocks blocks) { return blocks.runs * blocks.length; }
@@ -31,6 +32,7 @@ int64_t columns_in_a_block(const ProductShape *shape) {
 static Blocks cut(Blocks blocks, int64_t limit, int64_t unit) {
   bool takes_whole_runs = blocks.length <= limit;
   blocks.run_step = takes_whole_runs ? even_step(blocks.runs, limit / blocks.length, 1) : 1;
+  blocks.unit = unit;
   blocks.length_step = takes_whole_runs ? blocks.length : even_step(blocks.length, limit, unit);
   return blocks;
 }
@@ -45,7 +47,8 @@ static double estimate_time(const Target *target, const ProductShape *shape) {
           tasks = shape->outer_count * block_count(shape->rows) * column_blocks;
   // Neighbouring tasks share the left block if it holds all the terms.
   double repacks = block_count(shape->terms) > 1 ? 1 : 1 / fmin((double)column_blocks, 8);
-  double task = terms * (rows * columns / (2 * target->lanes) + 0.6 * rows * repacks + 0.4 * columns) + 200;
+  double term = rows * columns / (2 * target->lanes) + shape->left_cycles * rows * repacks + 0.6 * columns;
+  double task = terms * term + CYCLES_FOR_A_ROW * rows + CYCLES_FOR_A_TASK;
   return task * ((double)ceil_divide(tasks, 2) + 0.25 * (double)ceil_divide(tasks, 16));
 }
 
@@ -61,8 +64,7 @@ void choose_blocks(const Target *target, ProductShape *shape) {
   shape->terms =
       cut(shape->terms, rows <= 2L * target->tile_rows ? STREAMED_TERMS : PANEL_BYTES / ELEMENT_BYTES / width,
           working_lanes(target));
-  int64_t row_unit = shape->tile_rows;
-  while (shape->left_runs_along_rows && row_unit % working_lanes(target) != 0) row_unit += shape->tile_rows;
+  int64_t row_unit = shape->left_runs_along_rows ? shape->left_lanes : shape->tile_rows;
 
   ProductShape trial = *shape;
   double best_time = INFINITY;

@@ -6,7 +6,8 @@
 // Cuts `runs` runs of `length` elements, laid end to end, into blocks of whole runs or of part of one run.
 typedef struct {
   int64_t runs, length;
-  int64_t run_step, length_step;
+  int64_t run_step, length_step;  // At most.
+  int64_t unit;                   // A run is cut at multiples of this.
 } Blocks;
 
 int64_t element_total(Blocks blocks);
@@ -20,6 +21,8 @@ typedef struct {
   int64_t columns;     // Of one group.
   Blocks rows, terms;  // Only `runs` and `length` need be set.
   bool left_runs_along_rows;
+  int left_lanes;      // In hand while the left operand is evaluated.
+  double left_cycles;  // What that takes for each element.
   // Chosen by choose_blocks:
   int tile_rows;
   int64_t tile_columns, column_step;

@@ -35,6 +35,15 @@ Span piece_of(Code *code, Value number, int64_t step, int64_t size) {
   return (Span){begin, size % step == 0 ? end : least(code, end, offset_constant(code, size))};
 }
 
+Span fair_piece_of(Code *code, Value number, int64_t pieces, int64_t unit, int64_t size) {
+  int64_t units = ceil_divide(size, unit);
+  if (units % pieces == 0) return piece_of(code, number, units / pieces * unit, size);
+  Value scaled = times_constant(code, number, units);
+  Value begin = times_constant(code, quotient(code, scaled, pieces), unit);
+  Value end = times_constant(code, quotient(code, plus_constant(code, scaled, units), pieces), unit);
+  return (Span){begin, size % unit == 0 ? end : least(code, end, offset_constant(code, size))};
+}
+
 int64_t even_step(int64_t size, int64_t limit, int64_t unit) {
   return round_up(ceil_divide(size, ceil_divide(size, limit)), unit);
 }

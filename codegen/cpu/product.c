@@ -15,8 +15,8 @@ enum { FEWEST_ELEMENTS_TO_PREFETCH = 1 << 16, STREAM_AHEAD = 512 };
 
 static Block block_at(Code *code, Blocks blocks, Value number) {
   Block block;
-  block.elements = piece_of(code, take_digit(code, &number, ceil_divide(blocks.length, blocks.length_step)),
-                            blocks.length_step, blocks.length);
+  int64_t pieces = ceil_divide(blocks.length, blocks.length_step);
+  block.elements = fair_piece_of(code, take_digit(code, &number, pieces), pieces, blocks.unit, blocks.length);
   block.runs = piece_of(code, number, blocks.run_step, blocks.runs);
   block.flat.begin = plus(code, times_constant(code, block.runs.begin, blocks.length), block.elements.begin);
   block.flat.end = plus(code, times_constant(code, plus_constant(code, block.runs.end, -1), blocks.length),
@@ -130,7 +130,7 @@ static void multiply_block(const Product *product, const Work *work, const Work 
                .left_term_pitch = product->term_pitch,
                .right_pitch = width,
                .result_pitch = product->result_pitch};
-  tile.term_count.zero_bits = __builtin_ctzll((uint64_t)(shape->terms.length | shape->terms.length_step));
+  tile.term_count.zero_bits = __builtin_ctzll((uint64_t)(shape->terms.length | shape->terms.unit));
   if (block_count(shape->terms) > 1) tile.adds_on = compare(code, "sgt", work->terms.flat.begin, zero);
 
   Value end = plus_constant(code, span_length(code, work->columns), (shape->groups - 1) * shape->column_step);
@@ -201,6 +201,7 @@ static Product plan_product(CpuKernel *cpu) {
   shape->columns = size_of(dot, dot->type.rank - 1) / shape->groups;
   shape->rows = runs_along(left, product.row_axes, product.vector_axis);
   shape->terms = runs_along(left, product.term_axes, product.vector_axis);
+  plan_left_block(&product);
   choose_blocks(cpu->target, shape);
 
   claim_left_block(&product);

@@ -43,6 +43,7 @@ typedef struct {
 } LeftLayout;
 
 LeftLayout left_layout(const Product *product);
+void plan_left_block(Product *product);  // Before the blocks are chosen.
 void claim_left_block(Product *product);
 void fill_left_block(const Product *product, const Work *work);
 

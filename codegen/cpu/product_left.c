@@ -1,8 +1,9 @@
 // Evaluates a block of a product's left operand into scratch, in the layout that tiles read fastest.
 #include "codegen/cpu/product.h"
 #include "codegen/cpu/tile.h"
+#include "ir/op_table.h"
 
-enum { LINES_DEALT = 8 };
+enum { LINES_DEALT = 8, SHORT_CHAIN = 10 };
 
 LeftLayout left_layout(const Product *product) {
   const ProductShape *shape = &product->shape;
@@ -11,6 +12,28 @@ LeftLayout left_layout(const Product *product) {
                         shape->terms, shape->rows};
   return (LeftLayout){product->row_axes, axes_without(product->term_axes, product->vector_axis), shape->rows,
                       shape->terms};
+}
+
+// In vector instructions.
+static int count_work(const Product *product, const Node *node, NodeMap *visited) {
+  if (lookup_node(visited, node) != NULL || node->op == OP_BROADCAST ||
+      loaded_pointer(product->cpu->emitter, node).id != 0)
+    return 0;
+  map_node(visited, node, visited);
+  int work = instruction_count(node);
+  for (int index = 0; index < (node->op == OP_GATHER ? 1 : node->operands.count); index++)
+    work += count_work(product, operand(node, index), visited);
+  return work;
+}
+
+void plan_left_block(Product *product) {
+  ProductShape *shape = &product->shape;
+  const Target *target = product->cpu->target;
+  int work = count_work(product, product->left, &(NodeMap){.arena = product->cpu->code->arena});
+  // Single vectors let the rows be cut more evenly, but only a short chain keeps a core busy with them.
+  shape->left_lanes =
+      shape->left_runs_along_rows && work <= SHORT_CHAIN ? target->lanes : working_lanes(target);
+  shape->left_cycles = (shape->left_runs_along_rows ? 1.0 : 0.6) + 0.5 * work / target->lanes;
 }
 
 void claim_left_block(Product *product) {
@@ -34,7 +57,7 @@ void claim_left_block(Product *product) {
 // A run of a few vectors is taken at once: its loop would cost as much as its copy.
 static int lanes_for_run(const Product *product, Blocks runs) {
   int lanes = working_lanes(product->cpu->target);
-  return runs.length == 2L * lanes && runs.length_step == runs.length ? 2 * lanes : lanes;
+  return runs.length == 2L * lanes && runs.length_step == runs.length ? 2 * lanes : product->shape.left_lanes;
 }
 
 static void evaluate_lines(const Product *product, const Work *work, Span lines, Value destination) {

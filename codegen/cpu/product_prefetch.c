@@ -2,7 +2,6 @@
 #include "codegen/cpu/product.h"
 
 enum {
-  LINE_ELEMENTS = 16,
   // In elements asked for: what finding a piece's address costs, and what a tile can afford for each term.
   COST_OF_A_PIECE = 64,
   MOST_COST_FOR_A_TERM = 2,

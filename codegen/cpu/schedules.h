@@ -4,6 +4,8 @@
 #include "codegen/axes.h"
 #include "codegen/codegen.h"
 
+enum { LINE_ELEMENTS = 16 };  // In a line of a cache.
+
 typedef struct {
   Code *code;
   Emitter *emitter;
@@ -40,6 +42,8 @@ typedef struct {
 Span whole_span(Code *code, int64_t size);
 // Piece `number` of [0, size), in pieces of `step`.
 Span piece_of(Code *code, Value number, int64_t step, int64_t size);
+// Piece `number` of that many, which differ by a `unit` at most.
+Span fair_piece_of(Code *code, Value number, int64_t pieces, int64_t unit, int64_t size);
 // The multiple of `unit` that cuts `size` into the fewest, most even pieces of about `limit` at most.
 int64_t even_step(int64_t size, int64_t limit, int64_t unit);
 Value span_length(Code *code, Span span);

@@ -1,6 +1,6 @@
 #include "codegen/cpu/tile.h"
 
-enum { MOST_ROWS = 16, MOST_LANES = 16, LINE_ELEMENTS = 16 };
+enum { MOST_ROWS = 16, MOST_LANES = 16 };
 
 typedef struct {
   const Tile *tile;
