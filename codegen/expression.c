@@ -319,6 +319,33 @@ Value evaluate_sum(Emitter *emitter, const Node *node, const Index *index, Value
   return add_at(emitter, node, &(Place){.index = *index}, addend);
 }
 
+static bool is_zero(const Node *node) {
+  while (node->op == OP_BROADCAST) node = operand(node, 0);
+  return node->op == OP_CONSTANT && node->attributes.value == 0;
+}
+
+// The value wherever `is_there` holds, to which it adds the masks that are the same in all lanes.
+static Value evaluate_unmasked(Emitter *emitter, const Node *node, const Place *place, Value *is_there) {
+  bool is_mask = node->op == OP_SELECT && is_zero(operand(node, 2));
+  if (!(is_mask || has_trait(node, VIEW)) || loaded_pointer(emitter, node).id != 0)
+    return evaluate_at(emitter, node, place);
+  Place beneath = *place;
+  Value condition =
+      is_mask ? evaluate_operand(emitter, node, 0, place) : look_through(emitter, node, place, &beneath);
+  if (condition.id != 0 && varies(condition)) return evaluate_at(emitter, node, place);
+  *is_there = both(emitter->code, *is_there, condition);
+  return evaluate_unmasked(emitter, operand(node, is_mask), &beneath, is_there);
+}
+
+Value evaluate_unmasked_sum(Emitter *emitter, const Node *node, const Index *index, Value addend,
+                            Value *is_there) {
+  Place place = {.index = *index};
+  if (!is_fusible_product(emitter, node)) return add_at(emitter, node, &place, addend);
+  Value left = evaluate_unmasked(emitter, operand(node, 0), &place, is_there);
+  Value right = evaluate_unmasked(emitter, operand(node, 1), &place, is_there);
+  return multiply_add(emitter->code, left, right, addend);
+}
+
 void emit_stores(Emitter *emitter, const Type *shape, const Index *index) {
   Code *code = emitter->code;
   const Kernel *kernel = emitter->kernel;

@@ -32,6 +32,9 @@ void provide_at(Emitter *emitter, const Node *member, const Index *index, Value 
 Value evaluate(Emitter *emitter, const Node *node, const Index *index);
 // addend + node, in one rounding if the node is a product.
 Value evaluate_sum(Emitter *emitter, const Node *node, const Index *index, Value addend);
+// The same if `is_there` holds. If not, a mask has made a factor of `node` 0, and the sum is the addend.
+Value evaluate_unmasked_sum(Emitter *emitter, const Node *node, const Index *index, Value addend,
+                            Value *is_there);
 
 // The address of one element of a loaded value seen through views and masks. Adds to `is_there` the
 // conditions without which the element is 0; the address is valid even then.
