@@ -3,13 +3,13 @@
 #include <inttypes.h>
 #include <string.h>
 
+#include "base/layer_names.h"
 #include "base/map.h"
 #include "codegen/constants.h"
 #include "codegen/content_name.h"
 #include "codegen/kernel_key.h"
 #include "codegen/launch.h"
-#include "ir/equation.h"
-#include "ir/tiled_attention.h"
+#include "ir/cost.h"
 
 _Static_assert((int)MAX_LOOP_DEPTH == (int)STAPES_MAX_LOOP_DEPTH &&
                    (int)MAX_LAUNCH_ARGUMENTS == (int)STAPES_MAX_ARGUMENTS &&
@@ -87,12 +87,6 @@ static int64_t add_kernel(Writer *writer, const char *kind, const LaunchCode *co
   return number;
 }
 
-static int64_t flops_of(const Kernel *kernel) {
-  if (kernel->anchor == NULL) return 0;
-  if (has_trait(kernel->anchor, TILED)) return tiled_attention_flops(kernel->anchor);
-  return kernel->anchor->op == OP_DOT ? dot_flops(kernel->anchor) : 0;
-}
-
 static void collect_kernels(Arena *arena, const Step *step, Launch *launch) {
   if (step->kind == STEP_KERNEL) APPEND(arena, launch->kernels, step->kernel);
   for (int index = 0; index < step->body.count; index++)
@@ -106,7 +100,7 @@ static void describe_launch(Writer *writer, const Step *step, int loop_depth, St
   collect_kernels(scratch, step, &launch);
   assert(launch.kernels.count > 0);
   if (step->is_wavefront) add_address(writer, step->control);
-  const Kernel *largest = launch.kernels.items[0];
+  const Kernel *largest = leading_kernel(step);
   for (int part = 0; part < launch.kernels.count; part++) {
     const Kernel *kernel = launch.kernels.items[part];
     for (int index = 0; index < kernel->loads.count + kernel->stores.count; index++) {
@@ -114,12 +108,11 @@ static void describe_launch(Writer *writer, const Step *step, int loop_depth, St
       if (step->is_wavefront) address.step[loop_depth] = 0;
       add_address(writer, address);
     }
-    command->flops += flops_of(kernel);
-    if (flops_of(kernel) + element_count(&kernel->domain) >
-        flops_of(largest) + element_count(&largest->domain))
-      largest = kernel;
+    int64_t rounds = step->is_wavefront ? step->bound : 1;
+    command->flops += rounds * kernel_flops(kernel);
+    command->bytes += rounds * kernel_bytes(kernel);
   }
-  const Node *named = largest->anchor != NULL ? largest->anchor : largest->stores.items[0].value;
+  const Node *named = naming_node(largest);
   const char *kind = largest->anchor != NULL ? op_name(named->op) : step->is_wavefront ? "wavefront" : "map";
   // A GPU's code also depends on how its arguments are aligned, and on the kernels beside it.
   Text key = text_create(scratch);
@@ -138,6 +131,7 @@ static void describe_launch(Writer *writer, const Step *step, int loop_depth, St
   const char *shape = describe_type(&writer->schedule->module->sizes, &largest->domain);
   command->name = add_string(
       writer, format_string(scratch, "%s %s %s", kind, *named->scope != '\0' ? named->scope : "-", shape));
+  command->layer = add_string(writer, layer_of(scratch, named->scope, NULL));
   arena_destroy(scratch);
 }
 
@@ -158,6 +152,7 @@ static void add_steps(Writer *writer, const StepList *steps, int64_t repeats, in
     if (command.kind == STAPES_LAUNCH) {
       describe_launch(writer, step, loop_depth, &command);
       entry->flops += repeats * command.flops;
+      entry->bytes += repeats * command.bytes;
       entry->launches += repeats;
     } else {
       add_address(writer, step->control);

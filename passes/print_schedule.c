@@ -1,5 +1,6 @@
 #include <inttypes.h>
 
+#include "ir/cost.h"
 #include "passes/schedule.h"
 
 static void print_value(Text *text, const Node *value) {
@@ -7,7 +8,7 @@ static void print_value(Text *text, const Node *value) {
 }
 
 static void print_kernel(Text *text, const Module *module, const Kernel *kernel) {
-  const Node *named = kernel->anchor != NULL ? kernel->anchor : kernel->stores.items[0].value;
+  const Node *named = naming_node(kernel);
   text_print(text, "%s %s", kernel->anchor != NULL ? op_name(kernel->anchor->op) : "map",
              describe_type(&module->sizes, &kernel->domain));
   if (named->op == OP_DOT) text_print(text, " \"%s\"", named->attributes.equation);

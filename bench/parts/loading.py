@@ -21,7 +21,8 @@ def measure(setup: Setup, report: Report) -> None:
     )
     # The input is the same for every model, so its share is largest beside the quickest step.
     model = min(setup.models, key=lambda model: setup.compiler.for_workload(model, workload).flops)
-    run = setup.compiler.for_workload(model, workload).train(manifest, "--steps", workload.steps, "--profile")
+    profile = f"--profile={manifest.with_name('trace.json')}"
+    run = setup.compiler.for_workload(model, workload).train(manifest, "--steps", workload.steps, profile)
     line = re.search(
         r"^Input: (\S+) ms/step of decoding.*, (\S+) ms/step of waiting", run.output, re.MULTILINE
     )

@@ -21,7 +21,7 @@ typedef struct {
 
 typedef struct {
   const Cpu *cpu;
-  StapesTiming *timings;
+  const StapesRecorder *recorder;
   int loop_depth;
   int64_t indices[STAPES_MAX_LOOP_DEPTH];  // 0 from `loop_depth` on.
 } Run;
@@ -46,12 +46,11 @@ static void run_launch(const Run *run, const StapesCommand *command) {
   void *arguments[STAPES_MAX_ARGUMENTS];
   for (int64_t position = 0; position < command->argument_count; position++)
     arguments[position] = address_of(run, command, position);
-  int64_t start = run->timings != NULL ? stapes_nanoseconds() : 0;
+  int64_t start = run->recorder != NULL ? stapes_nanoseconds() : 0;
   stapes_pool_launch(cpu->pool, cpu->kernels[command->kernel], arguments, command->count);
-  if (run->timings == NULL) return;
-  StapesTiming *timing = &run->timings[command - STAPES_TABLE(cpu->image, StapesCommand, commands)];
-  timing->calls++;
-  timing->nanoseconds += stapes_nanoseconds() - start;
+  if (run->recorder != NULL)
+    stapes_record_command(run->recorder, command - STAPES_TABLE(cpu->image, StapesCommand, commands), start,
+                          stapes_nanoseconds() - start);
 }
 
 static void run_loop(Run *run, const StapesCommand *command) {
@@ -80,10 +79,10 @@ static void run_commands(Run *run, const StapesCommand *first, int64_t count) {
   }
 }
 
-static StapesStatus cpu_run(StapesDevice *device, const StapesEntry *entry, StapesTiming *timings,
+static StapesStatus cpu_run(StapesDevice *device, const StapesEntry *entry, const StapesRecorder *recorder,
                             StapesError *error) {
   (void)error;
-  Run run = {.cpu = (Cpu *)device, .timings = timings};
+  Run run = {.cpu = (Cpu *)device, .recorder = recorder};
   uint64_t callers_mode = stapes_enter_kernel_mode();
   run_commands(&run, STAPES_TABLE(run.cpu->image, StapesCommand, commands) + entry->first_command,
                entry->command_count);

@@ -1,6 +1,7 @@
 // What a target must provide. The arguments have been checked by the time a method is called.
 #pragma once
 
+#include "runtime/core/recorder.h"
 #include "runtime/core/status.h"
 
 typedef struct StapesDevice StapesDevice;
@@ -10,8 +11,8 @@ typedef struct {
                         StapesError *error);
   StapesStatus (*read)(StapesDevice *device, int64_t offset, void *destination, size_t bytes,
                        StapesError *error);
-  // Adds to `timings`, which has an item for each command of the image, unless it is NULL.
-  StapesStatus (*run)(StapesDevice *device, const StapesEntry *entry, StapesTiming *timings,
+  // Times each launch, unless `recorder` is NULL.
+  StapesStatus (*run)(StapesDevice *device, const StapesEntry *entry, const StapesRecorder *recorder,
                       StapesError *error);
   void (*close)(StapesDevice *device);
 

@@ -82,7 +82,7 @@ static bool tensor_is_sound(const StapesHeader *image, const StapesTensor *tenso
 }
 
 static bool command_is_sound(const StapesHeader *image, const StapesCommand *command, int loop_depth) {
-  if (!is_name(image, command->name) || command->count < 0 ||
+  if (!is_name(image, command->name) || !is_name(image, command->layer) || command->count < 0 ||
       command->argument_count > STAPES_MAX_ARGUMENTS ||
       !within(command->first_argument, command->argument_count, image->arguments.count))
     return false;

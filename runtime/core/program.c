@@ -3,11 +3,13 @@
 #include <stdlib.h>
 
 #include "runtime/core/device.h"
+#include "runtime/core/host.h"
 
 struct StapesProgram {
   const StapesHeader *image;
   StapesDevice *device;
   bool profile;
+  StapesTrace *trace;
   StapesTiming timings[];
 };
 
@@ -100,10 +102,18 @@ StapesStatus stapes_reserve_runs(StapesProgram *program, int64_t runs, StapesErr
 
 StapesStatus stapes_run(StapesProgram *program, const StapesEntry *entry, StapesError *error) {
   RETURN_IF_FAILED(check_entry(entry, error));
-  return program->device->methods->run(program->device, entry, program->profile ? program->timings : NULL,
-                                       error);
+  StapesDevice *device = program->device;
+  if (!program->profile) return device->methods->run(device, entry, NULL, error);
+  StapesRecorder recorder = {program->timings, program->trace,
+                             entry - STAPES_TABLE(program->image, StapesEntry, entries)};
+  int64_t start = stapes_nanoseconds();
+  RETURN_IF_FAILED(device->methods->run(device, entry, &recorder, error));
+  stapes_record_event(&recorder, (StapesEvent){recorder.entry, -1, start, stapes_nanoseconds() - start});
+  return STAPES_OK;
 }
 
 const StapesTiming *stapes_profile(const StapesProgram *program) {
   return program->profile ? program->timings : NULL;
 }
+
+void stapes_trace(StapesProgram *program, StapesTrace *trace) { program->trace = trace; }

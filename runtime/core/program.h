@@ -65,7 +65,9 @@ typedef struct {
   int64_t kind, kernel, count, reverse;
   int64_t body_length;  // The commands that follow and belong to this one, nested ones included.
   int64_t first_argument, argument_count;
-  int64_t name, flops;  // For profiles: the layer and op, and the products' arithmetic in one launch.
+  // For profiles: what it is called, its layer's name, and the products' arithmetic and the bytes moved in one
+  // launch.
+  int64_t name, layer, flops, bytes;
 } StapesCommand;
 
 typedef struct {
@@ -73,7 +75,7 @@ typedef struct {
   int64_t bucket;                      // -1 if it serves them all.
   int64_t first_tensor, tensor_count;  // Its inputs and outputs.
   int64_t first_command, command_count;
-  int64_t flops, launches;  // With every loop at its bound.
+  int64_t flops, bytes, launches;  // With every loop at its bound.
 } StapesEntry;
 
 typedef struct {

@@ -89,3 +89,18 @@ typedef struct {
 
 // The totals so far, one for each command of the image. NULL unless the options asked for a profile.
 const StapesTiming *stapes_profile(const StapesProgram *program);
+
+// One command's run or, if `command` is -1, a whole entry point's, which comes after those of its commands.
+typedef struct {
+  int64_t entry, command;      // Indices into the image's tables.
+  int64_t start, nanoseconds;  // By the monotonic clock.
+} StapesEvent;
+
+typedef struct {
+  StapesEvent *events;
+  int64_t count, capacity;
+} StapesTrace;
+
+// From now on, a program that was loaded for a profile adds its events to `trace`, until that is full. NULL
+// ends that.
+void stapes_trace(StapesProgram *program, StapesTrace *trace);

@@ -69,7 +69,8 @@ static const Option options[] = {
     {"--clean", "", FLAG, FIELD(clean), TRAIN, .help = "start anew, in place of the run that DIR holds"},
     {"--verbose", "N", NUMBER, FIELD(verbose), TRAIN, 0, 0, 2,
      "progress: 0 none, 1 by step (the default), 2 by epoch"},
-    {"--profile", "", FLAG, FIELD(profile), TRAIN, .help = "print each kernel's time at the end"},
+    {"--profile", "FILE", PATH, FIELD(profile), TRAIN,
+     .help = "write a trace for Perfetto, and print the time by layer and kernel"},
     {"--json", "", FLAG, FIELD(json), EVAL | TEST | INFO, .help = "print one JSON document"},
 };
 

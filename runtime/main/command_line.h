@@ -15,7 +15,8 @@ typedef struct {
   const char *out, *weights, *results;
   int32_t steps, epochs, seed, threads, device, beam, checkpoint_seconds, verbose;
   float alpha, beta;
-  bool skip_invalid, clean, profile, json;
+  bool skip_invalid, clean, json;
+  const char *profile;
 } ProgramArguments;
 
 // Without --beam, the beam is `usual_beam`.

@@ -51,7 +51,7 @@ static bool train(Recognizer *recognizer, const ProgramArguments *arguments, FIL
                      .is_clean = arguments->clean,
                      .verbosity = (Verbosity)arguments->verbose,
                      .checkpoint_seconds = arguments->checkpoint_seconds,
-                     .profile = output,
+                     .profile = {arguments->profile, output},
                      .stop = &stop_signal};
   return loaded && train_until_signalled(recognizer, &run);
 }
@@ -105,7 +105,7 @@ static bool run_command(const StapesHeader *image, const StapesKernel *kernels,
     return report_error(
         diagnostics, NOWHERE,
         "--device chooses a GPU, and this program is for a CPU; compile it with --target cuda");
-  StapesOptions options = {arguments->threads, arguments->profile,
+  StapesOptions options = {arguments->threads, arguments->profile != NULL,
                            arguments->device < 0 ? 0 : arguments->device};
   Recognizer *recognizer = recognizer_open(image, kernels, options, diagnostics);
   bool succeeded = recognizer != NULL && commands[arguments->command](recognizer, arguments, output);

@@ -13,7 +13,7 @@ typedef struct {
 
 typedef struct {
   double seconds;
-  int64_t tokens, batch, flops, launches;
+  int64_t tokens, batch, flops, moved_bytes, launches;
 } BucketCost;
 
 static Totals totals_of(const StapesHeader *image, const ProgramSettings *settings) {
@@ -29,12 +29,13 @@ static Totals totals_of(const StapesHeader *image, const ProgramSettings *settin
 // Of training on one batch and updating the weights.
 static BucketCost cost_of(const StapesHeader *image, const ProgramSettings *settings, int index) {
   StapesBucket bucket = settings->buckets[index];
-  BucketCost cost = {(double)bucket.samples / settings->sample_rate, bucket.tokens, bucket.batch, 0, 0};
+  BucketCost cost = {(double)bucket.samples / settings->sample_rate, bucket.tokens, bucket.batch, 0, 0, 0};
   const StapesEntry *entries[] = {stapes_find_entry(image, "train", index),
                                   stapes_find_entry(image, "update", index)};
   for (int entry = 0; entry < COUNT_OF(entries); entry++) {
     if (entries[entry] == NULL) continue;
     cost.flops += entries[entry]->flops;
+    cost.moved_bytes += entries[entry]->bytes;
     cost.launches += entries[entry]->launches;
   }
   return cost;
@@ -45,9 +46,9 @@ static void print_as_json(FILE *stream, const StapesHeader *image, const Program
   for (int index = 0; index < settings->bucket_count; index++) {
     BucketCost cost = cost_of(image, settings, index);
     json_array_append_new(buckets,
-                          json_pack("{s:f, s:I, s:I, s:I, s:I}", "seconds", cost.seconds, "tokens",
+                          json_pack("{s:f, s:I, s:I, s:I, s:I, s:I}", "seconds", cost.seconds, "tokens",
                                     (json_int_t)cost.tokens, "batch", (json_int_t)cost.batch, "flops",
-                                    (json_int_t)cost.flops, "launches", (json_int_t)cost.launches));
+                                    (json_int_t)cost.flops, "moved_bytes", (json_int_t)cost.moved_bytes, "launches", (json_int_t)cost.launches));
   }
   Totals totals = totals_of(image, settings);
   json_t *report = json_pack("{s:s, s:s, s:s, s:s, s:i, s:i, s:i, s:i}", "model", settings->model, "decoder",
@@ -81,11 +82,11 @@ static void print_as_text(FILE *stream, const StapesHeader *image, const Program
   if (settings->accumulation_steps > 1)
     fprintf(stream, "a step      %d batches\n", settings->accumulation_steps);
   if (!isnan(settings->padding)) fprintf(stream, "padding     %.1f%% of frames\n", 100 * settings->padding);
-  fprintf(stream, "\n%9s %7s %6s %10s %9s\n", "seconds", "tokens", "batch", "GFLOP", "launches");
+  fprintf(stream, "\n%9s %7s %6s %10s %10s %9s\n", "seconds", "tokens", "batch", "GFLOP", "MB moved", "launches");
   for (int index = 0; index < settings->bucket_count; index++) {
     BucketCost cost = cost_of(image, settings, index);
-    fprintf(stream, "%9.2f %7" PRId64 " %6" PRId64 " %10.3f %9" PRId64 "\n", cost.seconds, cost.tokens,
-            cost.batch, (double)cost.flops / 1e9, cost.launches);
+    fprintf(stream, "%9.2f %7" PRId64 " %6" PRId64 " %10.3f %10.1f %9" PRId64 "\n", cost.seconds, cost.tokens,
+            cost.batch, (double)cost.flops / 1e9, (double)cost.moved_bytes / 1e6, cost.launches);
   }
 }
 

@@ -2,7 +2,6 @@
 #include <math.h>
 
 #include "runtime/decoding/decode.h"
-#include "runtime/training/profile.h"
 #include "runtime/training/trainer.h"
 
 void say(Trainer *trainer, const char *format, ...) {
@@ -123,7 +122,8 @@ static bool has_steps_left(const Trainer *trainer) {
 static bool take_steps(Trainer *trainer) {
   const TrainingRun *run = trainer->run;
   int64_t first_step = trainer->step;
-  if (!prepare_steps(trainer)) return false;
+  if (!prepare_steps(trainer) || !start_profile(trainer->recognizer, run->profile, &trainer->trace))
+    return false;
   announce(trainer);
   trainer->loader =
       loader_start(run->data, trainer->recognizer->settings.shuffle, run->seed,
@@ -142,11 +142,8 @@ static bool take_steps(Trainer *trainer) {
   }
   if (!save_run(trainer)) return false;
   if (trainer->step > 0) say(trainer, "saved step %" PRId64 " in %s", trainer->step, trainer->checkpoint);
-  const StapesTiming *timings = stapes_profile(trainer->recognizer->program);
-  if (timings != NULL)
-    print_training_profile(run->profile, trainer->recognizer->image, timings, loader_cost(trainer->loader),
-                           trainer->step - first_step);
-  return true;
+  return finish_profile(trainer->recognizer, run->profile, &trainer->trace, loader_cost(trainer->loader),
+                        first_step, trainer->step - first_step);
 }
 
 // Nothing here touches the checkpoint, so a run may go on from it as if it had not ended.
@@ -169,6 +166,8 @@ static bool train(Trainer *trainer) {
   if (trainer->step >= trainer->last_step)
     say(trainer, "the run is already at or past step %" PRId64 "; a larger --steps or --epochs trains on",
         trainer->last_step);
+  if (!has_steps_left(trainer) && trainer->run->profile.trace_path != NULL)
+    report_warning(trainer->diagnostics, NOWHERE, "no step is taken, so --profile has nothing to write");
   return (has_steps_left(trainer) ? take_steps(trainer) : save_run(trainer)) &&
          (should_stop(trainer) || conclude(trainer));
 }
@@ -182,6 +181,7 @@ bool run_training(Recognizer *recognizer, const TrainingRun *run) {
                      .batches_per_epoch = batches_per_epoch(run->data),
                      .batches_per_step = recognizer->settings.accumulation_steps};
   bool trained = train(&trainer);
+  stapes_trace(recognizer->program, NULL);
   progress_clear(&trainer.progress);
   loader_stop(trainer.loader);
   close_run(&trainer);

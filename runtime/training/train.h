@@ -3,7 +3,7 @@
 
 #include <stdatomic.h>
 
-#include "runtime/recognizer/recognizer.h"
+#include "runtime/training/profile.h"
 
 // As Keras numbers them.
 typedef enum { PROGRESS_NONE, PROGRESS_BY_STEP, PROGRESS_BY_EPOCH } Verbosity;
@@ -18,7 +18,7 @@ typedef struct {
   bool is_clean;  // Starts anew, in place of the run that the folder holds.
   Verbosity verbosity;
   double checkpoint_seconds;  // 0 is a minute, or longer if saving would take over 2% of the time.
-  FILE *profile;              // Where to print one, if the program was loaded with profiling.
+  ProfileOutput profile;
   const atomic_int *stop;     // Once it is not 0, the run saves after the step in hand and ends.
 } TrainingRun;
 

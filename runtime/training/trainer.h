@@ -25,6 +25,7 @@ typedef struct {
   StepLog metrics, evaluations;
   Loader *loader;
   Progress progress;
+  StapesTrace trace;
   Callbacks *callbacks;
   json_t *callback_memory;
   EpochTally epoch;

@@ -112,7 +112,7 @@ static void eval_and_transcribe_keep_their_order(void **state) {
 static void a_step_averages_over_utterances(void **state) {
   (void)state;
   toy = toy_program((ToyOptions){.accumulation_steps = 4});
-  assert_int_equal(run("train --data m.tsv --weights w --steps 1 --out a --profile"), 0);
+  assert_int_equal(run("train --data m.tsv --weights w --steps 1 --out a --profile a/trace.json"), 0);
   assert_string_equal(column("a/metrics.jsonl", "loss"), "13.875 ");
   assert_string_equal(column("a/metrics.jsonl", "total_loss"), "14.375 ");
   assert_string_equal(column("a/metrics.jsonl", "learning_rate"), "0.125 ");

@@ -315,7 +315,7 @@ static void commands_give_what_they_do_on_a_cpu(void **state) {
   assert_int_equal(spy.captures, 3);
   assert_int_equal(spy.side_uploads, 7);
 
-  result = run_command_line(cuda, NULL, "train --data m.tsv --eval m.tsv --out both --profile");
+  result = run_command_line(cuda, NULL, "train --data m.tsv --eval m.tsv --out both --profile trace.json");
   assert_contains(result.output, "copy model\n");
   assert_string_equal(steps_in("both/metrics.jsonl"), steps_in("cpu/metrics.jsonl"));
 

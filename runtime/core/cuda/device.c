@@ -200,14 +200,14 @@ static StapesStatus queue_outputs(Gpu *gpu, const StapesEntry *entry, StapesErro
   return STAPES_OK;
 }
 
-static StapesStatus gpu_run(StapesDevice *device, const StapesEntry *entry, StapesTiming *timings,
+static StapesStatus gpu_run(StapesDevice *device, const StapesEntry *entry, const StapesRecorder *recorder,
                             StapesError *error) {
   Gpu *gpu = (Gpu *)device;
   RETURN_IF_FAILED(gpu_prepare(device, entry, error));
   gpu->last_run = NULL;
   gpu->running = true;
   if (gpu->profile)
-    RETURN_IF_FAILED(stapes_profile_entry(&gpu->launcher, entry, timings, error));
+    RETURN_IF_FAILED(stapes_profile_entry(&gpu->launcher, entry, recorder, error));
   else
     TRY_DRIVER(&gpu->card.driver, cuGraphLaunch, *graph_of(gpu, entry), gpu->launcher.stream);
   return queue_outputs(gpu, entry, error);

@@ -6,6 +6,7 @@
 #include <inttypes.h>
 
 #include "runtime/core/device.h"
+#include "runtime/core/host.h"
 
 // Holds if the i32 at `address` exceeds `threshold`.
 typedef struct {
@@ -20,9 +21,10 @@ typedef struct {
   int64_t indices[STAPES_MAX_LOOP_DEPTH];
   CudaAddress index_addresses[STAPES_MAX_LOOP_DEPTH];
 
-  StapesTiming *timings;                // NULL in a capture.
-  StapesTiming *timed[TIMED_LAUNCHES];  // Where each pair of events that is in use belongs.
+  const StapesRecorder *recorder;  // NULL in a capture.
+  int64_t timed[TIMED_LAUNCHES];   // The command of each pair of events that is in use.
   int timed_count;
+  int64_t first_timed_at;  // When the host queued the first of them.
 } Walk;
 
 static StapesStatus walk_commands(Walk *walk, const StapesCommand *first, int64_t count, Guard guard,
@@ -66,10 +68,11 @@ static StapesStatus collect_times(Walk *walk, StapesError *error) {
   TRY_DRIVER(walk->driver, cuStreamSynchronize, walk->launcher->stream);
   for (int index = 0; index < walk->timed_count; index++) {
     const CudaEvent *events = walk->launcher->events[index];
-    float milliseconds = 0;
+    float since_first = 0, milliseconds = 0;
+    TRY_DRIVER(walk->driver, cuEventElapsedTime, &since_first, walk->launcher->events[0][0], events[0]);
     TRY_DRIVER(walk->driver, cuEventElapsedTime, &milliseconds, events[0], events[1]);
-    walk->timed[index]->calls++;
-    walk->timed[index]->nanoseconds += (int64_t)(1e6 * milliseconds);
+    stapes_record_command(walk->recorder, walk->timed[index],
+                          walk->first_timed_at + (int64_t)(1e6 * since_first), (int64_t)(1e6 * milliseconds));
   }
   walk->timed_count = 0;
   return STAPES_OK;
@@ -93,12 +96,13 @@ static StapesStatus launch(const Walk *walk, const StapesCommand *command, Guard
 
 static StapesStatus walk_launch(Walk *walk, const StapesCommand *command, Guard guard, StapesError *error) {
   if (command->count == 0) return STAPES_OK;  // The driver refuses an empty grid.
-  if (walk->timings == NULL) return launch(walk, command, guard, error);
+  if (walk->recorder == NULL) return launch(walk, command, guard, error);
+  if (walk->timed_count == 0) walk->first_timed_at = stapes_nanoseconds();
   const CudaEvent *events = walk->launcher->events[walk->timed_count];
   TRY_DRIVER(walk->driver, cuEventRecord, events[0], walk->launcher->stream);
   RETURN_IF_FAILED(launch(walk, command, guard, error));
   TRY_DRIVER(walk->driver, cuEventRecord, events[1], walk->launcher->stream);
-  walk->timed[walk->timed_count++] = &walk->timings[number_of(walk, command)];
+  walk->timed[walk->timed_count++] = number_of(walk, command);
   return walk->timed_count < TIMED_LAUNCHES ? STAPES_OK : collect_times(walk, error);
 }
 
@@ -114,7 +118,7 @@ static StapesStatus launch_gate(Walk *walk, const StapesCommand *command, CudaAd
   void *parameters[] = {&control, &gate->address, &test, &guard.address, &guard.threshold};
   TRY_DRIVER(walk->driver, cuLaunchKernel, launcher->card->gate, 1, 1, 1, 1, 1, 1, 0, launcher->stream,
              parameters, NULL);
-  if (walk->timings == NULL) return STAPES_OK;
+  if (walk->recorder == NULL) return STAPES_OK;
   TRY_DRIVER(walk->driver, cuMemcpyDtoHAsync_v2, launcher->pinned_word, gate->address, sizeof(int32_t),
              launcher->stream);
   RETURN_IF_FAILED(collect_times(walk, error));
@@ -175,13 +179,13 @@ static StapesStatus walk_commands(Walk *walk, const StapesCommand *first, int64_
   return STAPES_OK;
 }
 
-static StapesStatus walk_entry(const Launcher *launcher, const StapesEntry *entry, StapesTiming *timings,
+static StapesStatus walk_entry(const Launcher *launcher, const StapesEntry *entry, const StapesRecorder *recorder,
                                StapesError *error) {
-  Walk walk = {.launcher = launcher, .driver = &launcher->card->driver, .timings = timings};
+  Walk walk = {.launcher = launcher, .driver = &launcher->card->driver, .recorder = recorder};
   RETURN_IF_FAILED(
       walk_commands(&walk, STAPES_TABLE(launcher->image, StapesCommand, commands) + entry->first_command,
                     entry->command_count, (Guard){integer(&walk, 1), 0}, error));
-  return timings != NULL ? collect_times(&walk, error) : STAPES_OK;
+  return recorder != NULL ? collect_times(&walk, error) : STAPES_OK;
 }
 
 StapesStatus stapes_capture_entry(const Launcher *launcher, const StapesEntry *entry, CudaReadyGraph *ready,
@@ -202,7 +206,7 @@ StapesStatus stapes_capture_entry(const Launcher *launcher, const StapesEntry *e
                      entry->launches, STAPES_MEMORY_ADVICE);
 }
 
-StapesStatus stapes_profile_entry(const Launcher *launcher, const StapesEntry *entry, StapesTiming *timings,
+StapesStatus stapes_profile_entry(const Launcher *launcher, const StapesEntry *entry, const StapesRecorder *recorder,
                                   StapesError *error) {
-  return walk_entry(launcher, entry, timings, error);
+  return walk_entry(launcher, entry, recorder, error);
 }

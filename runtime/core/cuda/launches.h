@@ -2,6 +2,7 @@
 #pragma once
 
 #include "runtime/core/cuda/card.h"
+#include "runtime/core/recorder.h"
 
 enum { TIMED_LAUNCHES = 256 };  // How many a profile queues before it reads their times.
 
@@ -26,5 +27,5 @@ StapesStatus stapes_capture_entry(const Launcher *launcher, const StapesEntry *e
 
 // Runs the entry with events around each launch. It waits for every gate, and so launches and counts only the
 // rounds and branches that do run.
-StapesStatus stapes_profile_entry(const Launcher *launcher, const StapesEntry *entry, StapesTiming *timings,
-                                  StapesError *error);
+StapesStatus stapes_profile_entry(const Launcher *launcher, const StapesEntry *entry,
+                                  const StapesRecorder *recorder, StapesError *error);
