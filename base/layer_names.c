@@ -5,7 +5,8 @@
 
 enum { LAYER_DEPTH = 3, MOST_DIGITS = 4 };
 
-// Keras keeps sublayers in lists such as "layers" and "blocks", and a recurrent layer's weights in its "cell".
+// Keras keeps sublayers in lists such as "layers" and "blocks", and a recurrent layer's weights in its
+// "cell".
 static bool is_container(const char *part, size_t length) {
   bool is_last = part[length] == '\0';
   return (!is_last && length > 0 && part[length - 1] == 's') ||

@@ -15,6 +15,7 @@ typedef struct {
   int64_t bytes;
   int64_t offset;      // In the arena.
   bool is_permanent;   // State or a constant.
+  bool is_unshared;    // No other buffer may ever have its bytes.
   int depth;           // How many control steps are around the place that makes it.
   int first, last;     // The steps that it must outlive, numbered through the whole entry point.
   const Node *holder;  // For reports.
@@ -90,6 +91,7 @@ struct Step {
   int64_t bound;
   bool reverse;
   StepList body;
+  int moment;  // Its number in the buffers' lifetimes, once memory is planned. Parts of one launch have none.
   bool is_wavefront;  // A loop of maps whose rows, along axis 0, never meet. A GPU runs it in one launch.
 };
 
@@ -106,7 +108,7 @@ typedef struct {
   PortList ports;
   StepList steps;
   int64_t working_bytes;
-  LIST(const Buffer *) largest_buffers;  // A few, for messages.
+  LIST(const Buffer *) buffers;  // Those of its working memory, largest first.
 } ScheduledEntry;
 
 typedef struct {

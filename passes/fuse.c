@@ -36,6 +36,7 @@ Buffer *new_buffer(Fusion *fusion, const Node *holder, int depth) {
       (Buffer){.bytes = stored_bytes(holder), .depth = depth, .holder = holder, .first = -1, .last = -1};
   buffer->is_permanent = is_constant;
   if (is_constant) APPEND(fusion->module->arena, *constants, (Port){holder, buffer});
+  buffer->is_unshared = is_disabled(fusion->arena, fusion->disabled, BUFFER_REUSE, holder);
   return buffer;
 }
 
@@ -77,7 +78,8 @@ Schedule *fuse(Module *module, const PassOptions *options) {
                      .arena = arena,
                      .facts = {.arena = arena},
                      .is_for_gpu = options->is_for_gpu,
-                     .panel_width = options->panel_width};
+                     .panel_width = options->panel_width,
+                     .disabled = options->disabled};
     place_values(&fusion, entry.entry->body);
     if (!module->failed) choose_roots(&fusion, entry.entry->body);
     if (!module->failed) entry.steps = group_roots(&fusion, entry.entry->body);

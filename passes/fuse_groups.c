@@ -198,7 +198,7 @@ static void group_root(Fusion *fusion, StepList *steps, Node *root) {
   if (sources.count >= MAX_KERNEL_ARGUMENTS)
     node_error(fusion->module, root, "%s reads more than %d tensors", op_name(root->op),
                MAX_KERNEL_ARGUMENTS - 1);
-  int position = find_kernel(fusion, steps, root, &sources);
+  int position = is_unfused(fusion, root) ? -1 : find_kernel(fusion, steps, root, &sources);
   if (position < 0) {
     position = steps->count;
     add_step(fusion, steps, STEP_KERNEL)->kernel =

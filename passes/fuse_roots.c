@@ -75,6 +75,7 @@ static bool tests_the_index(const Node *node) {
 
 static bool is_worth_storing(Fusion *fusion, const Node *node, const Fact *fact) {
   if (tests_the_index(node)) return false;  // It would take a launch in each round.
+  if (node->type.element == F32 && is_unfused(fusion, node)) return true;
   Effort effort = {0};
   fusion->walk++;
   measure(fusion, node, true, &effort);

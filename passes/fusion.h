@@ -9,6 +9,7 @@
 #pragma once
 
 #include "ir/schedule.h"
+#include "passes/disabled.h"
 
 typedef struct {
   bool is_root;  // In memory already, or a member of some kernel. Any other node is computed wherever it is
@@ -39,12 +40,17 @@ typedef struct {
   NodeMap facts;
   bool is_for_gpu;
   int64_t panel_width;
+  DisabledList disabled;
   int walk;
 } Fusion;
 
 Fact *fact_of(Fusion *fusion, const Node *node);
 // Equal constants get the same one.
 Buffer *new_buffer(Fusion *fusion, const Node *holder, int depth);
+
+static inline bool is_unfused(const Fusion *fusion, const Node *node) {
+  return is_disabled(fusion->arena, fusion->disabled, FUSION, node);
+}
 
 // An alias reads its operand's memory as it is: a reshape that merges axes, which would need a division for
 // every index, or a stage that changes nothing.

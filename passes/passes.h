@@ -2,6 +2,7 @@
 #pragma once
 
 #include "ir/graph.h"
+#include "passes/disabled.h"
 
 // The sizes that one copy of the entry points is made for.
 typedef struct {
@@ -17,6 +18,7 @@ typedef struct {
   Precision precision;
   bool is_for_gpu;        // Products read stages and not panels, and fusion spares launches above all.
   bool has_small_blocks;  // The GPU gives a block only 48 KB of shared memory.
+  DisabledList disabled;
 } PassOptions;
 
 typedef void Pass(Module *module, const PassOptions *options);
@@ -31,6 +33,8 @@ int count_uses(const Region *region, const Node *value);
 // NULL for an unknown name.
 Pass *find_pass(const char *name);
 const char *const *pass_names(Arena *arena, int *count);
+// Whether a program is right without that pass.
+bool is_optional_pass(const char *name);
 
 // Runs every pass in order, with the verifier after each. The result is ready for passes/schedule.h.
 bool run_passes(Module *module, const PassOptions *options);

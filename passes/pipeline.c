@@ -3,19 +3,33 @@
 #include "passes/passes.h"
 
 #define PASS(name) \
-  { #name, name }
+  { #name, name, false }
+#define OPTIONAL_PASS(name) \
+  { #name, name, true }
 static const struct {
   const char *name;
   Pass *run;
+  bool is_optional;
 } pipeline[] = {
-    PASS(lift_variables),   PASS(decompose),          PASS(hoist_projections),
-    PASS(differentiate),    PASS(lower_convolutions), PASS(move_loop_work),
-    PASS(mask_padding),     PASS(lower_padding),      PASS(simplify),
+    PASS(lift_variables),
+    PASS(decompose),
+    OPTIONAL_PASS(hoist_projections),
+    PASS(differentiate),
+    PASS(lower_convolutions),
+    OPTIONAL_PASS(move_loop_work),
+    PASS(mask_padding),
+    PASS(lower_padding),
+    PASS(simplify),
     PASS(choose_precision),
     PASS(resolve_buckets),  // From here on, each bucket is worked on by itself.
-    PASS(simplify),         PASS(choose_layouts),     PASS(hoist_loop_invariants),
-    PASS(rotate_loops),     PASS(merge_loops),        PASS(split_reductions),
-    PASS(simplify),         PASS(recompute),
+    PASS(simplify),
+    PASS(choose_layouts),
+    OPTIONAL_PASS(hoist_loop_invariants),
+    OPTIONAL_PASS(rotate_loops),
+    OPTIONAL_PASS(merge_loops),
+    OPTIONAL_PASS(split_reductions),
+    PASS(simplify),
+    PASS(recompute),
 };
 
 Pass *find_pass(const char *name) {
@@ -35,10 +49,17 @@ const char *const *pass_names(Arena *arena, int *count) {
   return names.items;
 }
 
+bool is_optional_pass(const char *name) {
+  for (int index = 0; index < COUNT_OF(pipeline); index++)
+    if (same_string(pipeline[index].name, name)) return pipeline[index].is_optional;
+  return false;
+}
+
 bool run_passes(Module *module, const PassOptions *options) {
   for (int index = 0; index < COUNT_OF(pipeline); index++) {
     if (module->failed || !verify_module(module)) return false;
-    pipeline[index].run(module, options);
+    if (!is_disabled(module->arena, options->disabled, pipeline[index].name, NULL))
+      pipeline[index].run(module, options);
   }
   return !module->failed && verify_module(module);
 }

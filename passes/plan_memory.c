@@ -32,6 +32,7 @@ static int count_steps(const Step *step) {
 }
 
 static void keep_alive(Planner *planner, Buffer *buffer, int first, int last) {
+  if (buffer->is_unshared) first = 0, last = INT_MAX;
   if (buffer->first < 0) {
     APPEND(planner->arena, planner->tenants, (Tenant){buffer, planner->tenants.count});
     buffer->first = first;
@@ -60,8 +61,8 @@ static void touch_arguments(Planner *planner, const Kernel *kernel) {
 
 static void find_lifetimes(Planner *planner, const StepList *steps) {
   for (int position = 0; position < steps->count; position++) {
-    const Step *step = steps->items[position];
-    planner->clock++;
+    Step *step = steps->items[position];
+    step->moment = ++planner->clock;
     if (step->kind == STEP_KERNEL) touch_arguments(planner, step->kernel);
     for (int part = 0; step->kind == STEP_TOGETHER && part < step->body.count; part++)
       touch_arguments(planner, step->body.items[part]->kernel);
@@ -130,8 +131,8 @@ void plan_memory(Schedule *schedule) {
     }
     find_lifetimes(&planner, &entry->steps);
     entry->working_bytes = place_tenants(&planner, end) - end;
-    for (int rank = 0; rank < smaller(BUFFERS_TO_NAME, planner.tenants.count); rank++)
-      APPEND(schedule->module->arena, entry->largest_buffers, planner.tenants.items[rank].buffer);
+    for (int rank = 0; rank < planner.tenants.count; rank++)
+      APPEND(schedule->module->arena, entry->buffers, planner.tenants.items[rank].buffer);
     schedule->arena_bytes = larger(schedule->arena_bytes, end + entry->working_bytes);
     arena_destroy(planner.arena);
   }
@@ -151,8 +152,8 @@ bool check_memory_budget(const Schedule *schedule, int64_t budget) {
              " needs %.1f MB of working memory even with recomputation, and the limit is %.1f MB. Its "
              "largest buffers:",
              (double)fullest->working_bytes / 1e6, (double)budget / 1e6);
-  for (int rank = 0; rank < fullest->largest_buffers.count; rank++) {
-    const Buffer *buffer = fullest->largest_buffers.items[rank];
+  for (int rank = 0; rank < smaller(BUFFERS_TO_NAME, fullest->buffers.count); rank++) {
+    const Buffer *buffer = fullest->buffers.items[rank];
     text_print(&text, "\n%10.1f MB  %s  %s", (double)buffer->bytes / 1e6,
                describe_type(&module->sizes, &buffer->holder->type), buffer->holder->scope);
   }

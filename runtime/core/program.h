@@ -65,8 +65,8 @@ typedef struct {
   int64_t kind, kernel, count, reverse;
   int64_t body_length;  // The commands that follow and belong to this one, nested ones included.
   int64_t first_argument, argument_count;
-  // For profiles: what it is called, its layer's name, and the products' arithmetic and the bytes moved in one
-  // launch.
+  // For profiles: what it is called, its layer's name, and the products' arithmetic and the bytes moved in
+  // one launch.
   int64_t name, layer, flops, bytes;
 } StapesCommand;
 

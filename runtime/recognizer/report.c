@@ -45,10 +45,11 @@ static void print_as_json(FILE *stream, const StapesHeader *image, const Program
   json_t *buckets = json_array();
   for (int index = 0; index < settings->bucket_count; index++) {
     BucketCost cost = cost_of(image, settings, index);
-    json_array_append_new(buckets,
-                          json_pack("{s:f, s:I, s:I, s:I, s:I, s:I}", "seconds", cost.seconds, "tokens",
-                                    (json_int_t)cost.tokens, "batch", (json_int_t)cost.batch, "flops",
-                                    (json_int_t)cost.flops, "moved_bytes", (json_int_t)cost.moved_bytes, "launches", (json_int_t)cost.launches));
+    json_array_append_new(
+        buckets,
+        json_pack("{s:f, s:I, s:I, s:I, s:I, s:I}", "seconds", cost.seconds, "tokens",
+                  (json_int_t)cost.tokens, "batch", (json_int_t)cost.batch, "flops", (json_int_t)cost.flops,
+                  "moved_bytes", (json_int_t)cost.moved_bytes, "launches", (json_int_t)cost.launches));
   }
   Totals totals = totals_of(image, settings);
   json_t *report = json_pack("{s:s, s:s, s:s, s:s, s:i, s:i, s:i, s:i}", "model", settings->model, "decoder",
@@ -82,7 +83,8 @@ static void print_as_text(FILE *stream, const StapesHeader *image, const Program
   if (settings->accumulation_steps > 1)
     fprintf(stream, "a step      %d batches\n", settings->accumulation_steps);
   if (!isnan(settings->padding)) fprintf(stream, "padding     %.1f%% of frames\n", 100 * settings->padding);
-  fprintf(stream, "\n%9s %7s %6s %10s %10s %9s\n", "seconds", "tokens", "batch", "GFLOP", "MB moved", "launches");
+  fprintf(stream, "\n%9s %7s %6s %10s %10s %9s\n", "seconds", "tokens", "batch", "GFLOP", "MB moved",
+          "launches");
   for (int index = 0; index < settings->bucket_count; index++) {
     BucketCost cost = cost_of(image, settings, index);
     fprintf(stream, "%9.2f %7" PRId64 " %6" PRId64 " %10.3f %10.1f %9" PRId64 "\n", cost.seconds, cost.tokens,

@@ -56,7 +56,8 @@ static void print_cost(FILE *stream, const Cost *cost, const Cost *total, double
     fprintf(stream, "%9.3f %8.1f ", cost->flops / steps / 1e9, cost->flops / cost->nanoseconds);
   else
     fprintf(stream, "%9s %8s ", "", "");
-  fprintf(stream, "%9.1f %7.1f  %s\n", cost->bytes / steps / 1e6, cost->bytes / cost->nanoseconds, cost->name);
+  fprintf(stream, "%9.1f %7.1f  %s\n", cost->bytes / steps / 1e6, cost->bytes / cost->nanoseconds,
+          cost->name);
 }
 
 static void print_table(FILE *stream, const char *title, CostTable *table, const Cost *total, double steps) {

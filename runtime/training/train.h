@@ -19,7 +19,7 @@ typedef struct {
   Verbosity verbosity;
   double checkpoint_seconds;  // 0 is a minute, or longer if saving would take over 2% of the time.
   ProfileOutput profile;
-  const atomic_int *stop;     // Once it is not 0, the run saves after the step in hand and ends.
+  const atomic_int *stop;  // Once it is not 0, the run saves after the step in hand and ends.
 } TrainingRun;
 
 // Resumes if the folder has a checkpoint. Progress goes to the stream of the recognizer's diagnostics.

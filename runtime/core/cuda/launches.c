@@ -179,8 +179,8 @@ static StapesStatus walk_commands(Walk *walk, const StapesCommand *first, int64_
   return STAPES_OK;
 }
 
-static StapesStatus walk_entry(const Launcher *launcher, const StapesEntry *entry, const StapesRecorder *recorder,
-                               StapesError *error) {
+static StapesStatus walk_entry(const Launcher *launcher, const StapesEntry *entry,
+                               const StapesRecorder *recorder, StapesError *error) {
   Walk walk = {.launcher = launcher, .driver = &launcher->card->driver, .recorder = recorder};
   RETURN_IF_FAILED(
       walk_commands(&walk, STAPES_TABLE(launcher->image, StapesCommand, commands) + entry->first_command,
@@ -206,7 +206,7 @@ StapesStatus stapes_capture_entry(const Launcher *launcher, const StapesEntry *e
                      entry->launches, STAPES_MEMORY_ADVICE);
 }
 
-StapesStatus stapes_profile_entry(const Launcher *launcher, const StapesEntry *entry, const StapesRecorder *recorder,
-                                  StapesError *error) {
+StapesStatus stapes_profile_entry(const Launcher *launcher, const StapesEntry *entry,
+                                  const StapesRecorder *recorder, StapesError *error) {
   return walk_entry(launcher, entry, recorder, error);
 }
