@@ -15,7 +15,8 @@ typedef struct {
   int64_t rows;  // Of frames, from each chunk.
   float *samples, *frames;
   int64_t chunk_index;
-  int64_t filled;  // From the chunk's start to the last sample so far. The lead counts, and may exceed a chunk.
+  int64_t
+      filled;  // From the chunk's start to the last sample so far. The lead counts, and may exceed a chunk.
 } StreamSource;
 
 // All zeros if there is none of this version.
@@ -31,14 +32,16 @@ bool has_stream_source(const StapesHeader *image) { return layout_of(image).chun
 int64_t stream_chunk_samples(const StapesHeader *image) { return layout_of(image).chunk_samples; }
 int64_t stream_look_ahead_samples(const StapesHeader *image) { return layout_of(image).look_ahead_samples; }
 
-// The entry's index is an i32. After 2^31 chunks it goes round its upper half, so that it never starts afresh.
+// The entry's index is an i32. After 2^31 chunks it goes round its upper half, so that it never starts
+// afresh.
 static int32_t entry_index(int64_t index) {
   const int64_t half = INT64_C(1) << 30;
   return (int32_t)(index < half ? index : half + index % half);
 }
 
 // `sample_count` runs from the chunk's start to the end of what is known of the recording.
-static StapesStatus run_chunk(StreamSource *source, int64_t sample_count, bool *has_more, StapesError *error) {
+static StapesStatus run_chunk(StreamSource *source, int64_t sample_count, bool *has_more,
+                              StapesError *error) {
   StapesProgram *program = source->program;
   int64_t width = source->base.frame_width;
   int32_t index = entry_index(source->chunk_index), count = (int32_t)sample_count, frame_count = 0;
@@ -56,7 +59,8 @@ static StapesStatus run_chunk(StreamSource *source, int64_t sample_count, bool *
   *has_more = frame_count > source->rows;
   int64_t begin = first < 0 ? -first : 0, end = *has_more ? source->rows : frame_count;
   if (begin >= end) return STAPES_OK;
-  return source->sink.take(source->sink.context, source->frames + begin * width, first + begin, end - begin, error);
+  return source->sink.take(source->sink.context, source->frames + begin * width, first + begin, end - begin,
+                           error);
 }
 
 static StapesStatus push(FrameSource *base, const float *samples, int64_t count, StapesError *error) {
@@ -116,12 +120,14 @@ static bool find_ports(const StapesHeader *image, StreamSource *source) {
 
 StapesStatus open_stream_source(const StapesHeader *image, StapesProgram *program, FrameTiming timing,
                                 FrameSink sink, FrameSource **source, StapesError *error) {
-  StreamSource found = {.base.methods = &methods, .program = program, .sink = sink, .layout = layout_of(image)};
+  StreamSource found = {
+      .base.methods = &methods, .program = program, .sink = sink, .layout = layout_of(image)};
   if (!has_stream_source(image))
     return stapes_fail(error, STAPES_INVALID_ARGUMENT, "the program was not compiled with --streaming");
   if (!find_ports(image, &found) || found.rows * timing.frame_samples != found.layout.chunk_samples ||
       found.layout.sample_lead < 0)
-    return stapes_fail(error, STAPES_INVALID_PROGRAM, "the program's entry point `stream` is missing or damaged");
+    return stapes_fail(error, STAPES_INVALID_PROGRAM,
+                       "the program's entry point `stream` is missing or damaged");
   RETURN_IF_FAILED(stapes_prepare(program, found.entry, error));
   StreamSource *stream = malloc(sizeof *stream);
   if (stream == NULL) return stapes_fail(error, STAPES_OUT_OF_MEMORY, "no memory for a stream");

@@ -1,5 +1,5 @@
-// The frame source of a program that was compiled for streaming. It runs the entry `stream` on each full chunk,
-// and gives the frames of the whole recording, however long.
+// The frame source of a program that was compiled for streaming. It runs the entry `stream` on each full
+// chunk, and gives the frames of the whole recording, however long.
 #pragma once
 
 #include "runtime/inference/frame_source.h"
@@ -7,8 +7,8 @@
 #define STREAM_ATTACHMENT "stream"
 enum { STREAM_LAYOUT_VERSION = 1 };
 
-// The attachment. Chunk k holds the samples from k * chunk_samples - sample_lead on, and gives the frames from
-// k * (the rows of the entry's output) - frame_lead on.
+// The attachment. Chunk k holds the samples from k * chunk_samples - sample_lead on, and gives the frames
+// from k * (the rows of the entry's output) - frame_lead on.
 typedef struct {
   int64_t version, chunk_samples, sample_lead, frame_lead, look_ahead_samples;
 } StreamLayout;

@@ -1,4 +1,4 @@
-foreach(part attention cache generated_code functions hard_steps targets transducer cuda_code cuda_schedules)
+foreach(part attention cache generated_code functions hard_steps stream_positions targets transducer cuda_code cuda_schedules)
   add_unit_test(test_codegen_${part} SOURCES test_${part}.c LIBRARIES compiled_test_support)
 endforeach()
 target_include_directories(test_codegen_targets SYSTEM PRIVATE ${LLVM_ROOT}/include)
