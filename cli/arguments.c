@@ -4,6 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "cli/inference_options.h"
 #include "cli/option_values.h"
 #include "cli/run_flags.h"
 #include "cli/vocab_options.h"
@@ -53,9 +54,9 @@ static const struct {
     {"data", "MANIFEST", VOCAB | PLANNING | REPEATS | NEEDS_BUCKETS, take_data,
      "the data to plan buckets or a vocabulary from; repeatable (default: the config's)"},
     {"buckets", "N|SECONDSxTOKENS,...", PLANNING | NEEDS_BUCKETS, take_buckets,
-     "how many to choose (default: 8), or which, as in 4x30,8x60"},
+     "how many to choose (default: 8), or which, as in 4x30,8x60; for --inference also 4s,8s"},
     {"batch-size", "N", PLANNING | NEEDS_BUCKETS, take_batch_size,
-     "utterances in a batch (default: the config's)"},
+     "utterances in a batch (default: the config's, or 1 for --inference)"},
     {"memory", "SIZE", PLANNING | NEEDS_BUCKETS, take_memory,
      "a limit on the peak, as in 40G; picks each bucket's largest batch, unless --batch-size is given. Leave "
      "a GPU's driver about 1G"},
@@ -69,8 +70,14 @@ static const struct {
     {"precision", "f32|tf32|bf16", PLANNING | OPT | NEEDS_BUCKETS, take_precision,
      "default: tf32 on a GPU that has it, else f32"},
     {"collectives", "NAME", PLANNING, take_collectives, "not available in this version"},
+    {"inference", NULL, PLANNING, take_inference, "only transcribe, with the weights built in"},
+    {"weights", "FILE", PLANNING, take_weights, "for --inference: a checkpoint, or a Keras .weights.h5 file"},
+    {"streaming", NULL, PLANNING | NEEDS_BUCKETS, take_streaming,
+     "for --inference: answer as the audio comes, if the model is causal or chunked"},
+    {"name", "NAME", COMPILE, take_name, "of a library and its functions (default: its folder's)"},
     {"emit", "KIND", COMPILE, take_emit,
-     "program (the default); or as text, model, ir, schedule, mlir, llvm or ptx"},
+     "program (the default); library, into the folder -o; or as text, model, ir, schedule, mlir, llvm or "
+     "ptx"},
     {"json", NULL, PLANNING | IMPORT, take_json, "print one JSON document"},
     {"type", "KIND", VOCAB, take_vocabulary_type,
      "characters, or SentencePiece's unigram, bpe, word or char (default: the config's)"},
@@ -196,10 +203,11 @@ static bool check_arguments(const Parser *parser) {
                         commands[command].usage, arguments->operands.items[wanted]);
   if (command == RUN_VOCAB) return check_vocab_arguments(&parser->reader);
   bool needs_output = command == RUN_IMPORT || command == RUN_EXPORT ||
-                      (command == RUN_COMPILE && arguments->emit == EMIT_PROGRAM);
+                      (command == RUN_COMPILE && is_linked(arguments->emit));
   if (arguments->operands.count < wanted || (needs_output && arguments->output == NULL))
     return report_error(diagnostics, NOWHERE, "%s needs %s", commands[command].name, commands[command].usage);
-  if (arguments->json && arguments->emit != EMIT_PROGRAM)
+  if (!check_inference_options(&parser->reader)) return false;
+  if (arguments->json && !is_linked(arguments->emit))
     return report_error(diagnostics, NOWHERE,
                         "--json describes a program, so it does not go with this --emit");
   for (int index = 0; index < COUNT_OF(options); index++)

@@ -17,13 +17,22 @@ typedef enum {
   RUN_TRAIN,
   RUN_TEST
 } CommandKind;
-typedef enum { EMIT_PROGRAM, EMIT_MODEL, EMIT_IR, EMIT_SCHEDULE, EMIT_MLIR, EMIT_LLVM, EMIT_PTX } Emit;
+typedef enum {
+  EMIT_PROGRAM,
+  EMIT_LIBRARY,
+  EMIT_MODEL,
+  EMIT_IR,
+  EMIT_SCHEDULE,
+  EMIT_MLIR,
+  EMIT_LLVM,
+  EMIT_PTX
+} Emit;
 
 typedef PathList Words;
 
 typedef struct {
   double seconds;
-  int64_t tokens;
+  int64_t tokens;  // 0 if only the seconds are given.
 } BucketRequest;
 
 typedef enum { DATASET_ANY, DATASET_TFRECORD, DATASET_SLICE, DATASET_GENERATOR } DatasetType;
@@ -52,8 +61,13 @@ typedef struct {
   LIST(SizeBinding) sizes;
   Emit emit;
   bool json;
+  bool inference, streaming;
+  const char *weights, *name;
   RunFlags run;
 } Arguments;
+
+// Whether `compile` writes a program or a library, and not text.
+static inline bool is_linked(Emit emit) { return emit == EMIT_PROGRAM || emit == EMIT_LIBRARY; }
 
 // Returns false if there is nothing to run: it has then printed help, the version or an error, and set the
 // exit status.

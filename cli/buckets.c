@@ -8,6 +8,12 @@
 #include "cli/datasets.h"
 
 enum { DEFAULT_BUCKET_COUNT = 8, MOST_SAMPLES = 1 << 30 };
+enum {
+  SHORTEST_RUNG_SECONDS = 1,
+  USUAL_WINDOW_SECONDS = 30,
+  LONGEST_WINDOW_SECONDS = 40,
+  RUNGS_TO_DOUBLE = 5
+};
 
 static bool makes_a_frame(const Model *model, int64_t samples) {
   SizeBinding binding = {SAMPLES_SYMBOL, samples};
@@ -81,6 +87,51 @@ static void allow_largest_batches(BucketList buckets, RowLengths rows) {
         rows.count == 0 ? MOST_ROWS : larger(1, smaller(buckets.items[index].batch, MOST_ROWS));
 }
 
+// A recording runs alone, so every step up from one length to the next is time lost on a CPU. A GPU has time
+// to spare, and a streaming model uses its buckets only to get through short files.
+static BucketList ladder_of_buckets(const Invocation *invocation, const Model *model, int sample_rate,
+                                    RowLengths rows) {
+  const Arguments *arguments = &invocation->arguments;
+  double longest = rows.count > 0 ? 0 : USUAL_WINDOW_SECONDS;
+  for (int index = 0; index < rows.count; index++)
+    longest = fmin(fmax(longest, (double)rows.items[index].samples / sample_rate), LONGEST_WINDOW_SECONDS);
+  double doublings = log2(fmax(1, longest / SHORTEST_RUNG_SECONDS));
+  bool is_coarse = arguments->streaming || arguments->device.target->capability > 0;
+  int count = arguments->bucket_count > 0 ? arguments->bucket_count
+                                          : 1 + (int)lround(doublings * (is_coarse ? 1 : RUNGS_TO_DOUBLE));
+  BucketList buckets = {0};
+  for (int below = count - 1; below >= 0; below--) {
+    double seconds = below == 0 ? longest : longest / exp2(doublings * below / (count - 1));
+    int64_t samples = round_up(llround(seconds * sample_rate), model->frame_samples);
+    bool is_new = buckets.count == 0 || samples > buckets.items[buckets.count - 1].samples;
+    if (is_new && (below == 0 || makes_a_frame(model, samples)))
+      APPEND(invocation->arena, buckets, (StapesBucket){.samples = samples});
+  }
+  return buckets;
+}
+
+// Nothing limits a recording's tokens, and a longer one than any bucket is taken in windows.
+static bool plan_inference_buckets(const Invocation *invocation, const Spec *spec, const Model *model,
+                                   RowLengths rows, BucketList *buckets) {
+  const Arguments *arguments = &invocation->arguments;
+  int sample_rate = spec->model.speech.sample_rate;
+  BucketList lengths = {0};
+  if (arguments->buckets.count > 0) {
+    if (!take_requested_buckets(invocation, sample_rate, &lengths)) return false;
+  } else if (arguments->bucket_count > 0 && rows.count > 0) {
+    if (!choose_buckets(invocation, spec, model, rows, &lengths)) return false;
+  } else {
+    lengths = ladder_of_buckets(invocation, model, sample_rate, rows);
+  }
+  for (int index = 0; index < lengths.count; index++) {
+    int64_t samples = lengths.items[index].samples;
+    if (!check_bucket(invocation->diagnostics, model, sample_rate, samples)) return false;
+    if (index == 0 || samples > lengths.items[index - 1].samples)
+      APPEND(invocation->arena, *buckets, (StapesBucket){samples, 0, larger(1, arguments->batch_size)});
+  }
+  return true;
+}
+
 bool plan_buckets(const Invocation *invocation, const Spec *spec, const Model *model,
                   const Tokenizer *tokenizer, BucketPlan *plan) {
   const Arguments *arguments = &invocation->arguments;
@@ -88,6 +139,8 @@ bool plan_buckets(const Invocation *invocation, const Spec *spec, const Model *m
   RowLengths rows = {0};
   BucketList buckets = {0};
   if (!read_planning_lengths(invocation, spec, tokenizer, &rows)) return false;
+  *plan = (BucketPlan){.padding = NAN};
+  if (arguments->inference) return plan_inference_buckets(invocation, spec, model, rows, &plan->buckets);
   bool chosen = arguments->buckets.count > 0
                     ? take_requested_buckets(invocation, speech->sample_rate, &buckets)
                     : choose_buckets(invocation, spec, model, rows, &buckets);

@@ -47,27 +47,55 @@ bool check_output(const Invocation *invocation) {
   if (arguments->output == NULL) return true;
   for (int index = 0; index < arguments->operands.count; index++)
     if (!check_not_overwritten(invocation, arguments->operands.items[index])) return false;
-  // Outputs are renamed into place, which would replace a device or a pipe.
+  if (arguments->weights != NULL && !check_not_overwritten(invocation, arguments->weights)) return false;
   struct stat status;
-  if (ends_with(arguments->output, "/") ||
-      (stat(arguments->output, &status) == 0 && !S_ISREG(status.st_mode)))
+  bool exists = stat(arguments->output, &status) == 0, is_folder = arguments->emit == EMIT_LIBRARY;
+  if (is_folder && exists && !S_ISDIR(status.st_mode))
+    return cannot_write(invocation, "for a library, -o must name a folder");
+  // Outputs are renamed into place, which would replace a device or a pipe.
+  if (!is_folder && (ends_with(arguments->output, "/") || (exists && !S_ISREG(status.st_mode))))
     return cannot_write(invocation, "-o must name a plain file");
-  const char *folder = folder_of(invocation->arena, arguments->output);
+  const char *folder =
+      is_folder && exists ? arguments->output : folder_of(invocation->arena, arguments->output);
   return (make_folders(invocation->arena, folder) && access(folder, W_OK) == 0) ||
          cannot_write(invocation, strerror(errno));
 }
 
+const char *runtime_folder(const Invocation *invocation) {
+  Arena *arena = invocation->arena;
+  char *executable = realpath("/proc/self/exe", NULL);
+  if (executable == NULL) {
+    report_error(invocation->diagnostics, NOWHERE, "cannot find this executable, and so its runtime: %s",
+                 strerror(errno));
+    return NULL;
+  }
+  const char *folder = join_path(arena, folder_of(arena, folder_of(arena, executable)), "lib/stapes");
+  free(executable);
+  if (!invocation->arguments.inference) return folder;
+  return join_path(arena, folder, family_of(arena, host_of(invocation->arguments.device.target)));
+}
+
 bool check_processor_family(const Invocation *invocation) {
   const Arguments *arguments = &invocation->arguments;
-  if (arguments->command != RUN_COMPILE || arguments->emit != EMIT_PROGRAM) return true;
-  const Target *target = arguments->device.target, *native = find_target(NULL);
-  if (target->capability > 0) return true;
-  return target == NULL || same_string(target->triple, native->triple) ||
-         report_error(
-             invocation->diagnostics, NOWHERE,
-             "a program for %s cannot be linked here: this stapes has its runtime for %s. Compile on a "
-             "machine of that family; 'plan' and --emit work anywhere",
-             target->name, native->triple);
+  if (arguments->command != RUN_COMPILE || !is_linked(arguments->emit)) return true;
+  const Target *host = host_of(arguments->device.target);
+  if (is_native_family(host)) return true;
+  if (!arguments->inference)
+    return report_error(
+        invocation->diagnostics, NOWHERE,
+        "a program for %s cannot be linked here unless it is for --inference. One that trains "
+        "carries libraries of the machine that compiles it, so compile it on one of that family",
+        host->name);
+  const char *folder = runtime_folder(invocation), *family = family_of(invocation->arena, host);
+  if (folder == NULL) return false;
+  bool is_arm = same_string(family, "aarch64");
+  return path_exists(join_path(invocation->arena, folder, "libstapes_inference.a")) ||
+         report_error(invocation->diagnostics, NOWHERE,
+                      "this stapes was built without its runtime for %s. Install %s-linux-gnu-gcc and its C "
+                      "library (on Debian, %s), and run scripts/build again",
+                      family, family,
+                      is_arm ? "gcc-aarch64-linux-gnu libc6-dev-arm64-cross"
+                             : "gcc-x86-64-linux-gnu libc6-dev-amd64-cross");
 }
 
 bool write_text(const Invocation *invocation, const Text *text) {

@@ -29,7 +29,9 @@ const char *expand_home(Arena *arena, const char *path);
 
 // Fails if -o cannot be written, so that no work is done in vain.
 bool check_output(const Invocation *invocation);
-// Whether the runtime, which is built for this machine, can be linked with code for --arch.
+// Where the runtime for this kind of program, and for --arch, is. NULL after an error.
+const char *runtime_folder(const Invocation *invocation);
+// Fails if there is none.
 bool check_processor_family(const Invocation *invocation);
 // Fails if -o names the file `input`.
 bool check_not_overwritten(const Invocation *invocation, const char *input);

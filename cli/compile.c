@@ -1,18 +1,23 @@
 // `stapes compile` and `stapes plan`: the whole way from a config to a program, or as far as --emit asks.
+#include "cli/compile.h"
+
 #include <errno.h>
 #include <stdlib.h>
 #include <string.h>
 
 #include "base/files.h"
 #include "cli/attachments.h"
+#include "cli/inference.h"
 #include "cli/language_model.h"
 #include "cli/memory_fit.h"
 #include "cli/training_settings.h"
+#include "cli/weight_files.h"
 #include "codegen/program_cache.h"
 #include "ir/text_form.h"
 #include "passes/passes.h"
 #include "passes/schedule.h"
 #include "runtime/recognizer/report.h"
+#include "runtime/transcripts/inference_report.h"
 
 enum { MOST_CACHED_PROGRAM_BYTES = 500 * 1000 * 1000 };
 
@@ -21,8 +26,7 @@ static const char *environment(const char *name) {
   return value != NULL && value[0] != '\0' ? value : NULL;
 }
 
-// NULL if there is none that can be used.
-static const char *cache_folder(const Invocation *invocation) {
+const char *cache_folder(const Invocation *invocation) {
   Arena *arena = invocation->arena;
   const char *folder = environment("STAPES_CACHE"), *caches = environment("XDG_CACHE_HOME"),
              *home = environment("HOME");
@@ -34,39 +38,26 @@ static const char *cache_folder(const Invocation *invocation) {
   return NULL;
 }
 
-static const char *runtime_folder(const Invocation *invocation) {
-  char *executable = realpath("/proc/self/exe", NULL);
-  if (executable == NULL) {
-    report_error(invocation->diagnostics, NOWHERE, "cannot find this executable, and so its runtime: %s",
-                 strerror(errno));
-    return NULL;
-  }
-  const char *prefix = folder_of(invocation->arena, folder_of(invocation->arena, executable));
-  free(executable);
-  return join_path(invocation->arena, prefix, "lib/stapes");
-}
-
-// All that is settled before the passes run.
-typedef struct {
-  const Spec *spec;
-  Module *module;
-  BucketList buckets;
-  Attachment attachments[3];
-  int attachment_count;
-} Source;
-
-static bool prepare_source(const Invocation *invocation, const Spec *spec, const Model *model,
-                           Source *source) {
+bool prepare_source(const Invocation *invocation, const Spec *spec, const Model *model, Source *source) {
   *source = (Source){.spec = spec, .module = model->module};
-  Tokenizer *tokenizer = load_vocabulary(invocation, spec, &source->attachments[0]);
+  Attachment vocabulary, settings, language_model = {0};
+  Tokenizer *tokenizer = load_vocabulary(invocation, spec, &vocabulary);
   if (tokenizer == NULL) return false;
   BucketPlan plan = {0};
-  bool planned = plan_buckets(invocation, spec, model, tokenizer, &plan) &&
-                 load_language_model(invocation, spec, tokenizer, false, &source->attachments[2]);
-  source->attachment_count = source->attachments[2].bytes != NULL ? 3 : 2;
-  tokenizer_destroy(tokenizer);
+  bool prepared =
+      plan_buckets(invocation, spec, model, tokenizer, &plan) &&
+      load_language_model(invocation, spec, tokenizer, invocation->arguments.inference, &language_model);
   source->buckets = plan.buckets;
-  return planned && describe_settings(invocation, spec, model, plan.padding, &source->attachments[1]);
+  if (invocation->arguments.inference) {
+    prepared = prepared && prepare_inference(invocation, model, tokenizer, source);
+  } else if (prepared) {
+    prepared = describe_settings(invocation, spec, model, plan.padding, &settings);
+    APPEND(invocation->arena, source->attachments, vocabulary);
+    APPEND(invocation->arena, source->attachments, settings);
+  }
+  if (language_model.bytes != NULL) APPEND(invocation->arena, source->attachments, language_model);
+  tokenizer_destroy(tokenizer);
+  return prepared;
 }
 
 // Whatever lower_module and lower_to_schedule read must be in here.
@@ -77,8 +68,8 @@ static const char *key_of(const Invocation *invocation, const Source *source, co
                        arguments->batch_size,       source->buckets.count, source->module->stream_count};
   text_append(&recipe, numbers, sizeof numbers);
   text_append(&recipe, source->buckets.items, sizeof(StapesBucket) * (size_t)source->buckets.count);
-  for (int index = 0; index < source->attachment_count; index++) {
-    const Attachment *attachment = &source->attachments[index];
+  for (int index = 0; index < source->attachments.count; index++) {
+    const Attachment *attachment = &source->attachments.items[index];
     text_append(&recipe, &attachment->length, sizeof attachment->length);
     text_append(&recipe, attachment->bytes, attachment->length);
   }
@@ -93,10 +84,11 @@ static bool lower_module(const Invocation *invocation, const Source *source, Pas
   int64_t budget = arguments->working_memory;
   if (arguments->memory > 0 && !fit_memory(invocation, source->spec, source->buckets, &budget)) return false;
   *passes = lowering_options(invocation->arena, arguments, source->buckets, budget);
-  return run_passes(source->module, passes);
+  return run_passes(source->module, passes) &&
+         (!arguments->inference || embed_weights(invocation, source->spec, source->module));
 }
 
-static Schedule *lower_to_schedule(const Invocation *invocation, const Source *source) {
+Schedule *lower_to_schedule(const Invocation *invocation, const Source *source) {
   PassOptions passes;
   Schedule *schedule = lower_module(invocation, source, &passes) ? fuse(source->module, &passes) : NULL;
   if (schedule == NULL) return NULL;
@@ -107,13 +99,14 @@ static Schedule *lower_to_schedule(const Invocation *invocation, const Source *s
 static Program *lower_to_program(const Invocation *invocation, const Source *source) {
   const Schedule *schedule = lower_to_schedule(invocation, source);
   ProgramOptions options = {invocation->arguments.device.target, source->buckets.items, source->buckets.count,
-                            source->attachments, source->attachment_count};
+                            source->attachments.items, source->attachments.count};
   return schedule == NULL ? NULL : generate_program(invocation->arena, schedule, &options);
 }
 
 static Program *compile_program(const Invocation *invocation, const Source *source, const char *cache) {
   Diagnostics *diagnostics = invocation->diagnostics;
-  const char *key = key_of(invocation, source, cache);
+  // Weights are seldom shipped twice, and would crowd other programs out of the cache.
+  const char *key = invocation->arguments.inference ? NULL : key_of(invocation, source, cache);
   Program *program = read_cached_program(invocation->arena, cache, key, invocation->arguments.device.target);
   if (program != NULL) return program;
   int earlier_warnings = diagnostics->warning_count;
@@ -161,32 +154,50 @@ static bool emit_ptx(const Invocation *invocation, const Source *source) {
   return write_text(invocation, &text);
 }
 
+static bool print_report(const Invocation *invocation, FILE *stream, const StapesHeader *image) {
+  const Arguments *arguments = &invocation->arguments;
+  if (!arguments->inference)
+    return print_program_report(stream, image, arguments->json, invocation->diagnostics);
+  print_inference_report(stream, image, arguments->json);
+  return true;
+}
+
+static bool link_output(const Invocation *invocation, const Program *program, const char *runtime) {
+  const Arguments *arguments = &invocation->arguments;
+  Arena *arena = invocation->arena;
+  if (arguments->emit == EMIT_PROGRAM)
+    return link_executable(arena, invocation->diagnostics, program, runtime, arguments->output);
+  if (!make_folders(arena, arguments->output))
+    return report_error(invocation->diagnostics, (Location){arguments->output, 0}, "cannot be made: %s",
+                        strerror(errno));
+  return link_library(arena, invocation->diagnostics, program, runtime, arguments->output, arguments->name);
+}
+
 static bool emit_program(const Invocation *invocation, const Source *source) {
   const Arguments *arguments = &invocation->arguments;
   Diagnostics *diagnostics = invocation->diagnostics;
-  if (!convert_pretrained(invocation, source->spec, arguments->output)) return false;
+  if (!arguments->inference && !convert_pretrained(invocation, source->spec, arguments->output)) return false;
   const char *runtime = runtime_folder(invocation), *cache = cache_folder(invocation);
   Program *program = runtime == NULL ? NULL : compile_program(invocation, source, cache);
   if (program == NULL) return false;
   if (program->target->capability > 0)
     attach_cuda_module(invocation->arena, diagnostics, program, arguments->device.architectures.items,
                        arguments->device.architectures.count, cache);
-  if (!link_executable(invocation->arena, diagnostics, program, runtime, arguments->output)) return false;
-  if (arguments->command == RUN_TEST) return true;
-  return print_program_report(arguments->json ? stdout : stderr, program->image, arguments->json,
-                              diagnostics);
+  if (!link_output(invocation, program, runtime)) return false;
+  return arguments->command == RUN_TEST ||
+         print_report(invocation, arguments->json ? stdout : stderr, program->image);
 }
 
 // `stapes test` only decodes, which compiles in a fraction of the time and needs no memory for training.
 static void keep_only_decoding(Module *module) {
-  const Entry *first = find_entry(module, "decode", -1);  // Only a transducer's steps follow it.
-  module->entries.count -= (int)(first - module->entries.items);
-  memmove(module->entries.items, first, sizeof *first * (size_t)module->entries.count);
+  module->entries.items[0] = *find_entry(module, "decode", -1);
+  module->entries.count = 1;
 }
 
 bool compile_spec(const Invocation *invocation, const Spec *spec) {
   const Arguments *arguments = &invocation->arguments;
-  const Model *model = build_model(invocation->arena, invocation->diagnostics, spec);
+  const Model *model = (arguments->inference ? build_inference_model : build_model)(
+      invocation->arena, invocation->diagnostics, spec);
   if (model == NULL) return false;
   if (arguments->command == RUN_TEST) keep_only_decoding(model->module);
   if (arguments->emit == EMIT_MODEL) return emit_module(invocation, model->module);
@@ -199,18 +210,18 @@ bool compile_spec(const Invocation *invocation, const Spec *spec) {
     const Schedule *schedule = lower_to_schedule(invocation, &source);
     return schedule != NULL && emit_schedule(invocation, schedule);
   }
-  if (arguments->command != RUN_PLAN && arguments->emit == EMIT_PROGRAM)
-    return emit_program(invocation, &source);
+  if (arguments->command != RUN_PLAN && is_linked(arguments->emit)) return emit_program(invocation, &source);
   if (arguments->command != RUN_PLAN && arguments->emit == EMIT_PTX) return emit_ptx(invocation, &source);
 
   const Program *program = lower_to_program(invocation, &source);
   if (program == NULL) return false;
-  return arguments->command == RUN_PLAN
-             ? print_program_report(stdout, program->image, arguments->json, invocation->diagnostics)
-             : emit_kernels(invocation, program);
+  return arguments->command == RUN_PLAN ? print_report(invocation, stdout, program->image)
+                                        : emit_kernels(invocation, program);
 }
 
 bool run_compile(const Invocation *invocation) {
+  const char *weights = invocation->arguments.weights;
+  if (weights != NULL && !check_weight_file(invocation, weights)) return false;
   const Spec *spec = load_spec(invocation);
   return spec != NULL && compile_spec(invocation, spec);
 }

@@ -44,7 +44,8 @@ static bool find_files(const Invocation *invocation, const DatasetSpec *dataset,
     if (missing_manifest(invocation->arena, &dataset->manifests[index]) == NULL)
       APPEND(invocation->arena, *paths, dataset->manifests[index].path);
   if (paths->count == 0 && find_shards(invocation->arena, dataset, paths) > 0) return true;
-  for (int index = 0; invocation->arguments.buckets.count == 0 && index < dataset->manifest_count; index++) {
+  bool needs_data = invocation->arguments.buckets.count == 0 && !invocation->arguments.inference;
+  for (int index = 0; needs_data && index < dataset->manifest_count; index++) {
     const PathSpec *manifest = &dataset->manifests[index];
     const char *problem = missing_manifest(invocation->arena, manifest);
     if (problem == NULL) continue;
@@ -104,8 +105,8 @@ static bool add_dataset(Planning *planning, const DatasetSpec *dataset, bool is_
 bool read_planning_lengths(const Invocation *invocation, const Spec *spec, const Tokenizer *tokenizer,
                            RowLengths *rows) {
   const DataSpec *data = &spec->data;
-  // `stapes test` needs no labels.
-  if (invocation->arguments.command == RUN_TEST) tokenizer = NULL;
+  // Decoding needs no labels.
+  if (invocation->arguments.command == RUN_TEST || invocation->arguments.inference) tokenizer = NULL;
   Planning planning = {invocation, tokenizer, spec->model.speech.sample_rate, .rows = rows};
   // Any of these may be trained on.
   Words given = invocation->arguments.manifests;

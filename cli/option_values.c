@@ -84,7 +84,7 @@ static bool parse_bucket(Arena *arena, const char *text, BucketRequest *bucket) 
   char *end = NULL;
   bucket->seconds = strtod(copy_string(arena, text, length), &end);
   bucket->tokens = text[length] == 'x' ? positive_number(text + length + 1, MOST_TOKENS) : 0;
-  return *end == '\0' && bucket->seconds > 0 && bucket->tokens > 0;
+  return *end == '\0' && bucket->seconds > 0 && (bucket->tokens > 0 || same_string(text + length, "s"));
 }
 
 bool take_buckets(OptionReader *reader, const char *value) {
@@ -166,8 +166,8 @@ bool take_collectives(OptionReader *reader, const char *value) {
 }
 
 bool take_emit(OptionReader *reader, const char *value) {
-  static const char *const names[] = {"program", "model", "ir",      "schedule", "mlir",
-                                      "llvm",    "ptx",   "library", "stablehlo"};
+  static const char *const names[] = {"program", "library", "model", "ir",       "schedule",
+                                      "mlir",    "llvm",    "ptx",   "stablehlo"};
   int index = choose(reader, value, names, EMIT_PTX + 1, COUNT_OF(names));
   if (index >= 0) reader->arguments->emit = (Emit)index;
   return index >= 0;

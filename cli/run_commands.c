@@ -267,25 +267,12 @@ static bool score_sets(const Invocation *invocation, const Spec *spec, TestSets 
   return true;
 }
 
-// The program would refuse the same files, but only after the wait for its compilation.
-static bool check_weights(const Invocation *invocation, const char *path) {
-  Location location = {path, 0};
-  if (!path_exists(path)) return report_error(invocation->diagnostics, location, "the weights do not exist");
-  if (is_keras_file(path)) return true;
-  if (ends_with(path, ".keras"))
-    return report_error(invocation->diagnostics, location,
-                        "a .keras file is a ZIP archive; unzip it, and name its model.weights.h5");
-  SafetensorsFile *file = safetensors_open(invocation->arena, path, invocation->diagnostics);
-  if (file != NULL) safetensors_close(file);
-  return file != NULL;
-}
-
 bool run_test(const Invocation *given) {
   Invocation invocation = *given;
   Arena *arena = invocation.arena;
   const RunFlags *run = &invocation.arguments.run;
   const char *weights = find_weights(&invocation, run->weights);
-  Spec *spec = check_weights(&invocation, weights) ? begin_run(&invocation) : NULL;
+  Spec *spec = check_weight_file(&invocation, weights) ? begin_run(&invocation) : NULL;
   if (spec == NULL) return false;
   spec->learning.pretrained = (PathSpec){0};
   spec->learning.callbacks = (CallbacksSpec){0};

@@ -3,6 +3,8 @@
 #include <inttypes.h>
 #include <sys/stat.h>
 
+#include "base/files.h"
+#include "cli/training_settings.h"
 #include "frontend/keras_weights.h"
 #include "models/model.h"
 #include "passes/passes.h"
@@ -140,6 +142,18 @@ static bool convert_to_keras(Conversion *conversion, const char *output) {
       conversion, match_arrays(conversion, as_datasets(arena, found), found->tensors.count) &&
                       keras_weights_write(arena, output, as_datasets(arena, wanted), wanted->tensors.count,
                                           read_tensor, conversion, conversion->diagnostics));
+}
+
+bool check_weight_file(const Invocation *invocation, const char *path) {
+  Location location = {path, 0};
+  if (!path_exists(path)) return report_error(invocation->diagnostics, location, "the weights do not exist");
+  if (is_keras_file(path)) return true;
+  if (ends_with(path, ".keras"))
+    return report_error(invocation->diagnostics, location,
+                        "a .keras file is a ZIP archive; unzip it, and name its model.weights.h5");
+  SafetensorsFile *file = safetensors_open(invocation->arena, path, invocation->diagnostics);
+  if (file != NULL) safetensors_close(file);
+  return file != NULL;
 }
 
 bool import_keras_weights(const Invocation *invocation, const Spec *spec, const char *input,

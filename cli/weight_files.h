@@ -6,3 +6,6 @@
 // What `stapes import` does, without its report. It writes `output` whole or not at all.
 bool import_keras_weights(const Invocation *invocation, const Spec *spec, const char *input,
                           const char *output);
+
+// Refuses now what a program would, but only after the wait for its compilation.
+bool check_weight_file(const Invocation *invocation, const char *path);

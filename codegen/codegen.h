@@ -22,6 +22,13 @@ const Target *find_target(const char *name);
 const Target *all_targets(int *count);
 const Target *all_gpu_targets(int *count);
 
+// The processor that runs a program for `target`: itself or, for a GPU, this machine's.
+const Target *host_of(const Target *target);
+// Of a processor: "x86_64" or "aarch64"; whether that is this machine's; the target that all of it runs.
+const char *family_of(Arena *arena, const Target *target);
+bool is_native_family(const Target *target);
+const Target *plainest_target(const Target *target);
+
 typedef struct {
   const char *name;
   const void *bytes;
@@ -70,6 +77,10 @@ void attach_cuda_module(Arena *arena, Diagnostics *diagnostics, Program *program
 // Links compiled kernels with the runtime in `runtime_folder`, through the C compiler ($CC, or cc).
 bool link_executable(Arena *arena, Diagnostics *diagnostics, const Program *program,
                      const char *runtime_folder, const char *path);
+
+// Writes lib/libNAME.a and .so, include/NAME.h, and files for pkg-config and CMake into `folder`.
+bool link_library(Arena *arena, Diagnostics *diagnostics, const Program *program, const char *runtime_folder,
+                  const char *folder, const char *name);
 
 // Loads compiled kernels into this process, for runtime/core. NULL on failure.
 typedef struct LoadedKernels LoadedKernels;

@@ -1,21 +1,20 @@
 // Links a program's image and kernels with the runtime into one executable.
+#include "codegen/link.h"
+
 #include <errno.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/stat.h>
 #include <unistd.h>
 
 #include "base/files.h"
 #include "codegen/backend.h"
 #include "codegen/tools.h"
 
-typedef LIST(const char *) Words;
-
 static void define_constant(LLVMModuleRef module, const char *name, LLVMValueRef value) {
   LLVMValueRef global = LLVMAddGlobal(module, LLVMTypeOf(value), name);
   LLVMSetInitializer(global, value);
   LLVMSetGlobalConstant(global, true);
-  LLVMSetAlignment(global, 64);
+  LLVMSetAlignment(global, STAPES_IMAGE_ALIGNMENT);
 }
 
 // The two symbols that runtime/core/program.h declares.
@@ -39,73 +38,126 @@ static const void *image_object(Arena *arena, const Program *program, size_t *by
   return object;
 }
 
-static bool write_objects(Arena *arena, Diagnostics *diagnostics, const Program *program, const char *folder,
-                          Words *paths) {
+bool begin_linking(Linker *linker, Arena *arena, Diagnostics *diagnostics, const Program *program,
+                   const char *parent) {
+  char *folder = format_string(arena, "%s%s/.stapes-XXXXXX", *parent == '/' ? "" : "./", parent);
+  *linker = (Linker){arena, diagnostics, host_of(program->target), .folder = folder};
+  return mkdtemp(folder) != NULL ||
+         report_error(diagnostics, (Location){parent, 0}, "cannot write there: %s", strerror(errno));
+}
+
+bool end_linking(Linker *linker, bool succeeded) {
+  for (int index = 0; index < linker->files.count; index++) unlink(linker->files.items[index]);
+  rmdir(linker->folder);
+  return succeeded;
+}
+
+const char *work_file(Linker *linker, const char *name) {
+  const char *path = join_path(linker->arena, linker->folder, name);
+  APPEND(linker->arena, linker->files, path);
+  return path;
+}
+
+static bool cannot_write(const Linker *linker, const char *path) {
+  return report_error(linker->diagnostics, (Location){path, 0}, "cannot write it: %s", strerror(errno));
+}
+
+bool write_work_file(const Linker *linker, const char *path, const void *bytes, size_t length) {
+  return write_file(linker->arena, path, bytes, length) || cannot_write(linker, path);
+}
+
+bool move_into_place(const Linker *linker, const char *work_path, const char *path) {
+  return rename(work_path, path) == 0 || cannot_write(linker, path);
+}
+
+static const struct {
+  const char *variable, *native, *cross;
+} tools[] = {[TOOL_CC] = {"CC", "cc", "gcc"},
+             [TOOL_OBJCOPY] = {"OBJCOPY", "objcopy", "objcopy"},
+             [TOOL_AR] = {"AR", "ar", "ar"}};
+
+static const char *variable_for(const Linker *linker, Tool tool) {
+  return format_string(linker->arena, "%s%s", is_native_family(linker->host) ? "" : "CROSS_",
+                       tools[tool].variable);
+}
+
+// As for make, a variable may hold several words.
+ToolWords tool_command(const Linker *linker, Tool tool) {
+  Arena *arena = linker->arena;
+  const char *given = getenv(variable_for(linker, tool));
+  char *rest = NULL, *words = format_string(arena, "%s", given != NULL ? given : "");
+  ToolWords command = {0};
+  for (const char *word = strtok_r(words, " ", &rest); word != NULL; word = strtok_r(NULL, " ", &rest))
+    APPEND(arena, command, word);
+  if (command.count == 0)
+    APPEND(arena, command,
+           is_native_family(linker->host)
+               ? tools[tool].native
+               : format_string(arena, "%s-linux-gnu-%s", family_of(arena, linker->host), tools[tool].cross));
+  return command;
+}
+
+bool run_link_tool(const Linker *linker, Tool tool, ToolWords command) {
+  APPEND(linker->arena, command, NULL);
+  int cause = run_tool(command.items);
+  if (cause > 0)
+    return report_error(linker->diagnostics, NOWHERE,
+                        "cannot run '%s' to link the program: %s (set %s to %s)", command.items[0],
+                        strerror(cause), variable_for(linker, tool),
+                        tool == TOOL_CC ? "a C compiler" : "the one to use");
+  return cause == 0 ||
+         report_error(linker->diagnostics, NOWHERE, "'%s' could not link the program", command.items[0]);
+}
+
+bool add_objects(Linker *linker, const Program *program, ToolWords *command) {
+  Arena *arena = linker->arena;
+  // A GPU's kernels travel in the image.
+  Program host_side = {.target = linker->host, .image = program->image};
+  if (program->target->capability > 0) program = &host_side;
   const char *error = NULL;
   KernelCode image = {0};
   image.object = image_object(arena, program, &image.object_bytes, &error);
-  if (image.object == NULL) return report_error(diagnostics, NOWHERE, "a fault in stapes: %s", error);
+  if (image.object == NULL) return report_error(linker->diagnostics, NOWHERE, "a fault in stapes: %s", error);
   for (int index = 0; index <= program->kernels.count; index++) {
     const KernelCode *code = index < program->kernels.count ? &program->kernels.items[index] : &image;
-    const char *path = format_string(arena, "%s/%d.o", folder, index);
-    if (!write_file(arena, path, code->object, code->object_bytes))
-      return report_error(diagnostics, (Location){path, 0}, "cannot write it: %s", strerror(errno));
-    APPEND(arena, *paths, path);
+    const char *path = work_file(linker, format_string(arena, "%d.o", index));
+    if (!write_work_file(linker, path, code->object, code->object_bytes)) return false;
+    APPEND(arena, *command, path);
   }
   return true;
 }
 
-// One argument a line: a flag, or the name of an archive in the same folder.
-static bool add_runtime(Arena *arena, Diagnostics *diagnostics, const char *folder, Words *command) {
-  const char *path = join_path(arena, folder, "link-arguments");
-  char *lines = read_file(arena, path, NULL), *rest = NULL;
-  if (lines == NULL)
-    return report_error(diagnostics, (Location){path, 0}, "cannot read the runtime's list of libraries: %s",
-                        strerror(errno));
-  for (const char *line = strtok_r(lines, "\n", &rest); line != NULL; line = strtok_r(NULL, "\n", &rest))
-    APPEND(arena, *command, *line == '-' ? line : join_path(arena, folder, line));
-  return true;
+char *read_runtime_file(const Linker *linker, const char *runtime_folder, const char *name) {
+  const char *path = join_path(linker->arena, runtime_folder, name);
+  char *text = read_file(linker->arena, path, NULL);
+  if (text == NULL)
+    report_error(linker->diagnostics, (Location){path, 0}, "cannot read this part of the runtime: %s",
+                 strerror(errno));
+  return text;
 }
 
-static bool run_linker(Diagnostics *diagnostics, const Words *command) {
-  int cause = run_tool(command->items);
-  if (cause > 0)
-    return report_error(diagnostics, NOWHERE,
-                        "cannot run '%s' to link the program: %s (set CC to a C compiler)", command->items[0],
-                        strerror(cause));
-  return cause == 0 ||
-         report_error(diagnostics, NOWHERE, "'%s' could not link the program", command->items[0]);
+bool add_runtime(const Linker *linker, const char *runtime_folder, ToolWords *archives, ToolWords *flags) {
+  char *lines = read_runtime_file(linker, runtime_folder, "link-arguments"), *rest = NULL;
+  if (lines == NULL) return false;
+  for (const char *line = strtok_r(lines, "\n", &rest); line != NULL; line = strtok_r(NULL, "\n", &rest)) {
+    if (*line == '-')
+      APPEND(linker->arena, *flags, line);
+    else
+      APPEND(linker->arena, *archives, join_path(linker->arena, runtime_folder, line));
+  }
+  return true;
 }
 
 bool link_executable(Arena *arena, Diagnostics *diagnostics, const Program *program,
                      const char *runtime_folder, const char *path) {
-  // A GPU's kernels travel in the image.
-  Program host_side = {.target = find_target(NULL), .image = program->image};
-  if (program->target->capability > 0) program = &host_side;
-  // Beside the result, so that a rename can put the whole program in place, even over one that is running.
-  const char *parent = folder_of(arena, path);
-  char *folder = format_string(arena, "%s%s/.stapes-XXXXXX", *parent == '/' ? "" : "./", parent);
-  if (mkdtemp(folder) == NULL)
-    return report_error(diagnostics, (Location){path, 0}, "cannot write there: %s", strerror(errno));
-  const char *linked = join_path(arena, folder, "program"), *compiler = getenv("CC");
-  Words objects = {0}, command = {0};
-  bool succeeded = write_objects(arena, diagnostics, program, folder, &objects);
-  // As for make, CC may hold several words.
-  char *words = format_string(arena, "%s",
-                              compiler != NULL && compiler[strspn(compiler, " ")] != '\0' ? compiler : "cc"),
-       *rest = NULL;
-  for (const char *word = strtok_r(words, " ", &rest); word != NULL; word = strtok_r(NULL, " ", &rest))
-    APPEND(arena, command, word);
+  Linker linker;
+  if (!begin_linking(&linker, arena, diagnostics, program, folder_of(arena, path))) return false;
+  const char *linked = work_file(&linker, "program");
+  ToolWords command = tool_command(&linker, TOOL_CC);
   APPEND(arena, command, "-o");
   APPEND(arena, command, linked);
-  for (int index = 0; index < objects.count; index++) APPEND(arena, command, objects.items[index]);
-  succeeded = succeeded && add_runtime(arena, diagnostics, runtime_folder, &command);
-  APPEND(arena, command, NULL);
-  succeeded = succeeded && run_linker(diagnostics, &command);
-  if (succeeded && rename(linked, path) != 0)
-    succeeded = report_error(diagnostics, (Location){path, 0}, "cannot write it: %s", strerror(errno));
-  for (int index = 0; index < objects.count; index++) unlink(objects.items[index]);
-  unlink(linked);
-  rmdir(folder);
-  return succeeded;
+  return end_linking(&linker, add_objects(&linker, program, &command) &&
+                                  add_runtime(&linker, runtime_folder, &command, &command) &&
+                                  run_link_tool(&linker, TOOL_CC, command) &&
+                                  move_into_place(&linker, linked, path));
 }

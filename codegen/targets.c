@@ -1,3 +1,5 @@
+#include <string.h>
+
 #include "codegen/codegen.h"
 
 // A tile's sums, one row of a panel and one broadcast factor fill the vector registers. Without a fused
@@ -44,4 +46,18 @@ const Target *all_targets(int *count) {
 const Target *all_gpu_targets(int *count) {
   *count = COUNT_OF(gpus);
   return gpus;
+}
+
+const Target *host_of(const Target *target) { return target->capability > 0 ? find_target(NULL) : target; }
+
+const char *family_of(Arena *arena, const Target *target) {
+  return copy_string(arena, target->triple, strcspn(target->triple, "-"));
+}
+
+bool is_native_family(const Target *target) { return same_string(target->triple, find_target(NULL)->triple); }
+
+const Target *plainest_target(const Target *target) {
+  const Target *plainest = targets;
+  while (!same_string(plainest->triple, target->triple)) plainest++;
+  return plainest;
 }

@@ -5,6 +5,7 @@ set(package ${PROJECT_BINARY_DIR}/lib/stapes)
 set(archives stapes_main stapes_runtime stapes_core stapes_base)
 list(TRANSFORM archives REPLACE ".+" "$<TARGET_FILE:\\0>" OUTPUT_VARIABLE archive_files)
 list(TRANSFORM archives REPLACE ".+" "lib\\0.a" OUTPUT_VARIABLE link_arguments)
+list(APPEND archive_files $<TARGET_FILE:stapes_inference_main>)
 
 # A program carries the libraries that the system has archives of, and asks for the others when it starts.
 macro(carry_library name)
@@ -39,11 +40,14 @@ list(JOIN link_arguments "\n" link_lines)
 file(GENERATE OUTPUT ${package}/link-arguments CONTENT "${link_lines}\n")
 
 file(GLOB sources CONFIGURE_DEPENDS */*.c */*.cc)
-list(FILTER sources EXCLUDE REGEX "/(core/[^/]*|main\\.c)$")
+list(FILTER sources EXCLUDE REGEX "/(core/[^/]*|(inference_)?main\\.c)$")
 add_library(stapes_runtime STATIC ${sources})
 target_link_libraries(stapes_runtime PUBLIC stapes_core stapes_base ${libraries} m)
 add_library(stapes_main STATIC main/main.c)
+add_library(stapes_inference_main STATIC main/inference_main.c)
 
 add_custom_target(stapes_runtime_package ALL COMMAND ${CMAKE_COMMAND} -E copy_if_different ${archive_files} ${package}
                   VERBATIM)
-add_dependencies(stapes_runtime_package ${archives})
+add_dependencies(stapes_runtime_package ${archives} stapes_inference_main)
+
+include(inference.cmake)

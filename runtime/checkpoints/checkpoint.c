@@ -12,7 +12,7 @@ static const char *model_fingerprint(const Transfer *transfer) {
                               0);
   for (int index = 0; index < transfer->count; index++) {
     StoredTensor stored = stored_form(transfer, index);
-    hash += hash_string(describe_type(arena, &stored),
+    hash += hash_string(describe_tensor(arena, &stored),
                         hash_string(stored.name, (uint64_t)transfer->tensors[index].role));
   }
   return hexadecimal(arena, hash);

@@ -39,7 +39,7 @@ StoredTensor stored_form(const Transfer *transfer, int index) {
   return stored;
 }
 
-const char *describe_type(Arena *arena, const StoredTensor *tensor) {
+const char *describe_tensor(Arena *arena, const StoredTensor *tensor) {
   Text text = text_create(arena);
   text_print(&text, "%s [", tensor->dtype);
   for (int axis = 0; axis < tensor->rank; axis++)
@@ -140,8 +140,8 @@ static bool check_shapes(const Transfer *transfer, bool with_slots) {
     if (transfer->tensors[index].role == STAPES_SLOT && !with_slots) continue;
     StoredTensor wanted = stored_form(transfer, index);
     const StoredTensor *found = safetensors_find(transfer->file, wanted.name);
-    const char *wanted_type = describe_type(transfer->arena, &wanted);
-    const char *found_type = found != NULL ? describe_type(transfer->arena, found) : "missing";
+    const char *wanted_type = describe_tensor(transfer->arena, &wanted);
+    const char *found_type = found != NULL ? describe_tensor(transfer->arena, found) : "missing";
     if (!same_string(wanted_type, found_type) && ++problems <= MAX_TENSOR_ERRORS)
       report_error(diagnostics, transfer->location, "'%s' is %s in the file and %s in the model", wanted.name,
                    found_type, wanted_type);

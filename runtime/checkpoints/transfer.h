@@ -22,7 +22,7 @@ Transfer begin_transfer(Recognizer *recognizer, const char *path);
 bool end_transfer(Transfer *transfer, bool succeeded);
 
 StoredTensor stored_form(const Transfer *transfer, int index);
-const char *describe_type(Arena *arena, const StoredTensor *tensor);
+const char *describe_tensor(Arena *arena, const StoredTensor *tensor);
 uint64_t hash_string(const char *string, uint64_t seed);
 const char *hexadecimal(Arena *arena, uint64_t hash);
 const char *vocabulary_fingerprint(const Transfer *transfer);

@@ -33,8 +33,8 @@ static bool load_those_that_fit(Transfer *transfer, int *loaded_count, int *want
     ++*wanted_count;
     StoredTensor wanted = stored_form(transfer, index);
     const StoredTensor *found = safetensors_find(transfer->file, wanted.name);
-    const char *wanted_type = describe_type(transfer->arena, &wanted);
-    const char *found_type = found != NULL ? describe_type(transfer->arena, found) : "missing";
+    const char *wanted_type = describe_tensor(transfer->arena, &wanted);
+    const char *found_type = found != NULL ? describe_tensor(transfer->arena, found) : "missing";
     if (same_string(wanted_type, found_type)) {
       if (!load_tensor(transfer, index)) return false;
       ++*loaded_count;

@@ -7,6 +7,7 @@
 #include <sndfile.h>
 #include <soxr.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
@@ -208,7 +209,18 @@ int64_t length_at_speed(int64_t sample_count, double speed) { return llround((do
 
 bool can_change_speed(AudioError *error) { return need_library(&soxr_library, "resamples audio", error); }
 
-// `resampler` is NULL if the rates agree.
+// Leaves `*resampler` NULL if the rates agree.
+static bool start_resampler(const Decoder *decoder, int sample_rate, double speed, soxr_t *resampler,
+                            AudioError *error) {
+  if (!can_resample(decoder, sample_rate, error) || (speed != 1 && !can_change_speed(error))) return false;
+  if (decoder->info.samplerate == sample_rate && speed == 1) return true;
+  soxr_error_t cause = NULL;
+  pthread_mutex_lock(&library_lock);
+  *resampler = soxr.create(decoder->info.samplerate * speed, sample_rate, 1, &cause, NULL, NULL, NULL);
+  pthread_mutex_unlock(&library_lock);
+  return cause == NULL || fail(error, "cannot be resampled: %s", cause);
+}
+
 static bool fill(Decoder *decoder, soxr_t resampler, float *samples, size_t room, AudioError *error) {
   for (int64_t count = 1; count > 0;) {
     count = decode_block(decoder, error);
@@ -233,17 +245,82 @@ bool decode_audio(AudioSource source, int sample_rate, double speed, float *samp
   Decoder decoder;
   if (!open_decoder(&decoder, source, error)) return false;
   soxr_t resampler = NULL;
-  bool filled = can_resample(&decoder, sample_rate, error) && (speed == 1 || can_change_speed(error));
-  if (filled && (decoder.info.samplerate != sample_rate || speed != 1)) {
-    soxr_error_t cause = NULL;
-    pthread_mutex_lock(&library_lock);
-    resampler = soxr.create(decoder.info.samplerate * speed, sample_rate, 1, &cause, NULL, NULL, NULL);
-    pthread_mutex_unlock(&library_lock);
-    filled = cause == NULL || fail(error, "cannot be resampled: %s", cause);
-  }
-  filled = filled && fill(&decoder, resampler, samples, (size_t)sample_count, error);
+  bool filled = start_resampler(&decoder, sample_rate, speed, &resampler, error) &&
+                fill(&decoder, resampler, samples, (size_t)sample_count, error);
   if (resampler != NULL) soxr.destroy(resampler);
   close_decoder(&decoder);
   int64_t length = length_at_speed(resampled_length(&decoder, decoder.frames_read, sample_rate), speed);
   return filled && (length == sample_count || fail(error, "has changed since it was checked"));
+}
+
+struct AudioStream {
+  Decoder decoder;
+  soxr_t resampler;
+  size_t decoded, taken;  // Of the decoder's block.
+  bool has_ended;
+  float resampled[BLOCK_VALUES];
+};
+
+bool is_audio_pipe(const char *path) {
+  struct stat status;
+  return same_string(path, "-") ||
+         (stat(path, &status) == 0 && !S_ISREG(status.st_mode) && !S_ISDIR(status.st_mode));
+}
+
+static bool open_in_order(Decoder *decoder, const char *path, const RawFormat *raw, AudioError *error) {
+  int descriptor =
+      same_string(path, "-") ? fcntl(STDIN_FILENO, F_DUPFD_CLOEXEC, 0) : open(path, O_RDONLY | O_CLOEXEC);
+  if (descriptor < 0) return fail(error, "cannot be opened: %s", strerror(errno));
+  WavFile *wav = &decoder->wav;
+  if (raw != NULL) {
+    *wav = (WavFile){descriptor,    raw->sample_rate, raw->channels,   raw->sample_bytes,
+                     raw->is_float, .is_pipe = true,  .end = INT64_MAX};
+  } else if (!wav_open_pipe(wav, descriptor)) {
+    close(descriptor);
+    return fail(error, "does not start as plain WAV does; a pipe takes that, or samples alone with --raw");
+  }
+  decoder->info = (SF_INFO){.samplerate = wav->sample_rate, .channels = wav->channels};
+  return true;
+}
+
+AudioStream *open_audio_stream(const char *path, const RawFormat *raw, int sample_rate, AudioError *error) {
+  AudioStream *stream = calloc(1, sizeof *stream);
+  if (stream == NULL) exit_out_of_memory(sizeof *stream);
+  bool opened = raw != NULL || is_audio_pipe(path)
+                    ? open_in_order(&stream->decoder, path, raw, error)
+                    : open_decoder(&stream->decoder, (AudioSource){.path = path}, error);
+  if (opened && start_resampler(&stream->decoder, sample_rate, 1, &stream->resampler, error)) return stream;
+  if (opened) close_decoder(&stream->decoder);
+  free(stream);
+  return NULL;
+}
+
+void close_audio_stream(AudioStream *stream) {
+  if (stream->resampler != NULL) soxr.destroy(stream->resampler);
+  close_decoder(&stream->decoder);
+  free(stream);
+}
+
+int64_t read_audio_stream(AudioStream *stream, const float **samples, AudioError *error) {
+  Decoder *decoder = &stream->decoder;
+  *samples = stream->resampler != NULL ? stream->resampled : decoder->block;
+  if (stream->resampler == NULL) return decode_block(decoder, error);
+  for (;;) {
+    size_t taken = 0, written = 0;
+    soxr_error_t cause =
+        soxr.process(stream->resampler, stream->has_ended ? NULL : decoder->block + stream->taken,
+                     stream->decoded - stream->taken, &taken, stream->resampled, BLOCK_VALUES, &written);
+    if (cause != NULL) {
+      fail(error, "cannot be resampled: %s", cause);
+      return -1;
+    }
+    stream->taken += taken;
+    if (written > 0 || stream->has_ended) return (int64_t)written;
+    if (stream->taken < stream->decoded) continue;
+    int64_t count = decode_block(decoder, error);
+    if (count < 0) return -1;
+    stream->decoded = (size_t)count;
+    stream->taken = 0;
+    stream->has_ended = count == 0;
+  }
 }

@@ -31,3 +31,23 @@ bool can_change_speed(AudioError *error);
 // averaged.
 bool decode_audio(AudioSource source, int sample_rate, double speed, float *samples, int64_t sample_count,
                   AudioError *error);
+
+// ---- In pieces, and so at any length
+
+// Little-endian samples without a header. One byte is unsigned.
+typedef struct {
+  int sample_bytes, sample_rate, channels;
+  bool is_float;
+} RawFormat;
+
+typedef struct AudioStream AudioStream;
+
+// Whether it can be read only once. "-" is standard input.
+bool is_audio_pipe(const char *path);
+
+// `raw` is NULL if the audio has a header, which for a pipe must be WAV's. NULL after an error.
+AudioStream *open_audio_stream(const char *path, const RawFormat *raw, int sample_rate, AudioError *error);
+void close_audio_stream(AudioStream *stream);
+
+// Points to the next samples and counts them: 0 at the end, -1 after an error. A pipe gives what has come.
+int64_t read_audio_stream(AudioStream *stream, const float **samples, AudioError *error);

@@ -137,14 +137,6 @@ bool load_dataset(Arena *arena, const char *const *manifests, int manifest_count
   return true;
 }
 
-bool load_audio_files(Arena *arena, const char *const *paths, int path_count, DatasetOptions options,
-                      Dataset *dataset, Diagnostics *diagnostics) {
-  Manifest manifest = {0};
-  for (int index = 0; index < path_count; index++)
-    APPEND(arena, manifest, (ManifestRow){.path = paths[index], .audio_file = paths[index]});
-  return check_rows(arena, manifest, options, dataset, diagnostics) && dataset->skipped_count == 0;
-}
-
 bool perturb_speeds(Arena *arena, Dataset *dataset, Diagnostics *diagnostics) {
   const ProgramSettings *settings = dataset->settings;
   if (settings->speeds.count == 0) return true;

@@ -32,10 +32,6 @@ typedef struct {
 bool load_dataset(Arena *arena, const char *const *manifests, int manifest_count, DatasetOptions options,
                   Dataset *dataset, Diagnostics *diagnostics);
 
-// The same for audio files without transcripts.
-bool load_audio_files(Arena *arena, const char *const *paths, int path_count, DatasetOptions options,
-                      Dataset *dataset, Diagnostics *diagnostics);
-
 // Replaces each utterance by a copy at each of the settings' speeds, if there are any. A copy that is too
 // long for the buckets or too short for its labels is left out, with a warning.
 bool perturb_speeds(Arena *arena, Dataset *dataset, Diagnostics *diagnostics);

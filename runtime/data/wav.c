@@ -1,5 +1,6 @@
 #include "runtime/data/wav.h"
 
+#include <errno.h>
 #include <string.h>
 #include <unistd.h>
 
@@ -22,15 +23,35 @@ typedef struct {
   uint32_t bytes;
 } Chunk;
 
-static bool read_at(int descriptor, int64_t position, void *bytes, size_t length) {
-  return pread(descriptor, bytes, length, position) == (ssize_t)length;
+// Takes what has come, up to `room`, and waits for more until that is whole units. A signal ends the pipe.
+static ssize_t read_pipe(int descriptor, char *bytes, size_t room, size_t unit) {
+  size_t length = 0;
+  do {
+    ssize_t count = read(descriptor, bytes + length, room - length);
+    if (count < 0 && errno != EINTR) return -1;
+    if (count <= 0) break;
+    length += (size_t)count;
+  } while (length % unit != 0);
+  return (ssize_t)length;
+}
+
+// A pipe skips to `position`, which never goes back.
+static bool read_at(WavFile *wav, int64_t position, void *bytes, size_t length) {
+  if (!wav->is_pipe) return pread(wav->descriptor, bytes, length, position) == (ssize_t)length;
+  for (char skipped[512]; wav->position < position;) {
+    size_t left = (size_t)(position - wav->position);
+    ssize_t count = read_pipe(wav->descriptor, skipped, left < sizeof skipped ? left : sizeof skipped, 1);
+    if (count <= 0) return false;
+    wav->position += count;
+  }
+  wav->position += (int64_t)length;
+  return length == 0 || read_pipe(wav->descriptor, bytes, length, length) == (ssize_t)length;
 }
 
 static bool read_format(WavFile *wav, int64_t position, size_t bytes) {
   static const char usual_tail[] = "\x00\x00\x10\x00\x80\x00\x00\xaa\x00\x38\x9b\x71";
   Format format = {0};
-  if (!read_at(wav->descriptor, position, &format, bytes < sizeof format ? bytes : sizeof format))
-    return false;
+  if (!read_at(wav, position, &format, bytes < sizeof format ? bytes : sizeof format)) return false;
   bool is_extended =
       format.encoding == EXTENSIBLE && memcmp(format.guid_tail, usual_tail, sizeof format.guid_tail) == 0;
   uint32_t encoding = is_extended ? format.true_encoding : format.encoding;
@@ -49,6 +70,11 @@ static bool read_format(WavFile *wav, int64_t position, size_t bytes) {
 // A file that was cut off, or written to a pipe, has less than it says. One whose writer never came back to
 // the header says that it has nothing, and is left to libsndfile's guesses.
 static bool find_samples(WavFile *wav, int64_t position, int64_t declared_bytes, int64_t file_bytes) {
+  if (wav->is_pipe) {
+    wav->end =
+        declared_bytes > 0 && declared_bytes < LEAST_PLACEHOLDER ? position + declared_bytes : INT64_MAX;
+    return true;
+  }
   int64_t present_bytes = file_bytes - position, frame_bytes = (int64_t)wav->channels * wav->sample_bytes;
   wav->frames = (declared_bytes < present_bytes ? declared_bytes : present_bytes) / frame_bytes;
   if (declared_bytes < LEAST_PLACEHOLDER && declared_bytes - present_bytes > MOST_MISCOUNTED_BYTES)
@@ -58,14 +84,13 @@ static bool find_samples(WavFile *wav, int64_t position, int64_t declared_bytes,
   return declared_bytes > 0 || present_bytes == 0;
 }
 
-bool wav_open(WavFile *wav, int descriptor, int64_t file_bytes) {
-  *wav = (WavFile){.descriptor = descriptor};
+static bool read_header(WavFile *wav, int64_t file_bytes) {
   char start[12];
-  if (!read_at(descriptor, 0, start, sizeof start) || memcmp(start, "RIFF", 4) != 0 ||
+  if (!read_at(wav, 0, start, sizeof start) || memcmp(start, "RIFF", 4) != 0 ||
       memcmp(start + 8, "WAVE", 4) != 0)
     return false;
   Chunk chunk;
-  for (int64_t position = sizeof start; read_at(descriptor, position, &chunk, sizeof chunk);) {
+  for (int64_t position = sizeof start; read_at(wav, position, &chunk, sizeof chunk);) {
     position += sizeof chunk;
     if (memcmp(chunk.name, "data", 4) == 0)
       return wav->channels > 0 && find_samples(wav, position, chunk.bytes, file_bytes);
@@ -75,6 +100,16 @@ bool wav_open(WavFile *wav, int descriptor, int64_t file_bytes) {
     position += (int64_t)chunk.bytes + chunk.bytes % 2;
   }
   return false;
+}
+
+bool wav_open(WavFile *wav, int descriptor, int64_t file_bytes) {
+  *wav = (WavFile){.descriptor = descriptor};
+  return read_header(wav, file_bytes);
+}
+
+bool wav_open_pipe(WavFile *wav, int descriptor) {
+  *wav = (WavFile){.descriptor = descriptor, .is_pipe = true};
+  return read_header(wav, 0);
 }
 
 static void convert(const WavFile *wav, const void *stored, int64_t count, float *values) {
@@ -112,7 +147,9 @@ int64_t wav_read(WavFile *wav, float *values) {
   } stored;
   int64_t frame_bytes = (int64_t)wav->channels * wav->sample_bytes;
   int64_t room = WAV_MAX_VALUES / wav->channels * frame_bytes, left = wav->end - wav->position;
-  ssize_t bytes = pread(wav->descriptor, &stored, (size_t)(left < room ? left : room), wav->position);
+  size_t wanted = (size_t)(left < room ? left : room);
+  ssize_t bytes = wav->is_pipe ? read_pipe(wav->descriptor, (char *)&stored, wanted, (size_t)frame_bytes)
+                               : pread(wav->descriptor, &stored, wanted, wav->position);
   if (bytes < 0) return -1;
   int64_t frames = bytes / frame_bytes;
   wav->position += frames * frame_bytes;

@@ -9,6 +9,7 @@ enum { WAV_MAX_CHANNELS = 1024, WAV_MAX_VALUES = 8192 };
 typedef struct {
   int descriptor, sample_rate, channels, sample_bytes;
   bool is_float;
+  bool is_pipe;         // It is then read in order, and its frames are not counted.
   int64_t frames;       // Those that are there, if the header promises more.
   int64_t lost_frames;  // Of a file that was cut off.
   int64_t position, end;
@@ -18,6 +19,9 @@ typedef struct {
 // was.
 bool wav_open(WavFile *wav, int descriptor, int64_t file_bytes);
 
+// The same for a pipe, whose header it uses up. One that gives no length is followed until the pipe ends.
+bool wav_open_pipe(WavFile *wav, int descriptor);
+
 // Reads up to WAV_MAX_VALUES interleaved values, scaled to [-1, 1) if they are integers. Returns the count of
-// frames: 0 at the end, and -1 with the cause in errno.
+// frames: 0 at the end, and -1 with the cause in errno. A pipe is waited on for one frame, and no more.
 int64_t wav_read(WavFile *wav, float *values);

@@ -4,7 +4,8 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "runtime/core/stapes.h"
+#include "runtime/data/wav.h"
+#include "runtime/transcripts/writer.h"
 
 static const struct {
   const char *name, *usage, *summary;
@@ -15,7 +16,7 @@ static const struct {
     [COMMAND_TEST] = {"test", "--data MANIFEST --weights FILE --results FILE",
                       "Writes TensorFlowASR's results file, and prints WER, CER, MER, WIL and WIP."},
     [COMMAND_TRANSCRIBE] = {"transcribe", "--weights FILE AUDIO...",
-                            "Prints one line of text for each file."},
+                            "Prints what each file says; - is standard input."},
     [COMMAND_INFO] = {"info", "", "Prints the model's size, memory and buckets."},
 };
 
@@ -27,7 +28,7 @@ enum {
   INFO = 1 << COMMAND_INFO,
 };
 
-typedef enum { FLAG, NUMBER, REAL, PATH, PATHS } OptionKind;
+typedef enum { FLAG, NUMBER, REAL, CHOICE, PATH, PATHS } OptionKind;
 
 typedef struct {
   const char *name, *value_name;
@@ -60,6 +61,16 @@ static const Option options[] = {
      "the language model's weight (default: lm_config's)"},
     {"--beta", "X", REAL, FIELD(beta), EVAL | TEST | TRANSCRIBE, 0, -1000, 1000,
      "what each word adds to a score (default: lm_config's)"},
+    {"--n-best", "N", NUMBER, FIELD(n_best), TRANSCRIBE, 0, 1, SEARCH_WIDEST_BEAM,
+     "list up to N transcripts, with their scores"},
+    {"--format", "text|json|srt|vtt", CHOICE, FIELD(format), TRANSCRIBE,
+     .help = "default: text; JSON has each word's times and confidence"},
+    {"--raw", "u8|s16le|s24le|s32le|f32le", CHOICE, FIELD(raw), TRANSCRIBE,
+     .help = "the audio is such samples, without a header"},
+    {"--rate", "N", NUMBER, FIELD(rate), TRANSCRIBE, 0, 1000, 1000000,
+     "of raw audio, in Hz (default: the model's)"},
+    {"--channels", "N", NUMBER, FIELD(channels), TRANSCRIBE, 0, 1, WAV_MAX_CHANNELS,
+     "of raw audio (default: 1)"},
     {"--threads", "N", NUMBER, FIELD(threads), TRAIN | EVAL | TEST | TRANSCRIBE, 0, 1, STAPES_MAX_THREADS,
      "changes no result (default: every processor allowed)"},
     {"--device", "N", NUMBER, FIELD(device), TRAIN | EVAL | TEST | TRANSCRIBE, 0, 0, INT32_MAX,
@@ -71,7 +82,7 @@ static const Option options[] = {
      "progress: 0 none, 1 by step (the default), 2 by epoch"},
     {"--profile", "FILE", PATH, FIELD(profile), TRAIN,
      .help = "write a trace for Perfetto, and print the time by layer and kernel"},
-    {"--json", "", FLAG, FIELD(json), EVAL | TEST | INFO, .help = "print one JSON document"},
+    {"--json", "", FLAG, FIELD(json), EVAL | TEST | TRANSCRIBE | INFO, .help = "print one JSON document"},
 };
 
 typedef struct {
@@ -79,28 +90,42 @@ typedef struct {
   Diagnostics *diagnostics;
   const char *program;
   ProgramArguments *arguments;
+  bool is_for_inference;
   bool given[COUNT_OF(options)];
 } Parser;
 
-static bool takes(ProgramCommand command, const Option *option) { return option->taken_by >> command & 1; }
+static bool takes(const Parser *parser, const Option *option) {
+  return (option->taken_by >> parser->arguments->command & 1) &&
+         !(parser->is_for_inference && option->field == FIELD(weights));
+}
+
+static bool has_command(const Parser *parser, int command) {
+  return !parser->is_for_inference || command == COMMAND_TRANSCRIBE || command == COMMAND_INFO;
+}
+
+static const char *usage_of(const Parser *parser, int command) {
+  return parser->is_for_inference && command == COMMAND_TRANSCRIBE ? "AUDIO..." : commands[command].usage;
+}
 
 static bool asks_for_help(const char *word) { return same_string(word, "--help") || same_string(word, "-h"); }
 
-static void print_overview(FILE *stream, const char *program) {
+static void print_overview(const Parser *parser, FILE *stream) {
+  const char *program = parser->program;
   fprintf(stream, "usage: %s COMMAND [options]\n\nA speech-recognition model, compiled by stapes.\n\n",
           program);
   for (int index = 0; index < COUNT_OF(commands); index++)
-    fprintf(stream, "  %-11s %-46s %s\n", commands[index].name, commands[index].usage,
-            commands[index].summary);
+    if (has_command(parser, index))
+      fprintf(stream, "  %-11s %-*s %s\n", commands[index].name, parser->is_for_inference ? 10 : 46,
+              usage_of(parser, index), commands[index].summary);
   fprintf(stream, "\n`%s COMMAND --help` lists a command's options.\n", program);
 }
 
 static void print_help(const Parser *parser, FILE *stream) {
   ProgramCommand command = parser->arguments->command;
   fprintf(stream, "usage: %s %s [options] %s\n\n%s\n\n", parser->program, commands[command].name,
-          commands[command].usage, commands[command].summary);
+          usage_of(parser, command), commands[command].summary);
   for (const Option *option = options; option < options + COUNT_OF(options); option++)
-    if (takes(command, option))
+    if (takes(parser, option))
       fprintf(stream, "  %-23s %s\n", format_string(parser->arena, "%s %s", option->name, option->value_name),
               option->help);
 }
@@ -115,8 +140,12 @@ static bool find_command(Parser *parser, const char *word) {
   for (int index = 0; index < COUNT_OF(commands); index++) {
     names[index] = commands[index].name;
     parser->arguments->command = (ProgramCommand)index;
-    if (same_string(names[index], word)) return true;
+    if (same_string(names[index], word) && has_command(parser, index)) return true;
   }
+  if (parser->is_for_inference)
+    return report_error(
+        parser->diagnostics, NOWHERE,
+        "'%s' is not transcribe or info, which are all that a program compiled with --inference does", word);
   return report_error(parser->diagnostics, NOWHERE, "'%s' is not train, eval, test, transcribe or info%s",
                       word, suggestion(parser, word, names, COUNT_OF(names)));
 }
@@ -125,7 +154,7 @@ static const Option *find_option(const Parser *parser, const char *name) {
   const char *names[COUNT_OF(options)];
   int count = 0;
   for (const Option *option = options; option < options + COUNT_OF(options); option++) {
-    if (!takes(parser->arguments->command, option)) continue;
+    if (!takes(parser, option)) continue;
     if (same_string(option->name, name)) return option;
     names[count++] = option->name;
   }
@@ -152,6 +181,15 @@ static bool set_real(const Parser *parser, const Option *option, const char *val
                       option->lowest, option->highest, value);
 }
 
+// Its place among those that the value's name lists.
+static bool set_choice(const Parser *parser, const Option *option, const char *value, int32_t *field) {
+  char *rest = format_string(parser->arena, "%s", option->value_name);
+  for (*field = 0; rest != NULL; ++*field)
+    if (same_string(strsep(&rest, "|"), value)) return true;
+  return report_error(parser->diagnostics, NOWHERE, "%s takes %s, not '%s'", option->name, option->value_name,
+                      value);
+}
+
 static bool set_option(Parser *parser, const Option *option, const char *value) {
   if (parser->given[option - options] && option->kind != PATHS)
     return report_error(parser->diagnostics, NOWHERE, "%s is given twice", option->name);
@@ -165,6 +203,7 @@ static bool set_option(Parser *parser, const Option *option, const char *value) 
     return report_error(parser->diagnostics, NOWHERE, "%s needs a value: %s", option->name,
                         option->value_name);
   if (option->kind == NUMBER) return set_number(parser, option, value, field);
+  if (option->kind == CHOICE) return set_choice(parser, option, value, field);
   if (option->kind == REAL) return set_real(parser, option, value, field);
   if (option->kind == PATH)
     *(const char **)field = value;
@@ -177,7 +216,7 @@ static bool parse_options(Parser *parser, int count, char *const *words) {
   bool options_ended = false;
   for (int index = 0; index < count; index++) {
     const char *word = words[index];
-    if (options_ended || word[0] != '-') {
+    if (options_ended || word[0] != '-' || word[1] == '\0') {
       APPEND(parser->arena, parser->arguments->audio, word);
     } else if (same_string(word, "--")) {
       options_ended = true;
@@ -194,6 +233,24 @@ static bool parse_options(Parser *parser, int count, char *const *words) {
   return true;
 }
 
+// NULL if nothing is.
+static const char *wrong_for_transcribe(const ProgramArguments *arguments) {
+  int inputs = 0;
+  for (int index = 0; index < arguments->audio.count; index++)
+    inputs += same_string(arguments->audio.items[index], "-");
+  bool has_subtitles = arguments->format == FORMAT_SRT || arguments->format == FORMAT_VTT;
+  if (arguments->audio.count == 0) return "transcribe needs at least one audio file, or - for standard input";
+  if (inputs > 1) return "standard input can be read only once";
+  if (arguments->json && arguments->format != FORMAT_JSON) return "--json does not go with another --format";
+  if (has_subtitles && arguments->audio.count > 1) return "subtitles are for one recording at a time";
+  if (has_subtitles && arguments->n_best > 0) return "subtitles have no place for --n-best";
+  if (arguments->beam > 0 && arguments->n_best > arguments->beam)
+    return "--n-best needs a --beam that is as wide";
+  if (arguments->raw < 0 && (arguments->rate > 0 || arguments->channels > 0))
+    return "--rate and --channels describe --raw audio; a header gives its own";
+  return NULL;
+}
+
 static bool check_combination(const Parser *parser) {
   const ProgramArguments *arguments = parser->arguments;
   Diagnostics *diagnostics = parser->diagnostics;
@@ -202,11 +259,13 @@ static bool check_combination(const Parser *parser) {
     return report_error(diagnostics, NOWHERE, "%s takes only options, not '%s'", command,
                         arguments->audio.items[0]);
   for (int index = 0; index < COUNT_OF(options); index++)
-    if ((options[index].needed_by >> arguments->command & 1) && !parser->given[index])
+    if ((options[index].needed_by >> arguments->command & 1) && takes(parser, &options[index]) &&
+        !parser->given[index])
       return report_error(diagnostics, NOWHERE, "%s needs %s %s", command, options[index].name,
                           options[index].value_name);
-  if (arguments->command == COMMAND_TRANSCRIBE && arguments->audio.count == 0)
-    return report_error(diagnostics, NOWHERE, "transcribe needs at least one audio file");
+  if (arguments->format < 0) parser->arguments->format = arguments->json ? FORMAT_JSON : FORMAT_TEXT;
+  const char *problem = arguments->command == COMMAND_TRANSCRIBE ? wrong_for_transcribe(arguments) : NULL;
+  if (problem != NULL) return report_error(diagnostics, NOWHERE, "%s", problem);
   if (arguments->steps > 0 && arguments->epochs > 0)
     return report_error(diagnostics, NOWHERE, "give --steps or --epochs, not both");
   return true;
@@ -220,12 +279,14 @@ SearchOptions search_options_of(const ProgramArguments *arguments, int usual_bea
                          .beta = arguments->beta};
 }
 
-ParseOutcome parse_program_arguments(Arena *arena, int count, char *const *words, ProgramArguments *arguments,
-                                     FILE *output, Diagnostics *diagnostics) {
-  *arguments = (ProgramArguments){.device = -1, .verbose = 1, .alpha = NAN, .beta = NAN};
-  Parser parser = {arena, diagnostics, count > 0 ? words[0] : "PROGRAM", .arguments = arguments};
+ParseOutcome parse_program_arguments(Arena *arena, bool is_for_inference, int count, char *const *words,
+                                     ProgramArguments *arguments, FILE *output, Diagnostics *diagnostics) {
+  *arguments =
+      (ProgramArguments){.device = -1, .verbose = 1, .format = -1, .raw = -1, .alpha = NAN, .beta = NAN};
+  Parser parser = {arena, diagnostics, count > 0 ? words[0] : "PROGRAM", arguments,
+                   .is_for_inference = is_for_inference};
   if (count < 2 || asks_for_help(words[1])) {
-    print_overview(count < 2 ? diagnostics->stream : output, parser.program);
+    print_overview(&parser, count < 2 ? diagnostics->stream : output);
     return count < 2 ? PARSED_BADLY : PARSED_HELP;
   }
   if (!find_command(&parser, words[1])) return PARSED_BADLY;

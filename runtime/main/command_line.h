@@ -8,12 +8,16 @@
 
 typedef enum { COMMAND_TRAIN, COMMAND_EVAL, COMMAND_TEST, COMMAND_TRANSCRIBE, COMMAND_INFO } ProgramCommand;
 
-// What was not given is 0 or NULL, except that `device` is -1, `verbose` 1, and `alpha` and `beta` NaN.
+typedef enum { RAW_U8, RAW_S16, RAW_S24, RAW_S32, RAW_F32 } RawEncoding;
+
+// What was not given is 0 or NULL, except that `device` and `raw` are -1, `verbose` 1, and `alpha` and `beta`
+// NaN.
 typedef struct {
   ProgramCommand command;
   PathList data, eval, audio;
   const char *out, *weights, *results;
   int32_t steps, epochs, seed, threads, device, beam, checkpoint_seconds, verbose;
+  int32_t format, n_best, raw, rate, channels;  // A TranscriptFormat, and a RawEncoding.
   float alpha, beta;
   bool skip_invalid, clean, json;
   const char *profile;
@@ -24,6 +28,6 @@ SearchOptions search_options_of(const ProgramArguments *arguments, int usual_bea
 
 typedef enum { PARSED_COMMAND, PARSED_HELP, PARSED_BADLY } ParseOutcome;
 
-// Prints help to `output` if it is asked for.
-ParseOutcome parse_program_arguments(Arena *arena, int count, char *const *words, ProgramArguments *arguments,
-                                     FILE *output, Diagnostics *diagnostics);
+// Prints help to `output` if it is asked for. A program for inference has fewer commands, and no --weights.
+ParseOutcome parse_program_arguments(Arena *arena, bool is_for_inference, int count, char *const *words,
+                                     ProgramArguments *arguments, FILE *output, Diagnostics *diagnostics);

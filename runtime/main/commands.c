@@ -1,30 +1,16 @@
 #include "runtime/main/commands.h"
 
-#include <errno.h>
-#include <signal.h>
-#include <stdlib.h>
-#include <string.h>
-
 #include "runtime/checkpoints/checkpoint.h"
 #include "runtime/decoding/results.h"
-#include "runtime/main/command_line.h"
+#include "runtime/main/transcribe.h"
+#include "runtime/recognizer/describe.h"
 #include "runtime/recognizer/report.h"
 #include "runtime/training/train.h"
 
-static atomic_int stop_signal;
-
-static void note_signal(int number) { stop_signal = number; }
-
-// A signal that the parent had us ignore stays ignored.
 static bool train_until_signalled(Recognizer *recognizer, const TrainingRun *run) {
-  static const int signals[] = {SIGINT, SIGTERM};
-  struct sigaction action = {.sa_handler = note_signal, .sa_flags = SA_RESTART}, before[COUNT_OF(signals)];
-  for (int index = 0; index < COUNT_OF(signals); index++) {
-    sigaction(signals[index], NULL, &before[index]);
-    if (before[index].sa_handler != SIG_IGN) sigaction(signals[index], &action, NULL);
-  }
+  SignalHandlers before = catch_stop_signals(SA_RESTART);
   bool trained = run_training(recognizer, run);
-  for (int index = 0; index < COUNT_OF(signals); index++) sigaction(signals[index], &before[index], NULL);
+  restore_signals(&before);
   return trained;
 }
 
@@ -81,15 +67,10 @@ static bool test(Recognizer *recognizer, const ProgramArguments *arguments, FILE
 }
 
 static bool transcribe(Recognizer *recognizer, const ProgramArguments *arguments, FILE *output) {
-  Dataset data;
-  if (!load_model_weights(recognizer, arguments->weights) ||
-      !load_audio_files(recognizer->arena, arguments->audio.items, arguments->audio.count,
-                        dataset_options_for(recognizer, false), &data, recognizer->diagnostics))
-    return false;
-  const Hypothesis *hypotheses = transcribe_dataset(recognizer, recognizer->arena, &data);
-  for (int index = 0; hypotheses != NULL && index < data.utterances.count; index++)
-    fprintf(output, "%s\n", hypotheses[index].text);
-  return hypotheses != NULL;
+  Text description = write_description(recognizer->arena, &recognizer->settings, recognizer->tokenizer, 0);
+  return load_model_weights(recognizer, arguments->weights) &&
+         transcribe_audio(recognizer->image, recognizer->program, (const ModelDescription *)description.bytes,
+                          arguments, output, recognizer->diagnostics);
 }
 
 static bool run_command(const StapesHeader *image, const StapesKernel *kernels,
@@ -101,10 +82,6 @@ static bool run_command(const StapesHeader *image, const StapesKernel *kernels,
       [COMMAND_TRANSCRIBE] = transcribe};
   if (arguments->command == COMMAND_INFO)
     return print_program_report(output, image, arguments->json, diagnostics);
-  if (arguments->device >= 0 && !stapes_is_for_cuda(image))
-    return report_error(
-        diagnostics, NOWHERE,
-        "--device chooses a GPU, and this program is for a CPU; compile it with --target cuda");
   StapesOptions options = {arguments->threads, arguments->profile != NULL,
                            arguments->device < 0 ? 0 : arguments->device};
   Recognizer *recognizer = recognizer_open(image, kernels, options, diagnostics);
@@ -115,16 +92,5 @@ static bool run_command(const StapesHeader *image, const StapesKernel *kernels,
 
 int run_program_command(const StapesHeader *image, const StapesKernel *kernels, int count, char *const *words,
                         FILE *output, FILE *messages) {
-  Arena *arena = arena_create();
-  Diagnostics diagnostics = {.stream = messages};
-  ProgramArguments arguments;
-  stop_signal = 0;
-  ParseOutcome outcome = parse_program_arguments(arena, count, words, &arguments, output, &diagnostics);
-  bool succeeded = outcome != PARSED_COMMAND || run_command(image, kernels, &arguments, output, &diagnostics);
-  arena_destroy(arena);
-  if (fflush(output) != 0 || ferror(output))
-    succeeded = report_error(&diagnostics, NOWHERE, "cannot write to standard output: %s", strerror(errno));
-  if (outcome == PARSED_BADLY) return EXIT_USAGE;
-  if (!succeeded) return EXIT_FAILURE;
-  return stop_signal != 0 ? EXIT_BY_SIGNAL + stop_signal : EXIT_SUCCESS;
+  return run_executable((Executable){image, kernels, false, run_command}, count, words, output, messages);
 }

@@ -245,7 +245,7 @@ static void every_bad_row_is_named_before_step_1(void **state) {
   assert_false(path_exists("a"));
   assert_fails("train --data bad.tsv --out a --skip-invalid", 0, "bad.tsv:4: warning: the vocabulary lacks");
   assert_string_equal(column("a/metrics.jsonl", "audio_seconds"), "0.4 0.4 ");
-  assert_fails("transcribe --weights w long.wav", 1, "compile with --buckets 3x12");
+  assert_int_equal(run("transcribe --weights w long.wav"), 0);
 }
 
 static float overflow_in_step_2_and_from_5(int step) { return step == 1 || step >= 4 ? NAN : 1; }
@@ -289,6 +289,13 @@ static void usage_errors_exit_with_2(void **state) {
                             {"train --data m.tsv other.tsv --out a", "not 'other.tsv'"},
                             {"eval --data m.tsv --weights w --alpha 1,5", "takes a number from 0 to 1000"},
                             {"transcribe --weights w", "at least one audio file"},
+                            {"transcribe --weights w - -", "only once"},
+                            {"transcribe --weights w - --format ass", "takes text|json|srt|vtt, not 'ass'"},
+                            {"transcribe --weights w - --json --format text", "another --format"},
+                            {"transcribe --weights w a b --format srt", "one recording"},
+                            {"transcribe --weights w a --format vtt --n-best 2", "no place for --n-best"},
+                            {"transcribe --weights w a --beam 2 --n-best 3", "as wide"},
+                            {"transcribe --weights w a --rate 8000", "describe --raw audio"},
                             {"info --json=yes", "--json takes no value"},
                             {"info --threads 2", "info has no option --threads"}};
   for (int index = 0; index < COUNT_OF(cases); index++)

@@ -4,6 +4,8 @@
 #include <sndfile.h>
 #include <string.h>
 
+enum { CLASSES = 29 };
+
 float (*toy_hook)(int step);
 
 // The tensors of the state, which lie side by side.
@@ -63,7 +65,7 @@ static void update(void *const *arguments, int64_t begin, int64_t end, void *scr
   state->gradient = 0;
 }
 
-// In these two a task is a row.
+// In these three a task is a row.
 static void read_frames(void *const *arguments, int64_t begin, int64_t end, void *scratch) {
   (void)scratch;
   int64_t frames = ((const StapesBucket *)arguments[0])->samples / TOY_FRAME;
@@ -74,6 +76,16 @@ static void read_frames(void *const *arguments, int64_t begin, int64_t end, void
     bool is_real = frame % frames < sample_counts[frame / frames] / TOY_FRAME;
     tokens[frame] = is_real ? (int32_t)lroundf(64 * audio[frame * TOY_FRAME + TOY_FRAME / 2]) : 0;
   }
+}
+
+// Each frame is sure of its token.
+static void spread_tokens(void *const *arguments, int64_t begin, int64_t end, void *scratch) {
+  (void)scratch;
+  int64_t frames = ((const StapesBucket *)arguments[0])->samples / TOY_FRAME;
+  const int32_t *sample_counts = arguments[1], *tokens = arguments[2];
+  for (int64_t row = begin; row < end; row++) ((int32_t *)arguments[4])[row] = sample_counts[row] / TOY_FRAME;
+  for (int64_t at = begin * frames * CLASSES; at < end * frames * CLASSES; at++)
+    ((float *)arguments[3])[at] = at % CLASSES == tokens[at / CLASSES] ? 0 : -30;
 }
 
 static void score_rows(void *const *arguments, int64_t begin, int64_t end, void *scratch) {
@@ -114,6 +126,19 @@ static void add_training(ImageBuilder *builder, int index, StapesArgument state,
   if (updates) add_update(builder, state, arguments[7]);
 }
 
+static void add_frames(ImageBuilder *builder, StapesBucket bucket, StapesArgument shape,
+                       StapesArgument sample_counts, StapesArgument tokens) {
+  integers(builder, "row_count", 0, 0);
+  StapesArgument frames = image_tensor(builder, "frames", STAPES_OUTPUT, STAPES_F32, bucket.batch,
+                                       bucket.samples / TOY_FRAME * CLASSES);
+  StapesTensor *tensor = &builder->tensors.items[builder->tensors.count - 1];
+  tensor->sizes[1] /= CLASSES;
+  tensor->sizes[tensor->rank++] = CLASSES;
+  StapesArgument counts = image_tensor(builder, "frame_counts", STAPES_OUTPUT, STAPES_I32, bucket.batch, 0);
+  image_command(builder, "map toy", spread_tokens, (StapesCommand){.count = bucket.batch},
+                ARGUMENTS(shape, sample_counts, tokens, frames, counts));
+}
+
 static void add_decoding(ImageBuilder *builder, int index, StapesArgument state, bool scores) {
   StapesBucket bucket = builder->buckets.items[index];
   StapesCommand by_rows = {.count = bucket.batch};
@@ -125,7 +150,10 @@ static void add_decoding(ImageBuilder *builder, int index, StapesArgument state,
   StapesArgument tokens =
       image_tensor(builder, "tokens", STAPES_OUTPUT, STAPES_I32, bucket.batch, bucket.samples / TOY_FRAME);
   image_command(builder, "argmax toy", read_frames, by_rows, ARGUMENTS(shape, audio, sample_counts, tokens));
-  if (!scores) return;
+  if (!scores) {
+    add_frames(builder, bucket, shape, sample_counts, tokens);
+    return;
+  }
   StapesArgument label_counts = integers(builder, "label_counts", bucket.batch, 0);
   StapesArgument losses = result(builder, "losses", bucket.batch);
   image_command(builder, "loss toy", score_rows, by_rows, ARGUMENTS(state, label_counts, losses));

@@ -14,7 +14,7 @@ bool can_emulate(const Target *target) { return HAS_EMULATOR && same_string(targ
 const char *link_for_emulator(Sketch *sketch, const Program *program) {
   static int count = 0;
   const char *path = format_string(sketch->arena, "%s/program-%d-%d", EMULATED_RUNTIME, getpid(), count++);
-  setenv("CC", CROSS_COMPILER, true);
+  setenv("CROSS_CC", CROSS_COMPILER, true);
   if (!link_executable(sketch->arena, &sketch->diagnostics, program, EMULATED_RUNTIME, path))
     fail_sketch(sketch, "the program for %s did not link", program->target->name);
   return path;

@@ -1,0 +1,131 @@
+#include "cli/inference.h"
+
+#include <errno.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "base/files.h"
+#include "base/map.h"
+#include "cli/training_settings.h"
+#include "cli/vocabulary.h"
+#include "cli/weight_files.h"
+#include "ir/rewrite.h"
+#include "ir/verify.h"
+#include "passes/fixed_values.h"
+#include "passes/schedule.h"
+#include "runtime/checkpoints/checkpoint.h"
+#include "runtime/recognizer/describe.h"
+
+typedef struct {
+  Map names;
+  int64_t count;
+} Parameters;
+
+static Node *count_parameters(Builder *builder, Node *node, void *context) {
+  (void)builder;
+  Parameters *parameters = context;
+  if (node->op != OP_VARIABLE || node->attributes.role != ROLE_WEIGHT) return NULL;
+  void **seen = map_slot(&parameters->names, node->attributes.name, strlen(node->attributes.name));
+  if (*seen == NULL) parameters->count += element_count(&node->type);
+  *seen = node;
+  return NULL;
+}
+
+static Attachment describe(Arena *arena, const Spec *spec, const Model *model, const Tokenizer *tokenizer) {
+  ProgramSettings settings = {.model = spec->model.name,
+                              .decoder = spec->model.head == HEAD_CTC ? "ctc" : "transducer",
+                              .tokenizer = tokenizer_settings_of(spec).kind,
+                              .sample_rate = spec->model.speech.sample_rate,
+                              .vocabulary_size = spec->model.vocab_size,
+                              .beam_width = spec->search.beam_width};
+  APPEND(arena, settings.frame_rules, (FrameRule){.divisor = model->frame_samples});
+  Parameters parameters = {.names = {.arena = arena}};
+  rewrite_module(model->module, count_parameters, &parameters);
+  Text description = write_description(arena, &settings, tokenizer, parameters.count);
+  return (Attachment){DESCRIPTION_ATTACHMENT, description.bytes, description.length};
+}
+
+static bool add_streaming(const Invocation *invocation, Source *source) {
+  (void)source;
+  return !invocation->arguments.streaming ||
+         report_error(invocation->diagnostics, NOWHERE, "--streaming is not available in this version");
+}
+
+bool prepare_inference(const Invocation *invocation, const Model *model, const Tokenizer *tokenizer,
+                       Source *source) {
+  APPEND(invocation->arena, source->attachments, describe(invocation->arena, source->spec, model, tokenizer));
+  if (!add_streaming(invocation, source)) return false;
+  fold_norms(source->module);
+  return !source->module->failed;
+}
+
+// For the plainest processor of this machine's family, so that any such machine gets the same bits.
+static Program *compile_recipe(const Invocation *invocation, Arena *arena, Module *recipe) {
+  const Target *target = plainest_target(find_target(NULL));
+  PassOptions options = {.panel_width = target->panel_width};
+  Schedule *schedule = run_passes(recipe, &options) ? fuse(recipe, &options) : NULL;
+  if (schedule == NULL) return NULL;
+  plan_memory(schedule);
+  Program *program = generate_program(arena, schedule, &(ProgramOptions){.target = target});
+  return compile_kernels(arena, invocation->diagnostics, program, cache_folder(invocation)) ? program : NULL;
+}
+
+static bool load_keras_weights(const Invocation *invocation, const Spec *spec, Recognizer *recognizer) {
+  const char *temporary = getenv("TMPDIR");
+  char *folder = join_path(invocation->arena, temporary != NULL && *temporary != '\0' ? temporary : "/tmp",
+                           "stapes-XXXXXX");
+  if (mkdtemp(folder) == NULL)
+    return report_error(invocation->diagnostics, (Location){folder, 0}, "cannot be made: %s",
+                        strerror(errno));
+  const char *converted = join_path(invocation->arena, folder, "weights.safetensors");
+  bool loaded = import_keras_weights(invocation, spec, invocation->arguments.weights, converted) &&
+                load_model_weights(recognizer, converted);
+  unlink(converted);
+  rmdir(folder);
+  return loaded;
+}
+
+// The weights are read, and so checked, as any program reads them.
+static bool run_recipe(const Invocation *invocation, const Spec *spec, Recognizer *recognizer,
+                       const FixedValues *values, const float **elements) {
+  const char *weights = invocation->arguments.weights;
+  if (!(is_keras_file(weights) ? load_keras_weights(invocation, spec, recognizer)
+                               : load_model_weights(recognizer, weights)))
+    return false;
+  const StapesEntry *entry = recognizer_run(recognizer, FIXED_VALUES_ENTRY, (EntryInputs){0});
+  bool read = entry != NULL;
+  for (int index = 0; read && index < values->outputs.count; index++) {
+    int64_t count = element_count(&values->types.items[index]);
+    float *output = NEW_ARRAY(invocation->arena, float, count);
+    read = recognizer_read_output(recognizer, entry, values->outputs.items[index], output, count);
+    elements[index] = output;
+  }
+  return read;
+}
+
+bool embed_weights(const Invocation *invocation, const Spec *spec, Module *module) {
+  Diagnostics *diagnostics = invocation->diagnostics;
+  FixedValues values = find_fixed_values(module);
+  const float **elements = NEW_ARRAY(invocation->arena, const float *, values.outputs.count);
+  Recognizer recognizer = {arena_create(), diagnostics,
+                           .tokenizer = open_vocabulary(invocation, spec, &(TokenizerSettings){0})};
+  const Program *program =
+      recognizer.tokenizer != NULL ? compile_recipe(invocation, recognizer.arena, values.recipe) : NULL;
+  LoadedKernels *kernels = program != NULL ? load_kernels(recognizer.arena, diagnostics, program) : NULL;
+  bool computed = false;
+  if (kernels != NULL) {
+    recognizer.image = program->image;
+    StapesError error;
+    computed = stapes_load(program->image, loaded_kernel_table(kernels), (StapesOptions){0},
+                           &recognizer.program, &error) == STAPES_OK
+                   ? run_recipe(invocation, spec, &recognizer, &values, elements)
+                   : report_error(diagnostics, NOWHERE, "%s", error.message);
+  }
+  stapes_unload(recognizer.program);
+  unload_kernels(kernels);
+  tokenizer_destroy(recognizer.tokenizer);
+  arena_destroy(recognizer.arena);
+  if (computed) replace_fixed_values(&values, elements);
+  return computed && verify_module(module);
+}

@@ -1,0 +1,77 @@
+#include "cli/inference_options.h"
+
+#include <ctype.h>
+#include <string.h>
+
+static const char NAME_CHARACTERS[] = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_";
+
+bool take_inference(OptionReader *reader, const char *value) {
+  (void)value;
+  reader->arguments->inference = true;
+  return true;
+}
+
+bool take_weights(OptionReader *reader, const char *value) {
+  reader->arguments->weights = value;
+  return true;
+}
+
+bool take_streaming(OptionReader *reader, const char *value) {
+  (void)value;
+  reader->arguments->streaming = true;
+  return true;
+}
+
+// A client could not link with libc or libm beside a library of the same name.
+static bool is_library_name(const char *name) {
+  return isalpha((unsigned char)name[0]) && name[strspn(name, NAME_CHARACTERS)] == '\0' &&
+         !same_string(name, "c") && !same_string(name, "m");
+}
+
+bool take_name(OptionReader *reader, const char *value) {
+  reader->arguments->name = value;
+  return is_library_name(value) ||
+         report_error(reader->diagnostics, NOWHERE,
+                      "--name takes a letter and then letters, digits and _, other than c and m; not '%s'",
+                      value);
+}
+
+static bool name_after_folder(const OptionReader *reader) {
+  char *name = format_string(reader->arena, "%s", reader->arguments->output);
+  while (ends_with(name, "/")) name[strlen(name) - 1] = '\0';
+  if (strchr(name, '/') != NULL) name = strrchr(name, '/') + 1;
+  for (char *mark = strpbrk(name, "-. "); mark != NULL; mark = strpbrk(mark, "-. ")) *mark = '_';
+  reader->arguments->name = name;
+  return is_library_name(name) ||
+         report_error(reader->diagnostics, NOWHERE,
+                      "a library cannot be named after the folder '%s'; give --name NAME",
+                      reader->arguments->output);
+}
+
+// NULL if nothing is.
+static const char *what_is_wrong(const Arguments *arguments) {
+  if (arguments->name != NULL && arguments->emit != EMIT_LIBRARY) return "--name is for --emit library";
+  if (!arguments->inference) {
+    for (int index = 0; index < arguments->buckets.count; index++)
+      if (arguments->buckets.items[index].tokens == 0)
+        return "a bucket for training needs its tokens, as in --buckets 4x30,8x60";
+    if (arguments->weights != NULL)
+      return "--weights needs --inference; a program that trains takes its weights when it runs";
+    return arguments->streaming ? "--streaming needs --inference" : NULL;
+  }
+  if (arguments->memory > 0 || arguments->working_memory > 0)
+    return "a memory limit does not go with --inference; for less memory, name shorter --buckets";
+  if (arguments->emit == EMIT_MODEL)
+    return arguments->weights != NULL ? "--weights has no bearing on --emit model" : NULL;
+  if (arguments->weights != NULL) return NULL;
+  return arguments->emit == EMIT_LIBRARY ? "--emit library needs --weights FILE"
+                                         : "--inference needs --weights FILE";
+}
+
+bool check_inference_options(const OptionReader *reader) {
+  Arguments *arguments = reader->arguments;
+  arguments->inference |= arguments->emit == EMIT_LIBRARY;
+  const char *problem = what_is_wrong(arguments);
+  if (problem != NULL) return report_error(reader->diagnostics, NOWHERE, "%s", problem);
+  return arguments->emit != EMIT_LIBRARY || arguments->name != NULL || name_after_folder(reader);
+}

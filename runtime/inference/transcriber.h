@@ -1,0 +1,30 @@
+// Joins a frame source, a search and a speller over a loaded program. Each call does what its namesake in
+// library.h says.
+#pragma once
+
+#include "runtime/core/stapes.h"
+#include "runtime/inference/description.h"
+#include "runtime/inference/library.h"
+
+typedef struct Transcriber Transcriber;
+
+StapesModelInfo describe_model(const StapesHeader *image, const ModelDescription *description);
+
+// The program and the description must outlive it. The options' threads and device are the program's affair.
+STAPES_MUST_USE StapesStatus transcriber_open(const StapesHeader *image, StapesProgram *program,
+                                              const ModelDescription *description,
+                                              StapesRecognizerOptions options, Transcriber **transcriber,
+                                              StapesError *error);
+void transcriber_close(Transcriber *transcriber);
+
+// Drops the recording in hand, and says how many samples the next will have, or -1 if that is not known. One
+// that fits a bucket need not be streamed, which is slower.
+void transcriber_start(Transcriber *transcriber, int64_t sample_count);
+
+// With `is_last`, these samples end the recording.
+STAPES_MUST_USE StapesStatus transcriber_feed(Transcriber *transcriber, const float *samples, size_t count,
+                                              bool is_last, StapesTranscript *transcript, StapesError *error);
+
+int32_t transcriber_hypothesis_count(const Transcriber *transcriber);
+STAPES_MUST_USE StapesStatus transcriber_hypothesis(Transcriber *transcriber, int32_t rank,
+                                                    StapesTranscript *transcript, StapesError *error);

@@ -1,0 +1,56 @@
+#include "runtime/main/process.h"
+
+#include <errno.h>
+#include <stdlib.h>
+#include <string.h>
+
+static const int signals[] = {SIGINT, SIGTERM};
+
+atomic_int stop_signal;
+
+static void note_signal(int number) { stop_signal = number; }
+
+SignalHandlers catch_stop_signals(int flags) {
+  struct sigaction action = {.sa_handler = note_signal, .sa_flags = flags};
+  SignalHandlers before;
+  for (int index = 0; index < COUNT_OF(signals); index++) {
+    sigaction(signals[index], NULL, &before.actions[index]);
+    if (before.actions[index].sa_handler != SIG_IGN) sigaction(signals[index], &action, NULL);
+  }
+  return before;
+}
+
+void restore_signals(const SignalHandlers *before) {
+  for (int index = 0; index < COUNT_OF(signals); index++)
+    sigaction(signals[index], &before->actions[index], NULL);
+}
+
+static bool check_device(const StapesHeader *image, const ProgramArguments *arguments,
+                         Diagnostics *diagnostics) {
+  return arguments->device < 0 || stapes_is_for_cuda(image) ||
+         report_error(diagnostics, NOWHERE,
+                      "--device chooses a GPU, and this program is for a CPU; compile it with --target cuda");
+}
+
+int run_executable(Executable executable, int count, char *const *words, FILE *output, FILE *messages) {
+  Arena *arena = arena_create();
+  Diagnostics diagnostics = {.stream = messages};
+  ProgramArguments arguments;
+  stop_signal = 0;
+  ParseOutcome outcome = parse_program_arguments(arena, executable.is_for_inference, count, words, &arguments,
+                                                 output, &diagnostics);
+  bool succeeded = outcome != PARSED_COMMAND ||
+                   (check_device(executable.image, &arguments, &diagnostics) &&
+                    executable.run(executable.image, executable.kernels, &arguments, output, &diagnostics));
+  arena_destroy(arena);
+  if (fflush(output) != 0 || ferror(output))
+    succeeded = report_error(&diagnostics, NOWHERE, "cannot write to standard output: %s", strerror(errno));
+  if (outcome == PARSED_BADLY) return EXIT_USAGE;
+  if (!succeeded) return EXIT_FAILURE;
+  return stop_signal != 0 ? EXIT_BY_SIGNAL + stop_signal : EXIT_SUCCESS;
+}
+
+int exit_status(int status) {
+  if (status > EXIT_BY_SIGNAL) raise(status - EXIT_BY_SIGNAL);
+  return status;
+}

@@ -1,0 +1,148 @@
+#include "runtime/main/transcribe.h"
+
+#include <errno.h>
+#include <string.h>
+
+#include "runtime/data/audio.h"
+#include "runtime/main/process.h"
+#include "runtime/transcripts/writer.h"
+
+typedef struct {
+  Arena *arena;
+  Diagnostics *diagnostics;
+  const ProgramArguments *arguments;
+  int sample_rate;
+  const RawFormat *raw;
+  Transcriber *transcriber;
+  TranscriptWriter writer;
+} Session;
+
+static bool audio_failed(const Session *session, const char *path, const AudioError *error) {
+  if (same_string(path, "-"))
+    return report_error(session->diagnostics, NOWHERE, "standard input %s", error->cause);
+  return report_error(session->diagnostics, NOWHERE, "'%s' %s", path, error->cause);
+}
+
+static bool succeeded(const Session *session, StapesStatus status, const StapesError *error) {
+  return status == STAPES_OK || report_error(session->diagnostics, NOWHERE, "%s", error->message);
+}
+
+// Gives the file's length, or -1 if that is not known.
+static bool check_file(const Session *session, const char *path, int64_t *sample_count) {
+  *sample_count = -1;
+  AudioError error;
+  if (is_audio_pipe(path)) return true;
+  if (session->raw == NULL)
+    return measure_audio((AudioSource){.path = path}, session->sample_rate, false, sample_count, &error) ||
+           audio_failed(session, path, &error);
+  AudioStream *audio = open_audio_stream(path, session->raw, session->sample_rate, &error);
+  if (audio != NULL) close_audio_stream(audio);
+  return audio != NULL || audio_failed(session, path, &error);
+}
+
+// Other tokens may spell the same text, which is listed once.
+static bool write_hypotheses(Session *session) {
+  Arena *arena = arena_create();
+  PathList texts = {0};
+  bool going = true;
+  int32_t count = transcriber_hypothesis_count(session->transcriber);
+  for (int32_t rank = 0; going && rank < count && texts.count < session->arguments->n_best; rank++) {
+    StapesTranscript piece;
+    StapesError error;
+    going = succeeded(session, transcriber_hypothesis(session->transcriber, rank, &piece, &error), &error);
+    bool is_new = going;
+    for (int index = 0; index < texts.count; index++) is_new &= !same_string(texts.items[index], piece.text);
+    if (!is_new) continue;
+    APPEND(arena, texts, format_string(arena, "%s", piece.text));
+    write_hypothesis(&session->writer, &piece);
+  }
+  arena_destroy(arena);
+  return going;
+}
+
+static bool transcribe_stream(Session *session, AudioStream *audio, const char *path) {
+  int64_t total = 0, count = 1;
+  bool going = true;
+  AudioError fault;
+  begin_transcript(&session->writer, path);
+  while (going && count > 0) {
+    const float *samples = NULL;
+    count =
+        stop_signal != 0 || ferror(session->writer.stream) ? 0 : read_audio_stream(audio, &samples, &fault);
+    size_t taken = count > 0 ? (size_t)count : 0;
+    total += (int64_t)taken;
+    StapesTranscript piece;
+    StapesError error;
+    going = succeeded(
+        session, transcriber_feed(session->transcriber, samples, taken, taken == 0, &piece, &error), &error);
+    if (going) write_transcript(&session->writer, &piece);
+  }
+  end_transcript(&session->writer, (double)total / session->sample_rate);
+  return going && write_hypotheses(session) && (count == 0 || audio_failed(session, path, &fault));
+}
+
+static bool transcribe_files(Session *session, const int64_t *sample_counts) {
+  PathList paths = session->arguments->audio;
+  bool going = true;
+  for (int index = 0; going && stop_signal == 0 && index < paths.count; index++) {
+    AudioError error;
+    AudioStream *audio = open_audio_stream(paths.items[index], session->raw, session->sample_rate, &error);
+    if (audio == NULL) return audio_failed(session, paths.items[index], &error);
+    transcriber_start(session->transcriber, sample_counts[index]);
+    // A microphone has no end but Ctrl-C, and what it heard until then is wanted.
+    SignalHandlers before = catch_stop_signals(SA_RESETHAND);
+    going = transcribe_stream(session, audio, paths.items[index]);
+    restore_signals(&before);
+    close_audio_stream(audio);
+  }
+  return going;
+}
+
+static bool spool_failed(const Session *session) {
+  return report_error(session->diagnostics, NOWHERE, "cannot keep the transcript in a temporary file: %s",
+                      strerror(errno));
+}
+
+static bool check_and_transcribe(Session *session) {
+  PathList paths = session->arguments->audio;
+  int64_t *sample_counts = NEW_ARRAY(session->arena, int64_t, paths.count);
+  bool usable = true;
+  for (int index = 0; index < paths.count; index++)
+    usable &= check_file(session, paths.items[index], &sample_counts[index]);
+  if (!usable) return false;
+  if (!open_transcript_writer(&session->writer)) return spool_failed(session);
+  bool transcribed = transcribe_files(session, sample_counts);
+  return (close_transcript_writer(&session->writer) || spool_failed(session)) && transcribed;
+}
+
+bool transcribe_audio(const StapesHeader *image, StapesProgram *program, const ModelDescription *description,
+                      const ProgramArguments *arguments, FILE *output, Diagnostics *diagnostics) {
+  static const int sample_bytes[] = {
+      [RAW_U8] = 1, [RAW_S16] = 2, [RAW_S24] = 3, [RAW_S32] = 4, [RAW_F32] = 4};
+  RawFormat raw = {arguments->raw >= 0 ? sample_bytes[arguments->raw] : 0,
+                   arguments->rate > 0 ? arguments->rate : description->sample_rate,
+                   arguments->channels > 0 ? arguments->channels : 1, arguments->raw == RAW_F32};
+  Session session = {
+      .arena = arena_create(),
+      .diagnostics = diagnostics,
+      .arguments = arguments,
+      .sample_rate = description->sample_rate,
+      .raw = arguments->raw >= 0 ? &raw : NULL,
+      .writer = {output, (TranscriptFormat)arguments->format, .lists_hypotheses = arguments->n_best > 0}};
+  SearchOptions search =
+      search_options_of(arguments, arguments->n_best > description->beam ? arguments->n_best : 0);
+  StapesRecognizerOptions options = {.beam = search.beam,
+                                     .has_alpha = search.has_alpha,
+                                     .has_beta = search.has_beta,
+                                     .alpha = search.alpha,
+                                     .beta = search.beta};
+  StapesError error;
+  bool transcribed =
+      succeeded(&session,
+                transcriber_open(image, program, description, options, &session.transcriber, &error),
+                &error) &&
+      check_and_transcribe(&session);
+  transcriber_close(session.transcriber);
+  arena_destroy(session.arena);
+  return transcribed;
+}
