@@ -74,6 +74,8 @@ static const struct {
     {"weights", "FILE", PLANNING, take_weights, "for --inference: a checkpoint, or a Keras .weights.h5 file"},
     {"streaming", NULL, PLANNING | NEEDS_BUCKETS, take_streaming,
      "for --inference: answer as the audio comes, if the model is causal or chunked"},
+    {"chunk", "SECONDS", PLANNING | NEEDS_BUCKETS, take_chunk,
+     "for --streaming: the audio that is encoded at once; default: the model's least from 0.16 up"},
     {"name", "NAME", COMPILE, take_name, "of a library and its functions (default: its folder's)"},
     {"emit", "KIND", COMPILE, take_emit,
      "program (the default); library, into the folder -o; or as text, model, ir, schedule, mlir, llvm or "

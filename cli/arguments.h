@@ -62,6 +62,7 @@ typedef struct {
   Emit emit;
   bool json;
   bool inference, streaming;
+  double chunk_seconds;  // 0 for the default.
   const char *weights, *name;
   RunFlags run;
 } Arguments;

@@ -10,6 +10,7 @@
 #include "cli/inference.h"
 #include "cli/language_model.h"
 #include "cli/memory_fit.h"
+#include "cli/streaming.h"
 #include "cli/training_settings.h"
 #include "cli/weight_files.h"
 #include "codegen/program_cache.h"
@@ -200,7 +201,10 @@ bool compile_spec(const Invocation *invocation, const Spec *spec) {
       invocation->arena, invocation->diagnostics, spec);
   if (model == NULL) return false;
   if (arguments->command == RUN_TEST) keep_only_decoding(model->module);
-  if (arguments->emit == EMIT_MODEL) return emit_module(invocation, model->module);
+  if (arguments->emit == EMIT_MODEL)
+    return (!arguments->streaming ||
+            add_streaming_entry(model->module, &spec->model, arguments->chunk_seconds, &(Attachment){0})) &&
+           emit_module(invocation, model->module);
 
   Source source;
   if (!prepare_source(invocation, spec, model, &source)) return false;

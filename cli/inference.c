@@ -7,6 +7,7 @@
 
 #include "base/files.h"
 #include "base/map.h"
+#include "cli/streaming.h"
 #include "cli/training_settings.h"
 #include "cli/vocabulary.h"
 #include "cli/weight_files.h"
@@ -47,9 +48,13 @@ static Attachment describe(Arena *arena, const Spec *spec, const Model *model, c
 }
 
 static bool add_streaming(const Invocation *invocation, Source *source) {
-  (void)source;
-  return !invocation->arguments.streaming ||
-         report_error(invocation->diagnostics, NOWHERE, "--streaming is not available in this version");
+  const Arguments *arguments = &invocation->arguments;
+  Attachment layout;
+  if (!arguments->streaming) return true;
+  if (!add_streaming_entry(source->module, &source->spec->model, arguments->chunk_seconds, &layout))
+    return false;
+  APPEND(invocation->arena, source->attachments, layout);
+  return true;
 }
 
 bool prepare_inference(const Invocation *invocation, const Model *model, const Tokenizer *tokenizer,

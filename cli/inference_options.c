@@ -1,8 +1,10 @@
 #include "cli/inference_options.h"
 
 #include <ctype.h>
+#include <stdlib.h>
 #include <string.h>
 
+enum { LONGEST_CHUNK_SECONDS = 60 };
 static const char NAME_CHARACTERS[] = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_";
 
 bool take_inference(OptionReader *reader, const char *value) {
@@ -20,6 +22,14 @@ bool take_streaming(OptionReader *reader, const char *value) {
   (void)value;
   reader->arguments->streaming = true;
   return true;
+}
+
+bool take_chunk(OptionReader *reader, const char *value) {
+  char *end = NULL;
+  double seconds = reader->arguments->chunk_seconds = strtod(value, &end);
+  return (*end == '\0' && seconds > 0 && seconds <= LONGEST_CHUNK_SECONDS) ||
+         report_error(reader->diagnostics, NOWHERE, "--chunk takes seconds, above 0 and at most %d; not '%s'",
+                      LONGEST_CHUNK_SECONDS, value);
 }
 
 // A client could not link with libc or libm beside a library of the same name.
@@ -51,6 +61,7 @@ static bool name_after_folder(const OptionReader *reader) {
 // NULL if nothing is.
 static const char *what_is_wrong(const Arguments *arguments) {
   if (arguments->name != NULL && arguments->emit != EMIT_LIBRARY) return "--name is for --emit library";
+  if (arguments->chunk_seconds > 0 && !arguments->streaming) return "--chunk needs --streaming";
   if (!arguments->inference) {
     for (int index = 0; index < arguments->buckets.count; index++)
       if (arguments->buckets.items[index].tokens == 0)

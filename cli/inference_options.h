@@ -3,7 +3,7 @@
 
 #include "cli/option_values.h"
 
-ReadOption take_inference, take_weights, take_streaming, take_name;
+ReadOption take_inference, take_weights, take_streaming, take_chunk, take_name;
 
 // Also settles what follows from them: a library is for inference, and has a name.
 bool check_inference_options(const OptionReader *reader);
