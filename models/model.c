@@ -172,7 +172,12 @@ static Model *build_decoding(Model *model, const ModelSpec *spec, bool with_toke
   if (model->module->failed) return NULL;
   op_output(builder, "frames", frames);
   op_output(builder, "frame_counts", op_lengths(builder, frames->type.axes[1]));
-  if (spec->head != HEAD_CTC) build_transducer_steps(model->module, spec, width_of(frames));
+  // With as many rows as the search above has, the steps share its kernels, and so compile quickly.
+  enum { BEAM_ROWS = 8 };
+  Size batch = size_of(frames, 0);
+  if (spec->head == HEAD_TRANSDUCER)
+    build_transducer_steps(model->module, spec, width_of(frames), with_tokens ? batch : 1,
+                           with_tokens ? batch : BEAM_ROWS);
   if (model->module->failed) return NULL;
   model->frames = size_of(frames, 1);
   model->frame_samples = 1;

@@ -1,6 +1,6 @@
 // From a spec to a module with the entry points `train`, `evaluate` and `decode`, and `update` if gradients
 // accumulate. Their sizes are the symbols below; docs/models.md lists their inputs and outputs. A transducer
-// also has the steps of its searches, whose sizes are constants.
+// also has the steps of its searches.
 #pragma once
 
 #include "models/network.h"

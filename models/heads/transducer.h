@@ -15,4 +15,5 @@ Node *join_one(Network *network, Builder *place, Node *frames, Node *predicted);
 Node *search_batch_greedily(Network *network, Node *frames);
 
 // Adds the entry points `greedy`, `predict` and `join`, which runtime/search runs.
-void build_transducer_steps(Module *module, const ModelSpec *spec, int64_t frame_width);
+void build_transducer_steps(Module *module, const ModelSpec *spec, int64_t frame_width, Size greedy_rows,
+                            Size beam_rows);

@@ -5,7 +5,6 @@
 enum {
   MOST_TOKENS_PER_FRAME = 3,
   GREEDY_FRAMES = 16,  // In one run of `greedy`. A GPU launches every round of its loop, needed or not.
-  BEAM_ROWS = 8,       // Hypotheses in one run of `predict` or `join`.
 };
 
 // The prediction network before it has read the last token.
@@ -122,7 +121,7 @@ Node *search_batch_greedily(Network *network, Node *frames) {
 
 // ---- Entry points. The caller keeps each history, so that one program can serve many searches.
 
-static History history_inputs(Network *network, Builder *builder, int64_t rows) {
+static History history_inputs(Network *network, Builder *builder, Size rows) {
   int64_t units = network->spec->prediction.rnn_units;
   History history = new_history(network, op_parameter(builder, "last_token", TENSOR(I32, rows)));
   Node *state = op_parameter(builder, "state", TENSOR(F32, rows, part_count(network, history) * units));
@@ -138,12 +137,12 @@ static void output_state(Network *network, Builder *builder, History history) {
   op_output(builder, "next_state", op_concatenate(builder, parts, count, 1));
 }
 
-static void build_greedy(Module *module, const ModelSpec *spec, int64_t frame_width) {
+static void build_greedy(Module *module, const ModelSpec *spec, Size rows, int64_t frame_width) {
   Network *network = begin_network(module, "greedy", spec);
   Builder builder = builder_in_scope(&network->builder, "search");
-  Node *frames = op_parameter(&builder, "frames", TENSOR(F32, 1, GREEDY_FRAMES, frame_width));
-  Node *lengths = op_parameter(&builder, "frame_counts", TENSOR(I32, 1));
-  Rounds rounds = search_greedily(network, &builder, frames, lengths, history_inputs(network, &builder, 1));
+  Node *frames = op_parameter(&builder, "frames", TENSOR(F32, rows, GREEDY_FRAMES, frame_width));
+  Node *lengths = op_parameter(&builder, "frame_counts", TENSOR(I32, rows));
+  Rounds rounds = search_greedily(network, &builder, frames, lengths, history_inputs(network, &builder, rows));
   op_output(&builder, "tokens", rounds.tokens);
   op_output(&builder, "token_frames", rounds.token_frames);
   op_output(&builder, "log_probabilities", rounds.log_probabilities);
@@ -151,27 +150,28 @@ static void build_greedy(Module *module, const ModelSpec *spec, int64_t frame_wi
 }
 
 // Returns the width of a prediction.
-static int64_t build_predict(Module *module, const ModelSpec *spec) {
+static int64_t build_predict(Module *module, const ModelSpec *spec, Size rows) {
   Network *network = begin_network(module, "predict", spec);
   Builder builder = builder_in_scope(&network->builder, "search");
-  History history = history_inputs(network, &builder, BEAM_ROWS), next = new_history(network, NULL);
+  History history = history_inputs(network, &builder, rows), next = new_history(network, NULL);
   Node *predicted = predict_one(network, &builder, history.last_token, history.states, next.states);
   op_output(&builder, "predictions", predicted);
   output_state(network, &builder, next);
   return width_of(predicted);
 }
 
-static void build_join(Module *module, const ModelSpec *spec, int64_t frame_width, int64_t prediction_width) {
+static void build_join(Module *module, const ModelSpec *spec, Size rows, int64_t frame_width, int64_t prediction_width) {
   Network *network = begin_network(module, "join", spec);
   Builder builder = builder_in_scope(&network->builder, "search");
   Node *frame = op_parameter(&builder, "frame", TENSOR(F32, frame_width));
-  Node *predicted = op_parameter(&builder, "predictions", TENSOR(F32, BEAM_ROWS, prediction_width));
-  Node *frames = op_broadcast_along(&builder, frame, TENSOR(F32, BEAM_ROWS, frame_width), INTEGERS(0));
+  Node *predicted = op_parameter(&builder, "predictions", TENSOR(F32, rows, prediction_width));
+  Node *frames = op_broadcast_along(&builder, frame, TENSOR(F32, rows, frame_width), INTEGERS(0));
   Node *logits = join_one(network, &builder, frames, predicted);
   op_output(&builder, "log_probabilities", log_probabilities(&builder, logits));
 }
 
-void build_transducer_steps(Module *module, const ModelSpec *spec, int64_t frame_width) {
-  build_greedy(module, spec, frame_width);
-  build_join(module, spec, frame_width, build_predict(module, spec));
+void build_transducer_steps(Module *module, const ModelSpec *spec, int64_t frame_width, Size greedy_rows,
+                            Size beam_rows) {
+  build_greedy(module, spec, greedy_rows, frame_width);
+  build_join(module, spec, beam_rows, frame_width, build_predict(module, spec, beam_rows));
 }

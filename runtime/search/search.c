@@ -119,5 +119,5 @@ bool search_has_language_model(const StapesHeader *image) {
 }
 
 bool search_is_for_transducer(const StapesHeader *image) {
-  return stapes_find_entry(image, "join", -1) != NULL;
+  return stapes_find_entry(image, "join", 0) != NULL;
 }

@@ -20,8 +20,8 @@ typedef struct {
 static StapesStatus open_transducer_beam(Search *search, StapesError *error) {
   TransducerBeam *self = (TransducerBeam *)search;
   Blocks *blocks = &search->blocks;
-  self->predict = begin_call(search->image, search->program, "predict", -1);
-  self->join = begin_call(search->image, search->program, "join", -1);
+  self->predict = begin_call(search->image, search->program, "predict", 0);
+  self->join = begin_call(search->image, search->program, "join", 0);
   self->rows = port_size(&self->predict, "state", 0);
   self->state_width = port_size(&self->predict, "state", 1);
   self->prediction_width = port_size(&self->predict, "predictions", 1);
