@@ -16,7 +16,7 @@ from typing import Any
 
 import machine
 from contenders import MODELS, PEER_MODES, Workload
-from parts import Setup, compiling, configs, growth, lengths, loading, step, threads, transducer
+from parts import Setup, compiling, configs, decoding, growth, lengths, loading, step, threads, transducer
 from peers import Mode, Peers
 from programs import Compiler
 from report import Report
@@ -30,6 +30,7 @@ PARTS = {
     "growth": growth.measure,
     "transducer": transducer.measure,
     "configs": configs.measure,
+    "decoding": decoding.measure,
 }
 PARTS_WITH_PEERS = {"step", "lengths"}
 
