@@ -280,6 +280,7 @@ bool evaluate_op(const Node *node, Value *const *operands, Value *result) {
   switch (node->op) {
     case OP_CONSTANT: evaluate_constant(node, result); return true;
     case OP_IOTA: evaluate_iota(axis, result); return true;
+    case OP_ALL_REDUCE:  // The interpreter is the only replica.
     case OP_MARK_PADDING:
     case OP_RESHAPE:
     case OP_PACK:

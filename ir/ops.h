@@ -125,9 +125,11 @@ Node *op_reduce_max(Builder *builder, Node *value, Integers axes);  // Of nothin
 double lowest_value(Element element);
 Node *op_reduce_min(Builder *builder, Node *value, Integers axes);   // Composed.
 Node *op_reduce_mean(Builder *builder, Node *value, Integers axes);  // Composed: over the real elements.
-Node *op_log_sum_exp(Builder *builder, Node *value, int axis);       // Composed.
-Node *op_softmax(Builder *builder, Node *value, int axis);           // Composed.
-Node *op_argmax(Builder *builder, Node *value, int axis);            // Composed: the first of equals.
+// Composed: how many real elements each element of a sum along `axes` adds up; a scalar where all agree.
+Node *op_count_terms(Builder *builder, const Node *sum, Type summed, Integers axes);
+Node *op_log_sum_exp(Builder *builder, Node *value, int axis);  // Composed.
+Node *op_softmax(Builder *builder, Node *value, int axis);      // Composed.
+Node *op_argmax(Builder *builder, Node *value, int axis);       // Composed: the first of equals.
 // Composed: the indices of the `count` largest along the last axis, largest first.
 Node *op_top_k(Builder *builder, Node *value, int count);
 
@@ -142,9 +144,14 @@ Node *op_matmul(Builder *builder, Node *value, Node *matrix);  // Composed: [...
 Node *op_convolution(Builder *builder, Node *input, Node *kernel, Integers strides, Integers dilations,
                      Alignment alignment);
 
+// The sum of a dense f32 value over all replicas, at the top level of an entry point. Those with one
+// `bundle`, other than 0, travel together, so none is used before the last of them.
+Node *op_all_reduce(Builder *builder, Node *value);
+
 // Ops that stay whole until the decompose pass.
 
 // Uniform in [0, 1): a function of the i32 scalar `key`, the op's own `stream` and the element's indices.
+// A replica's key for its rows is i32[2]: that scalar, and the index that axis 0 starts at.
 Node *op_random(Builder *builder, Node *key, Type type);
 Node *op_random_normal(Builder *builder, Node *key, Type type);           // Composed.
 Node *op_dropout(Builder *builder, Node *key, Node *value, double rate);  // Composed.

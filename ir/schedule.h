@@ -11,7 +11,7 @@ enum {
   MAX_GROUPS = 4
 };
 
-typedef struct {
+typedef struct Buffer {
   int64_t bytes;
   int64_t offset;      // In the arena.
   bool is_permanent;   // State or a constant.
@@ -19,6 +19,8 @@ typedef struct {
   int depth;           // How many control steps are around the place that makes it.
   int first, last;     // The steps that it must outlive, numbered through the whole entry point.
   const Node *holder;  // For reports.
+  // NULL, or the all-reduce's buffer that this one is a part of.
+  struct Buffer *bundle;
 } Buffer;
 
 // buffer + offset + the sum of step[depth] * (index of the enclosing loop at that depth), in bytes.
@@ -77,8 +79,26 @@ typedef struct {
   LIST(Store) stores;
 } Kernel;
 
+// One all-reduce, in place, of a buffer in which its values lie one after another.
+typedef struct {
+  int number;      // In the order in which its entry point starts them.
+  NodeList nodes;  // The all_reduce ops.
+  LIST(Buffer *) parts;
+  Buffer *buffer;
+} Collective;
+
+enum { PART_ALIGNMENT = 64 };
+
 // STEP_TOGETHER is one launch of its body: kernels that do not depend on each other.
-typedef enum { STEP_KERNEL, STEP_TOGETHER, STEP_LOOP, STEP_WHILE, STEP_IF } StepKind;
+typedef enum {
+  STEP_KERNEL,
+  STEP_TOGETHER,
+  STEP_LOOP,
+  STEP_WHILE,
+  STEP_IF,
+  STEP_ALL_REDUCE,
+  STEP_AWAIT
+} StepKind;
 
 typedef struct Step Step;
 typedef LIST(Step *) StepList;
@@ -91,6 +111,7 @@ struct Step {
   int64_t bound;
   bool reverse;
   StepList body;
+  const Collective *collective;  // That the step starts, or waits for.
   int moment;  // Its number in the buffers' lifetimes, once memory is planned. Parts of one launch have none.
   bool is_wavefront;  // A loop of maps whose rows, along axis 0, never meet. A GPU runs it in one launch.
 };
@@ -107,6 +128,7 @@ typedef struct {
   const Entry *entry;
   PortList ports;
   StepList steps;
+  LIST(Collective *) collectives;
   int64_t working_bytes;
   LIST(const Buffer *) buffers;  // Those of its working memory, largest first.
 } ScheduledEntry;

@@ -7,6 +7,7 @@
 #include "models/heads/heads.h"
 #include "models/heads/transducer.h"
 #include "models/training/optimizer.h"
+#include "models/training/replicas.h"
 
 static Size symbol(Network *network, const char *name) {
   return size_symbol(&network->builder.module->sizes, name);
@@ -47,16 +48,14 @@ Node *start_training(Network *network, const LearningSpec *spec) {
   Node *step_key = step_inputs(network);
   Node *micro_batch = scalar_input(network, "micro_batch");
   network->key = op_binary(&network->builder, OP_HASH, step_key, micro_batch);
+  network->replication = spec->replication;
+  network->row_key = spec->replication.is_replicated ? key_for_own_rows(network) : network->key;
   network->weight_noise = spec->weight_noise;
   return micro_batch;
 }
 
 static Node *encode_audio(Network *network, Node *audio) {
   return encode_features(network, extract_features(network, audio));
-}
-
-static Node *share_of_each(Builder *builder, Node *rows) {
-  return op_reciprocal(builder, op_with_number(builder, OP_MAXIMUM, rows, 1));
 }
 
 static Node *accumulated_rows(Builder *builder) {
@@ -80,7 +79,7 @@ static Node *accumulate(Network *network, Node *loss_sum, Node *rows, Node *micr
   Builder builder = builder_in_scope(&network->builder, "optimizer");
   Node *is_first = op_with_number(&builder, OP_EQUAL, micro_batch, 0);
   Node **gradients = gradients_of(network, loss_sum);
-  Node *finite = all_finite(network, gradients);
+  Node *finite = all_finite(network, gradients, rows);
   for (int index = 0; index < network->weights.count; index++) {
     Node *sum = optimizer_slot(&builder, "accumulated_gradient", &network->weights.items[index]);
     add_to_sum(&builder, is_first, sum, gradients[index]);
@@ -88,6 +87,14 @@ static Node *accumulate(Network *network, Node *loss_sum, Node *rows, Node *micr
   add_to_sum(&builder, is_first, accumulated_rows(&builder), rows);
   add_to_sum(&builder, is_first, accumulated_loss(&builder), loss_sum);
   return finite;
+}
+
+static Node *update_with_replicas(Network *network, const LearningSpec *spec, Node *loss_sum, Node *rows) {
+  Update update = begin_update(network, spec, network->key, network->step);
+  Node **sums = gradients_of(network, loss_sum);
+  if (network->builder.module->failed) return loss_sum;
+  sum_over_replicas(network, sums, &loss_sum, &rows);
+  return finish_update_from_sums(&update, sums, loss_sum, rows);
 }
 
 static Network *build_train(Module *module, const Spec *spec) {
@@ -101,7 +108,8 @@ static Network *build_train(Module *module, const Spec *spec) {
   Node *losses = head_of(&spec->model)->losses(network, encode_audio(network, audio), labels);
   Node *loss_sum = op_reduce_sum(builder, losses, INTEGERS(0));
   Node *loss = op_multiply(builder, loss_sum, share);
-  op_output(builder, "loss", loss);
+  bool sums_replicas = network->replication.is_replicated && spec->learning.ga_steps == 1;
+  if (!sums_replicas) op_output(builder, "loss", loss);
   if (network->weights.count == 0)
     builder_error(builder, "every part of the model is frozen, so nothing can train");
   if (module->failed) return network;
@@ -109,6 +117,8 @@ static Network *build_train(Module *module, const Spec *spec) {
   Node *finite;
   if (spec->learning.ga_steps > 1) {
     finite = accumulate(network, loss_sum, rows, micro_batch);
+  } else if (sums_replicas) {
+    finite = update_with_replicas(network, &spec->learning, loss_sum, rows);
   } else {
     Update update = begin_update(network, &spec->learning, network->key, network->step);
     finite = finish_update(&update, gradients_of(network, op_add(builder, loss, update.regularization)));
@@ -120,6 +130,16 @@ static Network *build_train(Module *module, const Spec *spec) {
   return network;
 }
 
+// Gradients travel once for each update, however many batches it has.
+static void sum_accumulators(Builder *builder, const Network *trained) {
+  for (int index = 0; index < trained->weights.count; index++) {
+    const Weight *weight = &trained->weights.items[index];
+    sum_variable(builder, weight->variable->scope, optimizer_slot(builder, "accumulated_gradient", weight));
+  }
+  sum_variable(builder, builder->scope, accumulated_rows(builder));
+  sum_variable(builder, builder->scope, accumulated_loss(builder));
+}
+
 static void build_update(Module *module, const Spec *spec, const Network *trained) {
   Network *network = begin_network(module, "update", &spec->model);
   Builder builder = builder_in_scope(&network->builder, "optimizer");
@@ -129,15 +149,13 @@ static void build_update(Module *module, const Spec *spec, const Network *traine
     weight.variable = read_variable(&builder, weight.name, weight.type, ROLE_WEIGHT, weight.first_value);
     APPEND(module->arena, network->weights, weight);
   }
-  Node *share = share_of_each(&builder, accumulated_rows(&builder));
-  op_output(&builder, "loss", op_multiply(&builder, accumulated_loss(&builder), share));
+  if (spec->learning.replication.is_replicated) sum_accumulators(&builder, trained);
   Update update = begin_update(network, &spec->learning, key, network->step);
-  Node **gradients = gradients_of(network, update.regularization);
-  for (int index = 0; index < network->weights.count && !module->failed; index++) {
-    Node *sum = optimizer_slot(&builder, "accumulated_gradient", &network->weights.items[index]);
-    gradients[index] = op_add(&builder, op_multiply(&builder, sum, share), gradients[index]);
-  }
-  if (!module->failed) finish_update(&update, gradients);
+  Node **sums = NEW_ARRAY(module->arena, Node *, network->weights.count);
+  for (int index = 0; index < network->weights.count; index++)
+    sums[index] = optimizer_slot(&builder, "accumulated_gradient", &network->weights.items[index]);
+  Node *rows = accumulated_rows(&builder);
+  finish_update_from_sums(&update, sums, accumulated_loss(&builder), rows);
 }
 
 static void build_evaluate(Module *module, const ModelSpec *spec) {

@@ -23,6 +23,8 @@ typedef struct {
   Builder builder;  // At the end of the entry point.
   const ModelSpec *spec;
   Node *key, *step;  // Both are NULL unless the network is training.
+  Node *row_key;     // For random values whose axis 0 is the batch, which differ between replicas.
+  ReplicationSpec replication;
   WeightNoiseSpec weight_noise;
   LIST(Weight) weights;  // The trainable ones.
   LIST(MovingStatistic) statistics;

@@ -183,7 +183,7 @@ static int find_kernel(Fusion *fusion, const StepList *steps, const Node *root, 
   return -1;
 }
 
-static Step *add_step(Fusion *fusion, StepList *steps, StepKind kind) {
+Step *add_step(Fusion *fusion, StepList *steps, StepKind kind) {
   Step *step = NEW(fusion->module->arena, Step);
   step->kind = kind;
   APPEND(fusion->module->arena, *steps, step);
@@ -242,8 +242,11 @@ StepList group_roots(Fusion *fusion, Region *region) {
   StepList steps = {0};
   FOR_EACH_NODE (node, region) {
     Fact *fact = fact_of(fusion, node);
+    await_sums_for(fusion, &steps, node);
     if (node->body_count > 0) {
       group_control(fusion, &steps, node);
+    } else if (node->op == OP_ALL_REDUCE) {
+      start_all_reduce(fusion, &steps, node);
     } else if (node->op == OP_CONCATENATE) {
       for (int index = 0; index < node->operands.count; index++)
         fact->step = (int)larger(fact->step, fact_of(fusion, operand(node, index))->step);

@@ -306,8 +306,11 @@ static void place_node(Fusion *fusion, Node *node, Nesting nesting) {
       return;
     case OP_STATE: settle(fusion, node, (Address){.buffer = state_buffer(fusion, node)}); return;
     case OP_UPDATE_STATE:
-      copy_operand(fusion, node, 0, nesting)->overwrites = state_buffer(fusion, node);
+      if (operand(node, 0)->op != OP_ALL_REDUCE ||
+          fact_of(fusion, operand(node, 0))->home.buffer != state_buffer(fusion, node))
+        copy_operand(fusion, node, 0, nesting)->overwrites = state_buffer(fusion, node);
       return;
+    case OP_ALL_REDUCE: place_all_reduce(fusion, node); return;
     case OP_CONCATENATE: place_concatenation(fusion, node, nesting); return;
     case OP_ADD_ROWS: place_added_rows(fusion, node, nesting); return;
     case OP_COND: place_cond(fusion, node, nesting); return;

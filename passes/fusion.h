@@ -26,6 +26,9 @@ typedef struct {
   bool is_windowed;  // By a gather that reads elements several times.
   bool is_repacked;  // As the left operand of a wide product.
 
+  Collective *collective;  // Of an all_reduce...
+  bool is_started;         // ...and, if it is the last of them, whether there is a step that starts it.
+
   int step;  // The index in its region of the step that completes it, or -1.
   Kernel *kernel;
   int phase;      // In its kernel.
@@ -42,6 +45,7 @@ typedef struct {
   int64_t panel_width;
   DisabledList disabled;
   int walk;
+  int started_count;  // Of the all-reduces.
 } Fusion;
 
 Fact *fact_of(Fusion *fusion, const Node *node);
@@ -73,6 +77,13 @@ void bind_memory(Fusion *fusion, StepList *steps);
 void share_launches(Fusion *fusion, StepList *steps);
 
 void find_wavefronts(Fusion *fusion, const StepList *steps);
+
+Step *add_step(Fusion *fusion, StepList *steps, StepKind kind);
+
+// What place_values and group_roots do about all-reduces.
+void place_all_reduce(Fusion *fusion, Node *sum);
+void start_all_reduce(Fusion *fusion, StepList *steps, const Node *sum);
+void await_sums_for(Fusion *fusion, StepList *steps, const Node *user);
 
 // The address of a root, which is stored from now on.
 Address address_of(Fusion *fusion, Node *value);

@@ -29,6 +29,7 @@ static const struct {
     OPTIONAL_PASS(merge_loops),
     OPTIONAL_PASS(split_reductions),
     PASS(simplify),
+    OPTIONAL_PASS(combine_collectives),
     PASS(recompute),
 };
 

@@ -45,6 +45,7 @@ static void keep_alive(Planner *planner, Buffer *buffer, int first, int last) {
 // A buffer from outside a loop must outlive every round.
 static void touch(Planner *planner, Buffer *buffer) {
   if (buffer == NULL || buffer->is_permanent) return;
+  if (buffer->bundle != NULL) buffer = buffer->bundle;
   assert(buffer->depth >= 0);
   if (buffer->depth < planner->entered.count)
     keep_alive(planner, buffer, planner->entered.items[buffer->depth], planner->left.items[buffer->depth]);
@@ -66,7 +67,8 @@ static void find_lifetimes(Planner *planner, const StepList *steps) {
     if (step->kind == STEP_KERNEL) touch_arguments(planner, step->kernel);
     for (int part = 0; step->kind == STEP_TOGETHER && part < step->body.count; part++)
       touch_arguments(planner, step->body.items[part]->kernel);
-    if (step->kind == STEP_KERNEL || step->kind == STEP_TOGETHER) continue;
+    if (step->collective != NULL) touch(planner, step->collective->buffer);
+    if (step->kind == STEP_KERNEL || step->kind == STEP_TOGETHER || step->collective != NULL) continue;
     APPEND(planner->arena, planner->entered, planner->clock);
     APPEND(planner->arena, planner->left, planner->clock + count_steps(step) - 1);
     touch(planner, step->control.buffer);
@@ -113,10 +115,32 @@ static void append_buffer(Buffer *buffer, int64_t *end) {
   *end += round_up(buffer->bytes, ALIGNMENT);
 }
 
+static void place_parts(const Collective *collective) {
+  const Buffer *whole = collective->buffer;
+  int64_t offset = whole->offset;
+  for (int index = 0; index < collective->parts.count; index++) {
+    Buffer *part = collective->parts.items[index];
+    part->offset = offset;
+    part->first = whole->first;
+    part->last = whole->last;
+    offset += round_up(part->bytes, PART_ALIGNMENT);
+  }
+}
+
+static void place_state(Schedule *schedule, int64_t *end) {
+  for (int index = 0; index < schedule->module->state.count; index++)
+    if (schedule->state[index].bundle == NULL) append_buffer(&schedule->state[index], end);
+  for (int number = 0; number < schedule->entries.count; number++) {
+    const ScheduledEntry *entry = &schedule->entries.items[number];
+    for (int index = 0; index < entry->collectives.count; index++)
+      if (entry->collectives.items[index]->buffer->is_permanent)
+        append_buffer(entry->collectives.items[index]->buffer, end);
+  }
+}
+
 void plan_memory(Schedule *schedule) {
   int64_t end = 0;
-  for (int index = 0; index < schedule->module->state.count; index++)
-    append_buffer(&schedule->state[index], &end);
+  place_state(schedule, &end);
   schedule->constants_offset = end;
   for (int index = 0; index < schedule->constants.count; index++)
     append_buffer(schedule->constants.items[index].buffer, &end);
@@ -131,6 +155,8 @@ void plan_memory(Schedule *schedule) {
     }
     find_lifetimes(&planner, &entry->steps);
     entry->working_bytes = place_tenants(&planner, end) - end;
+    for (int number = 0; number < entry->collectives.count; number++)
+      place_parts(entry->collectives.items[number]);
     for (int rank = 0; rank < planner.tenants.count; rank++)
       APPEND(schedule->module->arena, entry->buffers, planner.tenants.items[rank].buffer);
     schedule->arena_bytes = larger(schedule->arena_bytes, end + entry->working_bytes);

@@ -31,6 +31,11 @@ static void print_steps(Text *text, const Module *module, const StepList *steps,
       print_kernel(text, module, step->kernel);
     else if (step->kind == STEP_TOGETHER)
       text_print(text, "together\n");
+    else if (step->kind == STEP_ALL_REDUCE)
+      text_print(text, "all_reduce %d: %d values in %" PRId64 " bytes\n", step->collective->number,
+                 step->collective->nodes.count, step->collective->buffer->bytes);
+    else if (step->kind == STEP_AWAIT)
+      text_print(text, "await %d\n", step->collective->number);
     else if (step->kind == STEP_IF)
       text_print(text, "%s\n", step->reverse ? "else" : "if");
     else

@@ -123,7 +123,9 @@ static bool is_dropped(const Recomputer *recomputer, const Node *value) {
   if (life == NULL || life->position >= recomputer->turn || life->segment >= recomputer->recomputed_segments)
     return false;
   const Node *node = recomputer->nodes.items[life->position];
-  if (node->operands.count == 0 || has_trait(node, REDUCTION) || value->type.rank == 0) return false;
+  if (node->operands.count == 0 || has_trait(node, REDUCTION) || node->op == OP_ALL_REDUCE ||
+      value->type.rank == 0)
+    return false;
   return life->last_forward_use == 0 ||
          life_of(recomputer, recomputer->nodes.items[life->last_forward_use])->segment == life->segment;
 }

@@ -72,6 +72,12 @@ typedef struct {
   NoiseSpec encoder, decoder, predict_net, joint_net;
 } WeightNoiseSpec;
 
+// From the command line, and not from the config.
+typedef struct {
+  bool is_replicated;
+  bool has_local_norms;  // Whether each replica normalises by its own rows' statistics.
+} ReplicationSpec;
+
 typedef struct {
   OptimizerSpec optimizer;
   WeightNoiseSpec weight_noise;          // gwn_config
@@ -79,4 +85,5 @@ typedef struct {
   int batch_size, ga_steps, num_epochs;  // Each at least 1.
   PathSpec pretrained;
   CallbacksSpec callbacks;
+  ReplicationSpec replication;
 } LearningSpec;

@@ -33,7 +33,7 @@ bool infer_attention(Module *module, Node *node) {
         return false;
   }
   if (!check_heads(module, node)) return false;
-  if (has_dropout(node) && !expect_operand(module, node, node->operands.count - 1, I32, 0)) return false;
+  if (has_dropout(node) && !expect_key(module, node, node->operands.count - 1)) return false;
   return !has_positions(node) || check_positions(module, node, operand(node, POSITIONS));
 }
 

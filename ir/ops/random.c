@@ -4,9 +4,15 @@
 
 #include "ir/ops/rules.h"
 
+bool expect_key(Module *module, const Node *node, int index) {
+  Type with_first_row = TENSOR(I32, 2);
+  return same_type(&operand(node, index)->type, &with_first_row) ||
+         expect_operand(module, node, index, I32, 0);
+}
+
 bool infer_random(Module *module, Node *node) {
   node->type.element = F32;
-  return expect_operand(module, node, 0, I32, 0);
+  return expect_key(module, node, 0);
 }
 
 Node *op_random(Builder *builder, Node *key, Type type) {
@@ -23,8 +29,22 @@ static Node *hash_other_axes(Builder *builder, Node *bits, const Type *whole) {
   return bits;
 }
 
+static Node *part_of_key(Builder *builder, Node *key, int part) {
+  return op_reshape(builder, op_slice(builder, key, 0, part, 1), 0, 1, NO_INTEGERS);
+}
+
+// Of as few leading axes as the key allows.
+static Node *leading_bits(Builder *builder, Node *key, int64_t stream, const Type *whole) {
+  bool has_first_row = key->type.rank > 0;
+  Node *bits =
+      op_with_number(builder, OP_HASH, has_first_row ? part_of_key(builder, key, 0) : key, (double)stream);
+  if (!has_first_row || whole->rank == 0) return bits;
+  Node *rows = op_iota(builder, TENSOR(I32, whole->axes[0].size), 0);
+  return op_binary(builder, OP_HASH, bits, op_add(builder, rows, part_of_key(builder, key, 1)));
+}
+
 Node *random_bits(Builder *builder, Node *key, int64_t stream, Type type) {
-  return hash_other_axes(builder, op_with_number(builder, OP_HASH, key, (double)stream), &type);
+  return hash_other_axes(builder, leading_bits(builder, key, stream, &type), &type);
 }
 
 Node *random_from_bits(Builder *builder, Node *bits, Type type) {
@@ -33,7 +53,7 @@ Node *random_from_bits(Builder *builder, Node *bits, Type type) {
 }
 
 Node *decompose_random(Builder *builder, Node *node) {
-  Node *bits = random_bits(builder, operand(node, 0), node->attributes.stream, SCALAR(I32));
+  Node *bits = leading_bits(builder, operand(node, 0), node->attributes.stream, &node->type);
   return op_mark_padding(builder, random_from_bits(builder, bits, node->type), node->type);
 }
 

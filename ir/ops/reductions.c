@@ -45,8 +45,9 @@ Node *op_reduce_min(Builder *builder, Node *value, Integers axes) {
   return op_unary(builder, OP_NEGATE, op_reduce_max(builder, op_unary(builder, OP_NEGATE, value), axes));
 }
 
-// How many real elements each element of `sum` adds up: a scalar where they all agree.
-static Node *count_terms(Builder *builder, const Type *type, Integers axes, const Node *sum) {
+Node *op_count_terms(Builder *builder, const Node *sum, Type summed, Integers axes) {
+  if (builder->module->failed) return placeholder(builder);
+  const Type *type = &summed;
   Integers by_row = axes_padded_by_row(type);
   bool ends_rows = contains(axes, 0);
   for (int index = 0; index < by_row.count; index++)
@@ -67,7 +68,7 @@ static Node *count_terms(Builder *builder, const Type *type, Integers axes, cons
 Node *op_reduce_mean(Builder *builder, Node *value, Integers axes) {
   Node *sum = op_reduce_sum(builder, value, axes);
   if (builder->module->failed) return sum;
-  Node *count = op_with_number(builder, OP_MAXIMUM, count_terms(builder, &value->type, axes, sum), 1);
+  Node *count = op_with_number(builder, OP_MAXIMUM, op_count_terms(builder, sum, value->type, axes), 1);
   return op_multiply(builder, sum, op_reciprocal(builder, count));
 }
 

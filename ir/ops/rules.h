@@ -10,7 +10,7 @@ ShapeRule infer_named, infer_effect, infer_variable, infer_constant, infer_iota,
     infer_reshape, infer_slice_or_pad, infer_concatenate, infer_gather, infer_scatter, infer_add_rows,
     infer_reduction, infer_dot, infer_pack, infer_stage, infer_convolution, infer_random,
     infer_power_spectrum, infer_attention, infer_tiled_attention, infer_attention_gradient, infer_ctc_loss,
-    infer_transducer_loss, infer_joint_scores, infer_loop, infer_cond, infer_gradient;
+    infer_transducer_loss, infer_joint_scores, infer_loop, infer_cond, infer_gradient, infer_all_reduce;
 
 GradientRule gradient_of_identity, gradient_of_flat, gradient_of_subtract, gradient_of_multiply,
     gradient_of_divide, gradient_of_extremum, gradient_of_negate, gradient_of_abs, gradient_of_exp,
@@ -18,12 +18,13 @@ GradientRule gradient_of_identity, gradient_of_flat, gradient_of_subtract, gradi
     gradient_of_sin, gradient_of_cos, gradient_of_select, gradient_of_broadcast, gradient_of_transpose,
     gradient_of_reshape, gradient_of_slice, gradient_of_pad, gradient_of_concatenate, gradient_of_gather,
     gradient_of_scatter, gradient_of_add_rows, gradient_of_reduce_sum, gradient_of_reduce_max,
-    gradient_of_dot, gradient_of_convolution, gradient_of_tiled_attention;
+    gradient_of_dot, gradient_of_convolution, gradient_of_tiled_attention, gradient_of_all_reduce;
 
 Decomposition decompose_convolution, decompose_random, decompose_power_spectrum, decompose_attention,
     decompose_tiled_attention, decompose_attention_gradient, decompose_ctc_loss, decompose_transducer_loss,
     decompose_joint_scores;
 
+bool expect_key(Module *module, const Node *node, int index);
 // The steps of op_random: a hash for each index of `type`, and dense numbers from those of their leading
 // axes.
 Node *random_bits(Builder *builder, Node *key, int64_t stream, Type type);

@@ -110,12 +110,12 @@ Node *extract_features(Network *network, Node *audio) {
   const SpeechSpec *spec = &network->spec->speech;
   Builder builder = builder_in_scope(&network->builder, "features");
   builder.location = spec->location;
-  if (network->key != NULL) audio = augment(&builder, network->key, audio, spec->signal_augment);
+  if (network->key != NULL) audio = augment(&builder, network->row_key, audio, spec->signal_augment);
   Node *features = spectral_features(&builder, condition_signal(&builder, audio, spec), spec);
   Integers zscore_axes =
       integer_range(spec->zscore_over == ZSCORE_FREQUENCY ? 2 : 1, spec->zscore_over == ZSCORE_TIME ? 2 : 3);
   if (spec->normalize_zscore) features = standardize(&builder, features, zscore_axes, spec->epsilon);
   if (spec->normalize_min_max) features = scale_to_unit_range(&builder, features, spec);
-  if (network->key != NULL) features = augment(&builder, network->key, features, spec->feature_augment);
+  if (network->key != NULL) features = augment(&builder, network->row_key, features, spec->feature_augment);
   return features;
 }

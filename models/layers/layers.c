@@ -1,5 +1,7 @@
 #include "models/layers/layers.h"
 
+#include "models/training/replicas.h"
+
 // Keras's defaults.
 static const double norm_epsilon = 1e-3, batch_norm_momentum = 0.99;
 
@@ -17,7 +19,7 @@ Node *dense(const Layer *parent, const char *name, Node *input, int64_t units) {
 Node *dropout(const Layer *layer, Node *input, double rate) {
   if (!is_training(layer) || rate == 0) return input;
   Builder builder = layer->builder;
-  return op_dropout(&builder, layer->network->key, input, rate);
+  return op_dropout(&builder, layer->network->row_key, input, rate);
 }
 
 static Node *inverse_deviation(Builder *builder, Node *variance) {
@@ -62,28 +64,42 @@ static void move_statistic(Layer *layer, Node *variable, Node *of_batch) {
   APPEND(builder->module->arena, layer->network->statistics, (MovingStatistic){variable, next});
 }
 
+static Moments own_moments(Builder *builder, Node *input) {
+  Integers others = integer_range(0, last_axis(input));
+  Node *mean = op_reduce_mean(builder, input, others);
+  Node *centered = op_subtract(builder, input, mean);
+  return (Moments){mean, variance_about(builder, input, mean, others), centered};
+}
+
 Node *batch_norm(const Layer *parent, const char *name, Node *input) {
   Layer layer = sublayer(parent, name);
   Builder *builder = &layer.builder;
   Node *moving_mean = layer_statistic(&layer, 2, INTEGERS(width_of(input)), 0);
   Node *moving_variance = layer_statistic(&layer, 3, INTEGERS(width_of(input)), 1);
   bool uses_batch = is_training(&layer) && layer.trainable;
-  Integers others = integer_range(0, last_axis(input));
 
-  Node *mean = uses_batch ? op_reduce_mean(builder, input, others) : moving_mean;
-  Node *centered = op_subtract(builder, input, mean);
-  Node *variance = moving_variance;
+  Moments moments = {moving_mean, moving_variance, NULL};
   if (uses_batch) {
-    variance = variance_about(builder, input, mean, others);
-    move_statistic(&layer, moving_mean, mean);
-    move_statistic(&layer, moving_variance, variance);
+    moments = shares_moments(&layer) ? moments_over_replicas(builder, input, moving_mean)
+                                     : own_moments(builder, input);
+    move_statistic(&layer, moving_mean, moments.mean);
+    move_statistic(&layer, moving_variance, moments.variance);
+  } else {
+    moments.centered = op_subtract(builder, input, moving_mean);
   }
-  return scale_and_shift(&layer, op_multiply(builder, centered, inverse_deviation(builder, variance)));
+  return scale_and_shift(
+      &layer, op_multiply(builder, moments.centered, inverse_deviation(builder, moments.variance)));
 }
 
 Node *sequence_norm(const Layer *parent, const char *name, Node *input) {
   const double epsilon = 1e-7;
   Layer layer = sublayer(parent, name);
+  if (shares_moments(&layer)) {
+    Builder *builder = &layer.builder;
+    Moments moments = moments_over_replicas(builder, input, op_real(builder, 0));
+    Node *factor = op_unary(builder, OP_RSQRT, op_offset(builder, moments.variance, epsilon));
+    return scale_and_shift(&layer, op_multiply(builder, moments.centered, factor));
+  }
   Integers frames = integer_range(is_training(&layer) ? 0 : 1, 2);
   return scale_and_shift(&layer, standardize(&layer.builder, input, frames, epsilon));
 }

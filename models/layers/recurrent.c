@@ -80,7 +80,7 @@ Node *rnn(const Layer *parent, const char *name, Node *input, RnnOptions options
   Builder builder = builder_in_scope(&parent->builder, name);
   if (is_training(parent) && options.input_dropout > 0) {
     Node *ones = op_constant(&builder, TENSOR(F32, size_of(input, 0), width_of(input)), 1);
-    Node *mask = op_dropout(&builder, parent->network->key, ones, options.input_dropout);
+    Node *mask = op_dropout(&builder, parent->network->row_key, ones, options.input_dropout);
     input = op_multiply(&builder, input, op_broadcast_along(&builder, mask, input->type, INTEGERS(1)));
   }
   Axis time = input->type.axes[1];

@@ -2,6 +2,7 @@
 
 #include <float.h>
 
+#include "models/training/replicas.h"
 #include "models/training/schedules.h"
 
 static Node *sum_of_elements(Builder *builder, Node *value) {
@@ -79,10 +80,12 @@ static Node *is_finite(Builder *builder, Node *norm) {
   return op_with_number(builder, OP_LESS_EQUAL, norm, FLT_MAX);
 }
 
-Node *all_finite(Network *network, Node *const *gradients) {
+Node *all_finite(Network *network, Node *const *gradients, Node *rows) {
   Builder builder = builder_in_scope(&network->builder, "optimizer");
   Node **squares = squared_norms(&builder, gradients, network->weights.count);
-  return is_finite(&builder, sum_of_terms(&builder, squares, network->weights.count));
+  Node *total = sum_of_terms(&builder, squares, network->weights.count);
+  if (network->replication.is_replicated) sum_over_replicas(network, NULL, &total, &rows);
+  return is_finite(&builder, total);
 }
 
 Node *optimizer_slot(Builder *builder, const char *kind, const Weight *weight) {
@@ -214,4 +217,14 @@ Node *finish_update(Update *update, Node *const *gradients) {
     update_weight(update, &update->network->weights.items[index], gradient, finite);
   }
   return finite;
+}
+
+Node *finish_update_from_sums(Update *update, Node *const *sums, Node *loss_sum, Node *rows) {
+  Builder *builder = &update->builder;
+  Node *share = share_of_each(builder, rows);
+  op_output(builder, "loss", op_multiply(builder, loss_sum, share));
+  Node **gradients = gradients_of(update->network, update->regularization);
+  for (int index = 0; index < update->network->weights.count && !builder->module->failed; index++)
+    gradients[index] = op_add(builder, op_multiply(builder, sums[index], share), gradients[index]);
+  return builder->module->failed ? placeholder(builder) : finish_update(update, gradients);
 }

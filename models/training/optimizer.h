@@ -22,10 +22,14 @@ Update begin_update(Network *network, const LearningSpec *spec, Node *key, Node 
 // Takes a gradient for each of the network's weights, and adds the entry point's outputs `regularization`,
 // `learning_rate` and `gradient_norm`. Returns whether the norm is finite: if it is not, nothing changes.
 Node *finish_update(Update *update, Node *const *gradients);
+// The same from the gradients and the loss of `rows` utterances, each summed and without the regularizers.
+// Adds the output `loss` too.
+Node *finish_update_from_sums(Update *update, Node *const *sums, Node *loss_sum, Node *rows);
 
 // One for each of the network's weights.
 Node **gradients_of(Network *network, Node *loss);
-Node *all_finite(Network *network, Node *const *gradients);
+// On every replica. This one has `rows` utterances.
+Node *all_finite(Network *network, Node *const *gradients, Node *rows);
 
 // The state `optimizer/<kind>/<the weight's name>`, which starts at zero.
 Node *optimizer_slot(Builder *builder, const char *kind, const Weight *weight);

@@ -69,11 +69,58 @@ static void state_is_updated_in_place(void **state) {
   sketch_destroy(sketch);
 }
 
+// With `are_accumulated`, the values are state that their sums replace.
+static const ScheduledEntry *schedule_sums(Sketch *sketch, bool are_accumulated) {
+  Builder *builder = &sketch->builder;
+  Node *value = real_input(sketch, TENSOR(F32, 512, 512)), *parts[3];
+  for (int index = 0; index < COUNT_OF(parts); index++) {
+    value = op_matmul(builder, value, real_input(sketch, TENSOR(F32, 512, 512)));
+    parts[index] = are_accumulated ? real_variable(sketch, builder, value->type)
+                                   : op_dot(builder, "ki,kj->ij", value, real_input(sketch, value->type));
+  }
+  Node *sums[COUNT_OF(parts)];
+  for (int index = 0; index < COUNT_OF(parts); index++) sums[index] = op_all_reduce(builder, parts[index]);
+  for (int index = 0; are_accumulated && index < COUNT_OF(parts); index++)
+    op_assign(builder, parts[index]->attributes.name, sums[index]);
+  if (!are_accumulated)
+    op_output(builder, "output", op_add(builder, op_add(builder, sums[0], sums[1]), sums[2]));
+  return schedule_sketch(sketch);
+}
+
+static void sums_start_early_and_need_no_copy(void **state) {
+  (void)state;
+  Sketch *sketch = sketch_create(0);
+  const ScheduledEntry *entry = schedule_sums(sketch, false);
+  Text order = text_create(sketch->arena);
+  for (int position = 0; position < entry->steps.count; position++) {
+    const Step *step = entry->steps.items[position];
+    const Node *anchor = step->kernel != NULL ? step->kernel->anchor : NULL;
+    if (step->collective != NULL)
+      text_print(&order, "%s ", step->kind == STEP_AWAIT ? "await" : "start");
+    else if (anchor == NULL || anchor->op == OP_DOT)
+      text_print(&order, "%s ", anchor != NULL ? "dot" : "map");
+  }
+  assert_string_equal(order.bytes, "dot dot start dot dot start dot dot start await await await map ");
+  sketch_destroy(sketch);
+}
+
+static void accumulated_sums_stay_in_the_state(void **state) {
+  (void)state;
+  Sketch *sketch = sketch_create(0);
+  const ScheduledEntry *entry = schedule_sums(sketch, true);
+  assert_int_equal(entry->steps.count, 6);
+  for (int position = 0; position < entry->steps.count; position++)
+    assert_true(entry->steps.items[position]->collective->buffer->is_permanent);
+  sketch_destroy(sketch);
+}
+
 int main(int argument_count, char **arguments) {
   Suite suite = suite_create();
   ADD_TEST(&suite, bias_and_activation_ride_in_the_product);
   ADD_TEST(&suite, views_and_masks_ride_in_the_reduction);
   ADD_TEST(&suite, a_deep_chain_reuses_its_memory);
   ADD_TEST(&suite, state_is_updated_in_place);
+  ADD_TEST(&suite, sums_start_early_and_need_no_copy);
+  ADD_TEST(&suite, accumulated_sums_stay_in_the_state);
   return run_suite(&suite, argument_count, arguments);
 }

@@ -288,6 +288,16 @@ static Node *convolution(Sketch *sketch, Builder *builder, int variant) {
 
 static Node *random_key(Sketch *sketch) { return input_between(sketch, SCALAR(I32), -1000, 1000); }
 
+// On one replica this is the identity, but its values must still reach their bundles and come back.
+static Node *replica_sums(Sketch *sketch, Builder *builder, int variant) {
+  Node *input = real_input(sketch, TENSOR(F32, 5, 7));
+  Node *other = variant == 0
+                    ? op_unary(builder, OP_TANH, input)
+                    : op_dropout(builder, input_between(sketch, TENSOR(I32, 2), 0, 1000), input, 0.25);
+  Node *first = op_all_reduce(builder, op_reduce_sum(builder, other, INTEGERS(0)));
+  return op_multiply(builder, op_all_reduce(builder, variant == 0 ? input : other), first);
+}
+
 static Node *noise(Sketch *sketch, Builder *builder, int variant) {
   Node *input = ragged_input(sketch, 9), *key = random_key(sketch);
   if (variant == 0) return op_dropout(builder, key, input, 0.25);
@@ -362,6 +372,7 @@ static const OpCase cases[] = {
     {"ranking", ranking, 3},
     {"dot", dot, COUNT_OF(equations)},
     {"convolution", convolution, 36},
+    {"all_reduce", replica_sums, 2},
     {"random", noise, 3},
     {"power_spectrum", spectrum, 3},
     {"attention", attention, 6},
