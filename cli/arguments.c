@@ -69,7 +69,6 @@ static const struct {
      "default)"},
     {"precision", "f32|tf32|bf16", PLANNING | OPT | NEEDS_BUCKETS, take_precision,
      "default: tf32 on a GPU that has it, else f32"},
-    {"collectives", "NAME", PLANNING, take_collectives, "not available in this version"},
     {"inference", NULL, PLANNING, take_inference, "only transcribe, with the weights built in"},
     {"weights", "FILE", PLANNING, take_weights, "for --inference: a checkpoint, or a Keras .weights.h5 file"},
     {"streaming", NULL, PLANNING | NEEDS_BUCKETS, take_streaming,
@@ -77,6 +76,10 @@ static const struct {
     {"chunk", "SECONDS", PLANNING | NEEDS_BUCKETS, take_chunk,
      "for --streaming: the audio that is encoded at once; default: the model's least from 0.16 up"},
     {"name", "NAME", COMPILE, take_name, "of a library and its functions (default: its folder's)"},
+    {"collectives", "mpi|nccl", PLANNING, take_collectives,
+     "lets replicas train together: mpi for a CPU, nccl for cuda"},
+    {"local-batch-norm", NULL, PLANNING, take_local_batch_norm,
+     "each replica normalises by its own rows, which spares a slow network"},
     {"emit", "KIND", COMPILE, take_emit,
      "program (the default); library, into the folder -o; or as text, model, ir, schedule, mlir, llvm or "
      "ptx"},
@@ -195,6 +198,19 @@ static bool read_words(Parser *parser, int count, char **words) {
   return true;
 }
 
+static bool check_collectives(const Arguments *arguments, Diagnostics *diagnostics) {
+  bool is_gpu = arguments->device.target->capability > 0;
+  if (arguments->collectives != NULL && arguments->inference)
+    return report_error(diagnostics, NOWHERE,
+                        "--collectives is for training, so it does not go with --inference");
+  if (arguments->collectives == NULL)
+    return !arguments->local_batch_norm ||
+           report_error(diagnostics, NOWHERE, "--local-batch-norm needs --collectives");
+  return same_string(arguments->collectives, is_gpu ? "nccl" : "mpi") ||
+         report_error(diagnostics, NOWHERE, "--collectives %s does not go with --target %s, which takes %s",
+                      arguments->collectives, is_gpu ? "cuda" : "cpu", is_gpu ? "nccl" : "mpi");
+}
+
 static bool check_arguments(const Parser *parser) {
   const Arguments *arguments = parser->reader.arguments;
   Diagnostics *diagnostics = parser->reader.diagnostics;
@@ -222,6 +238,7 @@ static bool check_arguments(const Parser *parser) {
         diagnostics, NOWHERE,
         "--memory already limits the working memory, so --working-memory does not go with it");
   if (!settle_device(parser->reader.arena, diagnostics, &parser->reader.arguments->device)) return false;
+  if (!check_collectives(arguments, diagnostics)) return false;
   return arguments->emit != EMIT_PTX || arguments->device.target->capability > 0 ||
          report_error(diagnostics, NOWHERE, "--emit ptx needs --target cuda");
 }

@@ -4,6 +4,7 @@
 #include "base/diagnostics.h"
 #include "cli/device_choice.h"
 #include "runtime/data/rows.h"
+#include "runtime/replicas/gpu_list.h"
 
 enum { EXIT_USAGE = 2, MOST_ROWS = 1 << 16 };
 
@@ -38,13 +39,14 @@ typedef struct {
 typedef enum { DATASET_ANY, DATASET_TFRECORD, DATASET_SLICE, DATASET_GENERATOR } DatasetType;
 typedef enum { DEVICE_ANY, DEVICE_GPU, DEVICE_CPU, DEVICE_TPU } DeviceType;
 
-// Of `train` and `test`. What was not given is 0, empty or NULL, except that `device` is -1 and `verbose` 1.
+// Of `train` and `test`. What was not given is 0, empty or NULL, except that `verbose` is 1.
 typedef struct {
   const char *config, *modeldir, *datadir, *repodir, *weights, *outputdir;
   Words data, eval;
   DatasetType dataset_type;
   DeviceType device_type;
-  int device, mixed_precision, ga_steps, verbose, steps, epochs, seed, threads;
+  GpuList gpus;
+  int mixed_precision, ga_steps, verbose, steps, epochs, seed, threads, timeout_seconds;
   bool clean, skip_invalid, json;
 } RunFlags;
 
@@ -59,6 +61,8 @@ typedef struct {
   int64_t memory, working_memory;
   LIST(BucketRequest) buckets;
   LIST(SizeBinding) sizes;
+  const char *collectives;  // "mpi" or "nccl".
+  bool local_batch_norm;
   Emit emit;
   bool json;
   bool inference, streaming;

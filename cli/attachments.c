@@ -31,8 +31,14 @@ Tokenizer *load_vocabulary(const Invocation *invocation, const Spec *spec, Attac
   return NULL;
 }
 
-// Differs between configs that compute different things, so that a run is never resumed as another.
-static const char *fingerprint_of(Arena *arena, const Module *module) {
+// Differs between configs that compute different things, so that a run is never resumed as another. Replicas
+// compute what one process does, so they may take over its run.
+static const char *fingerprint_of(Arena *arena, const Spec *spec, const Module *module) {
+  if (spec->learning.replication.is_replicated) {
+    Spec *alone = arena_copy(arena, spec, sizeof *spec);
+    alone->learning.replication = (ReplicationSpec){0};
+    module = build_model(arena, &(Diagnostics){0}, alone)->module;
+  }
   Text text = text_create(arena);
   print_module(&text, module);
   return format_string(arena, "%016" PRIx64, (uint64_t)XXH3_64bits(text.bytes, text.length));
@@ -52,7 +58,7 @@ bool describe_settings(const Invocation *invocation, const Spec *spec, const Mod
   } fields[] = {
       {"model", json_string(spec->model.name)},
       {"decoder", json_string(spec->model.head == HEAD_CTC ? "ctc" : "transducer")},
-      {"fingerprint", json_string(fingerprint_of(invocation->arena, model->module))},
+      {"fingerprint", json_string(fingerprint_of(invocation->arena, spec, model->module))},
       {"sample_rate", json_integer(spec->model.speech.sample_rate)},
       {"tokenizer", json_string(tokenizer.kind)},
       {"blank", json_integer(tokenizer.rules.blank)},

@@ -43,6 +43,16 @@ static bool choose_buckets(const Invocation *invocation, const Spec *spec, const
   return true;
 }
 
+// Being last, it takes no row from the buckets before it.
+static void add_bucket_for_misfits(Arena *arena, RowLengths rows, int64_t frame_step, BucketList *buckets) {
+  BucketFit fit = fit_rows(*buckets, rows, frame_step);
+  if (fit.misfits == 0) return;
+  StapesBucket last = buckets->items[buckets->count - 1];
+  APPEND(arena, *buckets,
+         (StapesBucket){.samples = larger(last.samples, round_up(fit.most.samples, frame_step)),
+                        .tokens = larger(last.tokens, fit.most.tokens)});
+}
+
 static int by_samples_then_tokens(const void *left, const void *right) {
   const StapesBucket *first = left, *second = right;
   int64_t difference =
@@ -138,20 +148,27 @@ bool plan_buckets(const Invocation *invocation, const Spec *spec, const Model *m
   const SpeechSpec *speech = &spec->model.speech;
   RowLengths rows = {0};
   BucketList buckets = {0};
-  if (!read_planning_lengths(invocation, spec, tokenizer, &rows)) return false;
+  int training_count = 0;
+  if (!read_planning_lengths(invocation, spec, tokenizer, &rows, &training_count)) return false;
   *plan = (BucketPlan){.padding = NAN};
   if (arguments->inference) return plan_inference_buckets(invocation, spec, model, rows, &plan->buckets);
+  // `stapes train` compiles anew each time, and a run resumes only in the buckets that it has trained in. So
+  // other data has no say in those.
+  RowLengths deciding = rows;
+  if (arguments->command == RUN_TRAIN) deciding.count = training_count;
   bool chosen = arguments->buckets.count > 0
                     ? take_requested_buckets(invocation, speech->sample_rate, &buckets)
-                    : choose_buckets(invocation, spec, model, rows, &buckets);
+                    : choose_buckets(invocation, spec, model, deciding, &buckets);
   if (!chosen) return false;
+  if (arguments->command == RUN_TRAIN && arguments->buckets.count == 0)
+    add_bucket_for_misfits(invocation->arena, rows, speech->frame_step, &buckets);
   for (int index = 0; index < buckets.count; index++) {
     if (!check_bucket(invocation->diagnostics, model, speech->sample_rate, buckets.items[index].samples))
       return false;
     buckets.items[index].batch =
         arguments->batch_size > 0 ? arguments->batch_size : spec->learning.batch_size;
   }
-  if (arguments->memory > 0 && arguments->batch_size == 0) allow_largest_batches(buckets, rows);
+  if (arguments->memory > 0 && arguments->batch_size == 0) allow_largest_batches(buckets, deciding);
   BucketFit fit = fit_rows(buckets, rows, speech->frame_step);
   if (fit.misfits > 0)
     report_warning(invocation->diagnostics, NOWHERE,

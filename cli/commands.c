@@ -20,6 +20,9 @@ Spec *load_spec(const Invocation *invocation) {
                          arguments->overrides.count,
                          arguments->command == RUN_VOCAB};
   Spec *spec = load_config(invocation->arena, &source, invocation->diagnostics);
+  if (spec != NULL)
+    spec->learning.replication =
+        (ReplicationSpec){arguments->collectives != NULL, arguments->local_batch_norm};
   return spec != NULL && (source.text_only || settle_outputs(invocation, spec)) ? spec : NULL;
 }
 

@@ -103,7 +103,7 @@ static bool add_dataset(Planning *planning, const DatasetSpec *dataset, bool is_
 }
 
 bool read_planning_lengths(const Invocation *invocation, const Spec *spec, const Tokenizer *tokenizer,
-                           RowLengths *rows) {
+                           RowLengths *rows, int *training_count) {
   const DataSpec *data = &spec->data;
   // Decoding needs no labels.
   if (invocation->arguments.command == RUN_TEST || invocation->arguments.inference) tokenizer = NULL;
@@ -114,8 +114,10 @@ bool read_planning_lengths(const Invocation *invocation, const Spec *spec, const
   for (int index = 0; read && index < given.count; index++)
     read = add_files(&planning, (Words){&given.items[index], 1, 1},
                      &(DatasetSpec){.speed_perturbation = data->train.speed_perturbation});
+  if (given.count == 0) read = add_dataset(&planning, &data->train, true);
+  *training_count = rows->count;
   if (given.count > 0) return read;
-  read = add_dataset(&planning, &data->train, true) && add_dataset(&planning, &data->eval, false);
+  read = read && add_dataset(&planning, &data->eval, false);
   for (int index = 0; read && index < data->test_count; index++)
     read = add_dataset(&planning, &data->tests[index], false);
   return read;

@@ -12,6 +12,6 @@ int find_shards(Arena *arena, const DatasetSpec *dataset, Words *paths);
 const char *missing_manifest(Arena *arena, const PathSpec *manifest);
 
 // Of --data, or else of the config's data sets, with speed perturbation's copies. Warns of a metadata file
-// that disagrees with them.
+// that disagrees with them. The first `*training_count` may be trained on.
 bool read_planning_lengths(const Invocation *invocation, const Spec *spec, const Tokenizer *tokenizer,
-                           RowLengths *rows);
+                           RowLengths *rows, int *training_count);

@@ -162,7 +162,14 @@ bool take_precision(OptionReader *reader, const char *value) {
 
 bool take_collectives(OptionReader *reader, const char *value) {
   static const char *const names[] = {"mpi", "nccl"};
-  return choose(reader, value, names, 0, COUNT_OF(names)) >= 0;
+  reader->arguments->collectives = value;
+  return choose(reader, value, names, COUNT_OF(names), COUNT_OF(names)) >= 0;
+}
+
+bool take_local_batch_norm(OptionReader *reader, const char *value) {
+  (void)value;
+  reader->arguments->local_batch_norm = true;
+  return true;
 }
 
 bool take_emit(OptionReader *reader, const char *value) {

@@ -8,11 +8,13 @@
 #include "base/files.h"
 #include "cli/datasets.h"
 #include "cli/run_device.h"
+#include "cli/shared_program.h"
 #include "cli/training_settings.h"
 #include "cli/weight_files.h"
 #include "codegen/tools.h"
 #include "runtime/checkpoints/safetensors.h"
 #include "runtime/recognizer/json_output.h"
+#include "runtime/replicas/launch.h"
 
 // ---- Data
 
@@ -99,8 +101,12 @@ static Words start_command(const Invocation *invocation, const char *name, Words
   APPEND(arena, command, name);
   add_paths(arena, &command, "data", data);
   add_number(arena, &command, "threads", arguments->run.threads, 0);
-  if (arguments->device.target->capability > 0)
-    add_number(arena, &command, "device", arguments->run.device, -1);
+  const GpuList *gpus = &arguments->run.gpus;
+  Text list = text_create(arena);
+  for (int index = 0; index < gpus->count; index++)
+    text_print(&list, "%s%d", index > 0 ? "," : "", gpus->items[index]);
+  if (gpus->count > 0)
+    add_path(arena, &command, arguments->command == RUN_TRAIN ? "devices" : "device", list.bytes);
   if (arguments->run.skip_invalid) APPEND(arena, command, "--skip-invalid");
   return command;
 }
@@ -137,6 +143,7 @@ static bool become_training(const Invocation *invocation, Words data, Words eval
   add_number(arena, &command, "epochs", run->epochs, 0);
   add_number(arena, &command, "seed", run->seed, 0);
   add_number(arena, &command, "verbose", run->verbose, 1);
+  add_number(arena, &command, "timeout-seconds", run->timeout_seconds, 0);
   if (run->clean) APPEND(arena, command, "--clean");
   APPEND(arena, command, NULL);
   fflush(NULL);
@@ -144,7 +151,7 @@ static bool become_training(const Invocation *invocation, Words data, Words eval
   return cannot_run(invocation, errno);
 }
 
-bool run_train(const Invocation *given) {
+static bool compile_and_train(const Invocation *given, HeldMessages *held) {
   Invocation invocation = *given;
   const RunFlags *run = &invocation.arguments.run;
   Spec *spec = begin_run(&invocation);
@@ -162,7 +169,18 @@ bool run_train(const Invocation *given) {
   spec->data.test_count = 0;
   invocation.arguments.output = format_string(invocation.arena, "%s/program", run->modeldir);
   return make_folder(&invocation, run->modeldir) && check_output(&invocation) &&
-         compile_spec(&invocation, spec) && become_training(&invocation, data, eval);
+         compile_once(&invocation, spec, held) && become_training(&invocation, data, eval);
+}
+
+// Returns only after an error.
+bool run_train(const Invocation *given) {
+  int replica = find_job_launch().index;
+  HeldMessages held = {0};
+  if (replica > 0) hold_messages(&held, given->diagnostics);
+  bool trained = compile_and_train(given, &held);
+  show_held_errors(&held, replica);
+  release_messages(&held);
+  return trained;
 }
 
 // ---- Testing

@@ -92,18 +92,9 @@ static bool read_choice(OptionReader *reader, const Flag *flag, const char *valu
   return bad_value(reader, flag->value_name, value);
 }
 
-// As in 1, [1] or (0, 1).
 static bool read_devices(OptionReader *reader, const Flag *flag, const char *value) {
-  char *text = format_string(reader->arena, "%s", value), *rest = NULL;
-  const char *first = strtok_r(text, "[](), ", &rest);
-  if (first == NULL) return bad_value(reader, "a GPU's number, as in [0]", value);
-  if (!read_number(reader, flag, first)) return false;
-  reader->is_unavailable = strtok_r(NULL, "[](), ", &rest) != NULL;
-  return !reader->is_unavailable ||
-         report_error(reader->diagnostics, NOWHERE,
-                      "running on several devices is not available in this version; name one, as in "
-                      "--devices=[%s], and raise --ga-steps to keep the size of a step",
-                      first);
+  const char *wanted = parse_gpu_list(value, field_of(reader, flag));
+  return wanted == NULL || bad_value(reader, wanted, value);
 }
 
 static bool read_jit_compile(OptionReader *reader, const Flag *flag, const char *value) {
@@ -137,13 +128,13 @@ static const Flag flags[] = {
      "shards, or manifests (default: manifests if there are any)", RUN(dataset_type), 1},
     {"h5", "FILE", TEST, read_path, "a Keras .weights.h5 file, or a checkpoint", RUN(weights)},
     {"outputdir", "DIR", TEST, read_path, "where each test set's results go", RUN(outputdir)},
-    {"bs", "N", BOTH, read_as_option, "utterances in a batch (default: the config's)",
+    {"bs", "N", BOTH, read_as_option, "utterances in each replica's batch (default: the config's)",
      .option = take_batch_size},
     {"ga-steps", "N", TRAIN, read_number, "batches in a step (default: the config's)", RUN(ga_steps), 1},
     {"mxp", "none|auto|strict|strict_auto", BOTH, read_choice, "all but none are bf16, on a GPU that has it",
      RUN(mixed_precision)},
-    {"device-type", "gpu|cpu|tpu", BOTH, read_choice, "default: a GPU if there is one", RUN(device_type), 1},
-    {"devices", "[N]", BOTH, read_devices, "which GPU (default: the first)", RUN(device)},
+    {"device-type", "gpu|cpu|tpu", BOTH, read_choice, "default: GPUs if there are any", RUN(device_type), 1},
+    {"devices", "[N,...]", BOTH, read_devices, "which GPUs (default: all; test takes the first)", RUN(gpus)},
     {"verbose", "0|1|2", TRAIN, read_choice, "no progress, by step (the default), or by epoch", RUN(verbose)},
     {"clean", "", TRAIN | IS_SWITCH, read_switch, "start anew, in place of the run in modeldir", RUN(clean)},
     {"jit-compile", "", BOTH | IS_SWITCH, read_jit_compile, .help = "always on"},
@@ -162,6 +153,10 @@ static const Flag flags[] = {
      RUN(skip_invalid)},
     {"threads", "N", BOTH, read_number, "changes no result (default: every processor allowed)", RUN(threads),
      1},
+    {"timeout-seconds", "N", TRAIN, read_number, "how long a replica waits for the others (default: 600)",
+     RUN(timeout_seconds), 1},
+    {"local-batch-norm", "", TRAIN | IS_SWITCH, read_switch, "as for compile",
+     .field = offsetof(Arguments, local_batch_norm)},
     {"json", "", TEST | IS_SWITCH, read_switch, "print one JSON document", RUN(json)},
     {"set", "KEY.PATH=VALUE", BOTH | REPEATS, read_as_option, "overrides a config value; repeatable",
      .option = take_override},
@@ -288,7 +283,7 @@ bool read_run_flags(OptionReader *reader, int count, char **words, bool *wants_h
   for (int index = 0; index < count; index++)
     *wants_help |= same_string(words[index], "--help") || same_string(words[index], "-h");
   if (*wants_help) return false;
-  reader->arguments->run = (RunFlags){.device = -1, .verbose = 1};
+  reader->arguments->run = (RunFlags){.verbose = 1};
   FlagParser parser = {.reader = reader};
   Words operands = {0};
   for (int index = 0; index < count; index++) {

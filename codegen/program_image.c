@@ -135,14 +135,28 @@ static void describe_launch(Writer *writer, const Step *step, int loop_depth, St
   arena_destroy(scratch);
 }
 
+// As in "all_reduce encoder/block_3 and 11 more": the layer of its first value.
+static void describe_collective(Writer *writer, const Collective *collective, StapesCommand *command) {
+  const NodeList *nodes = &collective->nodes;
+  Text name = text_create(writer->arena);
+  text_print(&name, "%s %s", command->kind == STAPES_AWAIT ? "await" : "all_reduce",
+             *nodes->items[0]->scope != '\0' ? nodes->items[0]->scope : "-");
+  if (nodes->count > 1) text_print(&name, " and %d more", nodes->count - 1);
+  command->name = add_string(writer, name.bytes);
+  command->layer = add_string(writer, "all_reduce");
+  command->kernel = -1;
+  command->count = collective->buffer->bytes / ELEMENT_BYTES;
+  command->collective = collective->number;
+  add_address(writer, (Address){.buffer = collective->buffer});
+}
+
 // `repeats` is how often these steps run at most.
 static void add_steps(Writer *writer, const StepList *steps, int64_t repeats, int loop_depth,
                       StapesEntry *entry) {
-  static const StapesCommandKind kinds[] = {[STEP_KERNEL] = STAPES_LAUNCH,
-                                            [STEP_TOGETHER] = STAPES_LAUNCH,
-                                            [STEP_LOOP] = STAPES_LOOP,
-                                            [STEP_WHILE] = STAPES_WHILE,
-                                            [STEP_IF] = STAPES_IF};
+  static const StapesCommandKind kinds[] = {
+      [STEP_KERNEL] = STAPES_LAUNCH, [STEP_TOGETHER] = STAPES_LAUNCH, [STEP_LOOP] = STAPES_LOOP,
+      [STEP_WHILE] = STAPES_WHILE,   [STEP_IF] = STAPES_IF,           [STEP_ALL_REDUCE] = STAPES_ALL_REDUCE,
+      [STEP_AWAIT] = STAPES_AWAIT};
   for (int position = 0; position < steps->count; position++) {
     const Step *step = steps->items[position];
     StapesCommand command = {.kind = step->is_wavefront ? STAPES_LAUNCH : kinds[step->kind],
@@ -154,6 +168,8 @@ static void add_steps(Writer *writer, const StepList *steps, int64_t repeats, in
       entry->flops += repeats * command.flops;
       entry->bytes += repeats * command.bytes;
       entry->launches += repeats;
+    } else if (step->collective != NULL) {
+      describe_collective(writer, step->collective, &command);
     } else {
       add_address(writer, step->control);
       if (step->kind != STEP_IF) add_address(writer, step->index);

@@ -68,6 +68,15 @@ provide_cuda_tools() {
   export CUDA_HOME PATH=$CUDA_HOME/bin:$PATH
 }
 
+# Open MPI for the tests of replicas, and NCCL's header, which the runtime's declarations are checked against.
+provide_collectives() {
+  install_packages openmpi-bin libopenmpi-dev iproute2
+  [[ -f ${NCCL_HOME:-/usr}/include/nccl.h || -f /usr/local/include/nccl.h ]] && return
+  install_python_packages "$build/cuda-venv" tests/requirements-nccl.txt --no-deps
+  NCCL_HOME=$(echo "$build"/cuda-venv/lib/python3*/site-packages/nvidia/nccl)
+  export NCCL_HOME
+}
+
 # Installs the compiler's dependencies and configures the build folder. Arguments go to CMake.
 configure() {
   install_packages build-essential cmake ninja-build pkg-config libmlir-22-dev llvm-22-dev libyaml-dev \

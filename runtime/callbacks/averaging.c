@@ -122,7 +122,7 @@ static bool sum_kept_weights(const Callback *callback, Mean *mean, int64_t step)
 bool average_weights(Callback *averaging, int64_t step, const char **path, int *count) {
   Arena *scratch = arena_create();
   Mean mean = start_mean(scratch, averaging->host.recognizer);
-  *path = join_path(averaging->arena, averaging->host.folder, "average.safetensors");
+  *path = result_path(averaging, MEAN_WEIGHTS);
   bool averaged = sum_kept_weights(averaging, &mean, step) && give_program_the_mean(&mean) &&
                   save_model_weights(mean.recognizer, *path, step);
   *count = mean.count;

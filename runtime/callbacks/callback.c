@@ -4,6 +4,7 @@
 #include <errno.h>
 #include <math.h>
 #include <string.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include "base/files.h"
@@ -76,6 +77,12 @@ bool place_output(const Callback *callback, bool is_folder, const char *fallback
   report_warning(callback->diagnostics, NOWHERE, "%s cannot write to '%s' (%s), so it writes to '%s'",
                  callback->kind->name, folder, problem, moved);
   return true;
+}
+
+bool is_same_file(const char *left, const char *right) {
+  struct stat first, second;
+  return stat(left, &first) == 0 && stat(right, &second) == 0 && first.st_dev == second.st_dev &&
+         first.st_ino == second.st_ino;
 }
 
 void remove_files(const Callback *callback, const char *folder, const char *prefix, const char *suffix,

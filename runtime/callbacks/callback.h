@@ -24,9 +24,18 @@ struct Callback {
   json_t *memory;      // Its part of the run's checkpoint.
   const char *metric;  // That it monitors; NULL if there is none, or if the run lacks it.
   void *own;
+  const Callbacks *all;
 };
 
 extern const CallbackKind model_checkpoint_kind, early_stopping_kind, tensorboard_kind, averaging_kind;
+
+typedef enum { BEST_WEIGHTS, MEAN_WEIGHTS } RunResult;
+
+// The result's file in the run's folder, under another name if a ModelCheckpoint writes to the usual one.
+const char *result_path(const Callback *callback, RunResult result);
+bool any_saver_writes(const Callbacks *callbacks, const char *name);
+// Whether it writes to the file `name` in the run's folder.
+bool saver_writes(const Callback *model_checkpoint, const char *name);
 
 bool stops_early(const Callback *early_stopping);
 bool average_weights(Callback *averaging, int64_t step, const char **path, int *count);
@@ -50,6 +59,9 @@ double metric_value(const Standing *standing, const char *name);
 // the run's `fallback` folder.
 bool place_output(const Callback *callback, bool is_folder, const char *fallback, const char **base,
                   const char **pattern);
+
+// Or folder. False if either does not exist.
+bool is_same_file(const char *left, const char *right);
 
 // Removes the files in `folder` whose names start and end so, but for those that `keeps` wants. It may be
 // NULL.

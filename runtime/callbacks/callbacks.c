@@ -30,16 +30,21 @@ Callbacks *callbacks_open(CallbackHost host, json_t *memory) {
     for (size_t index = 0; index < json_array_size(configs); index++) {
       APPEND(arena, callbacks->list,
              (Callback){kinds[kind], host, arena, host.recognizer->diagnostics,
-                        .config = json_array_get(configs, index)});
-      Callback *callback = &callbacks->list.items[callbacks->list.count - 1];
-      callback->memory = memory_of(callback, memory);
-      if (callback->kind->open(callback)) continue;
-      callbacks_close(callbacks);
-      return NULL;
+                        .config = json_array_get(configs, index), .all = callbacks});
     }
+  }
+  // Last first, so that the others know which files the checkpoints take.
+  for (int index = callbacks->list.count - 1; index >= 0; index--) {
+    Callback *callback = &callbacks->list.items[index];
+    callback->memory = memory_of(callback, memory);
+    if (callback->kind->open(callback)) continue;
+    callbacks_close(callbacks);
+    return NULL;
   }
   return callbacks;
 }
+
+Callbacks *no_callbacks(Arena *arena) { return NEW(arena, Callbacks); }
 
 // NOLINTBEGIN(bugprone-macro-parentheses): `callback` is declared here.
 #define FOR_EACH_CALLBACK(callback, callbacks)       \
@@ -50,7 +55,7 @@ Callbacks *callbacks_open(CallbackHost host, json_t *memory) {
 void callbacks_close(Callbacks *callbacks) {
   if (callbacks == NULL) return;
   FOR_EACH_CALLBACK(callback, callbacks) {
-    if (callback->kind->close != NULL) callback->kind->close(callback);
+    if (callback->kind->close != NULL && callback->own != NULL) callback->kind->close(callback);
   }
   json_decref(callbacks->configs);
 }
@@ -80,6 +85,13 @@ static Callback *find_callback(const Callbacks *callbacks, const CallbackKind *k
     if (callback->kind == kind) return callback;
   }
   return NULL;
+}
+
+bool any_saver_writes(const Callbacks *callbacks, const char *name) {
+  FOR_EACH_CALLBACK(callback, callbacks) {
+    if (callback->kind == &model_checkpoint_kind && saver_writes(callback, name)) return true;
+  }
+  return false;
 }
 
 bool callbacks_want_stop(const Callbacks *callbacks) {

@@ -27,9 +27,17 @@ typedef struct {
 
 typedef struct Callbacks Callbacks;
 
+#define RUN_CHECKPOINT_NAME "last.safetensors"
+
 // `memory` is a JSON object, in which the callbacks keep all that a resumed run needs. NULL after an error.
 Callbacks *callbacks_open(CallbackHost host, json_t *memory);
+// For a replica that does not lead.
+Callbacks *no_callbacks(Arena *arena);
 void callbacks_close(Callbacks *callbacks);
+
+// Removes the best and the mean weights that a run left in its folder, but for the file `spared`, which may
+// be NULL.
+bool remove_earlier_results(Recognizer *recognizer, const char *folder, const char *spared);
 
 // Allocates nothing, unless a checkpoint is due.
 bool callbacks_after_step(Callbacks *callbacks, const Standing *standing);

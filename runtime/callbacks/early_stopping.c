@@ -1,13 +1,12 @@
 // EarlyStopping, by Keras's rules: ends the run once a metric has not improved for `patience` epochs.
 #include <math.h>
 
-#include "base/files.h"
 #include "runtime/callbacks/callback.h"
 #include "runtime/checkpoints/checkpoint.h"
 
 static bool open_stopping(Callback *callback) {
   choose_metric(callback, false, "it has no effect");
-  callback->own = join_path(callback->arena, callback->host.folder, "best.safetensors");
+  callback->own = (void *)result_path(callback, BEST_WEIGHTS);
   FILE *messages = callback->diagnostics->stream;
   if (callback->metric != NULL && flag_in(callback->config, "restore_best_weights") && messages != NULL)
     fprintf(messages, "note: the weights of the best epoch go to %s\n", (const char *)callback->own);

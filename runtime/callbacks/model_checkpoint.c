@@ -17,6 +17,14 @@ typedef struct {
   int64_t period;  // In steps; 0 is each epoch.
 } Saver;
 
+bool saver_writes(const Callback *model_checkpoint, const char *name) {
+  const Saver *saver = model_checkpoint->own;
+  const char *path = join_path(model_checkpoint->arena, saver->base, saver->pattern),
+             *slash = strrchr(path, '/');
+  return same_string(slash != NULL ? slash + 1 : path, name) &&
+         is_same_file(folder_of(model_checkpoint->arena, path), model_checkpoint->host.folder);
+}
+
 static bool open_saver(Callback *callback) {
   Arena *arena = callback->arena;
   Saver *saver = callback->own = NEW(arena, Saver);
@@ -24,6 +32,13 @@ static bool open_saver(Callback *callback) {
   const char *configured = NULL, *name = NULL;
   if (!place_output(callback, false, "checkpoints", &saver->base, &configured)) return false;
   saver->pattern = safetensors_name(arena, configured);
+  if (saver_writes(callback, RUN_CHECKPOINT_NAME)) {
+    *saver = (Saver){callback->host.folder, "checkpoints/" RUN_CHECKPOINT_NAME, saver->period};
+    report_warning(
+        callback->diagnostics, NOWHERE,
+        "ModelCheckpoint would replace the checkpoint that the run resumes from, so it writes to '%s'",
+        join_path(arena, saver->base, saver->pattern));
+  }
   Standing sample = {.is_evaluated = callback->host.evaluates && saver->period == 0};
   const char *problem = fill_name_pattern(arena, saver->pattern, &sample, &name);
   if (problem != NULL)

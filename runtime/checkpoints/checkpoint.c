@@ -18,15 +18,16 @@ static const char *model_fingerprint(const Transfer *transfer) {
   return hexadecimal(arena, hash);
 }
 
-static const char *describe_batching(Arena *arena, const ProgramSettings *settings) {
+static const char *describe_batching(Arena *arena, const ProgramSettings *settings, RunIdentity run,
+                                     bool with_counts) {
   Text text = text_create(arena);
-  for (int index = 0; index < settings->bucket_count; index++) {
+  for (int index = 0; index < run.bucket_count; index++) {
     StapesBucket bucket = settings->buckets[index];
-    text_print(&text, "%" PRId64 " of %.9gx%" PRId64 ", ", bucket.batch,
-               (double)bucket.samples / settings->sample_rate, bucket.tokens);
+    if (with_counts) text_print(&text, "%" PRId64 " of ", bucket.batch);
+    text_print(&text, "%.9gx%" PRId64 ", ", (double)bucket.samples / settings->sample_rate, bucket.tokens);
   }
-  text_print(&text, "%d a step, %s", settings->accumulation_steps,
-             settings->shuffle ? "shuffled" : "in order");
+  if (with_counts) text_print(&text, "%d a step, ", settings->accumulation_steps);
+  text_print(&text, "%s", settings->shuffle ? "shuffled" : "in order");
   return text.bytes;
 }
 
@@ -38,18 +39,24 @@ typedef struct {
 } Trait;
 
 typedef struct {
-  Trait items[5];
+  Trait items[6];
 } Traits;
 
 static Traits traits_of(const Transfer *transfer, RunIdentity run) {
   Arena *arena = transfer->arena;
+  const ProgramSettings *settings = &transfer->recognizer->settings;
   return (Traits){{
       {"vocabulary", vocabulary_fingerprint(transfer), "another vocabulary", false},
       {"model", model_fingerprint(transfer), "another model or config", false},
-      {"batching", describe_batching(arena, &transfer->recognizer->settings), "other batches", true},
       {"seed", format_string(arena, "%d", run.seed), "another --seed", true},
       {"data", hexadecimal(arena, run.data_fingerprint), "other --data", false},
+      {"batching", describe_batching(arena, settings, run, true), "other batches", true},
+      {"buckets", describe_batching(arena, settings, run, false), "other buckets", true},
   }};
+}
+
+static const char *describe_replicas(const Transfer *transfer) {
+  return format_string(transfer->arena, "%d", replica_count(transfer->recognizer->replicas));
 }
 
 bool save_checkpoint(Recognizer *recognizer, const char *path, RunIdentity run, int64_t step,
@@ -60,6 +67,7 @@ bool save_checkpoint(Recognizer *recognizer, const char *path, RunIdentity run, 
     APPEND(transfer.arena, transfer.table.metadata,
            (StoredMetadata){traits.items[index].key, traits.items[index].value});
   APPEND(transfer.arena, transfer.table.metadata, (StoredMetadata){"progress", progress});
+  APPEND(transfer.arena, transfer.table.metadata, (StoredMetadata){"replicas", describe_replicas(&transfer)});
   return end_transfer(&transfer, save_tensors(&transfer, step, true));
 }
 
@@ -72,10 +80,14 @@ static bool check_same_run(const Transfer *transfer, RunIdentity run, int64_t *s
     return report_error(diagnostics, transfer->location,
                         "this is not the checkpoint of a run; train into another folder");
   Traits traits = traits_of(transfer, run);
+  // With their number, the replicas may change their batches' size and accumulation too, as to keep a step's.
+  bool has_other_replicas =
+      !same_string(transferred_metadata(transfer, "replicas"), describe_replicas(transfer));
   for (int index = 0; index < COUNT_OF(traits.items); index++) {
     Trait trait = traits.items[index];
     const char *saved = transferred_metadata(transfer, trait.key);
-    if (same_string(saved, trait.value)) continue;
+    if (same_string(saved, trait.value) || (has_other_replicas && same_string(trait.key, "batching")))
+      continue;
     const char *values =
         trait.is_readable ? format_string(transfer->arena, " (%s; now %s)", saved, trait.value) : "";
     return report_error(diagnostics, transfer->location, "the checkpoint is of a run with %s%s; %s",

@@ -7,6 +7,7 @@
 typedef struct {
   int32_t seed;
   uint64_t data_fingerprint;
+  int bucket_count;  // Up to the last that the training data uses.
 } RunIdentity;
 
 // These refuse weights that are not finite, which leaves the file before. `progress` is the trainer's own
@@ -14,6 +15,9 @@ typedef struct {
 bool save_checkpoint(Recognizer *recognizer, const char *path, RunIdentity run, int64_t step,
                      const char *progress);
 bool save_model_weights(Recognizer *recognizer, const char *path, int64_t step);
+
+// The `weights_checksum` that a checkpoint would have now.
+bool checksum_weights(Recognizer *recognizer, uint64_t *checksum);
 
 // Restores all the state, if the checkpoint is of this program and run.
 bool resume_checkpoint(Recognizer *recognizer, const char *path, RunIdentity run, int64_t *step,

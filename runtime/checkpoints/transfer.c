@@ -78,6 +78,18 @@ static bool read_tensor(Transfer *transfer, const StapesTensor *tensor) {
   return recognizer_read(transfer->recognizer, tensor, transfer->buffer, stapes_element_count(tensor));
 }
 
+bool checksum_weights(Recognizer *recognizer, uint64_t *checksum) {
+  Transfer transfer = begin_transfer(recognizer, NULL);
+  bool read = true;
+  for (int index = 0; read && index < transfer.count; index++) {
+    if (transfer.tensors[index].role == STAPES_SLOT) continue;
+    read = read_tensor(&transfer, &transfer.tensors[index]);
+    inspect_buffer(&transfer, index);
+  }
+  *checksum = transfer.checksums[WEIGHTS];
+  return end_transfer(&transfer, read);
+}
+
 static const void *fetch_tensor(void *context, int index) {
   Transfer *transfer = context;
   const StapesTensor *tensor = transfer->table.tensors.items[index].data;

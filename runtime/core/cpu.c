@@ -22,6 +22,9 @@ typedef struct {
 typedef struct {
   const Cpu *cpu;
   const StapesRecorder *recorder;
+  int sums_under_way;
+  StapesStatus status;  // Only a collective can fail.
+  StapesError *error;
   int loop_depth;
   int64_t indices[STAPES_MAX_LOOP_DEPTH];  // 0 from `loop_depth` on.
 } Run;
@@ -41,6 +44,12 @@ static void *address_of(const Run *run, const StapesCommand *command, int64_t po
   return run->cpu->arena + offset;
 }
 
+static void record(const Run *run, const StapesCommand *command, int64_t start) {
+  if (run->recorder != NULL)
+    stapes_record_command(run->recorder, command - STAPES_TABLE(run->cpu->image, StapesCommand, commands),
+                          start, stapes_nanoseconds() - start);
+}
+
 static void run_launch(const Run *run, const StapesCommand *command) {
   const Cpu *cpu = run->cpu;
   void *arguments[STAPES_MAX_ARGUMENTS];
@@ -48,9 +57,7 @@ static void run_launch(const Run *run, const StapesCommand *command) {
     arguments[position] = address_of(run, command, position);
   int64_t start = run->recorder != NULL ? stapes_nanoseconds() : 0;
   stapes_pool_launch(cpu->pool, cpu->kernels[command->kernel], arguments, command->count);
-  if (run->recorder != NULL)
-    stapes_record_command(run->recorder, command - STAPES_TABLE(cpu->image, StapesCommand, commands), start,
-                          stapes_nanoseconds() - start);
+  record(run, command, start);
 }
 
 static void run_loop(Run *run, const StapesCommand *command) {
@@ -68,10 +75,28 @@ static void run_loop(Run *run, const StapesCommand *command) {
   run->loop_depth--;
 }
 
+static void run_collective(Run *run, const StapesCommand *command) {
+  StapesCollectives *collectives = run->cpu->device.collectives;
+  if (collectives == NULL) return;
+  int64_t start = stapes_nanoseconds();
+  bool starts = command->kind == STAPES_ALL_REDUCE;
+  run->sums_under_way += starts ? 1 : -1;
+  run->status = starts ? collectives->start_sum(collectives, command->collective, address_of(run, command, 0),
+                                                command->count, NULL, run->error)
+                       : collectives->await_sum(collectives, command->collective, run->error);
+  record(run, command, start);
+}
+
 static void run_commands(Run *run, const StapesCommand *first, int64_t count) {
+  StapesCollectives *collectives = run->cpu->device.collectives;
   for (const StapesCommand *command = first; command < first + count; command += 1 + command->body_length) {
+    if (run->sums_under_way > 0 && run->status == STAPES_OK)
+      run->status = collectives->advance(collectives, run->error);
+    if (run->status != STAPES_OK) return;
     if (command->kind == STAPES_LAUNCH)
       run_launch(run, command);
+    else if (command->kind == STAPES_ALL_REDUCE || command->kind == STAPES_AWAIT)
+      run_collective(run, command);
     else if (command->kind != STAPES_IF)
       run_loop(run, command);
     else if ((*(const int32_t *)address_of(run, command, 0) != 0) != (command->reverse != 0))
@@ -81,13 +106,16 @@ static void run_commands(Run *run, const StapesCommand *first, int64_t count) {
 
 static StapesStatus cpu_run(StapesDevice *device, const StapesEntry *entry, const StapesRecorder *recorder,
                             StapesError *error) {
-  (void)error;
-  Run run = {.cpu = (Cpu *)device, .recorder = recorder};
+  Run run = {.cpu = (Cpu *)device, .recorder = recorder, .error = error};
   uint64_t callers_mode = stapes_enter_kernel_mode();
   run_commands(&run, STAPES_TABLE(run.cpu->image, StapesCommand, commands) + entry->first_command,
                entry->command_count);
   stapes_restore_mode(callers_mode);
-  return STAPES_OK;
+  return run.status;
+}
+
+static StapesStatus cpu_broadcast(StapesDevice *device, int64_t bytes, StapesError *error) {
+  return device->collectives->broadcast(device->collectives, ((Cpu *)device)->arena, bytes, NULL, error);
 }
 
 static StapesStatus cpu_write(StapesDevice *device, int64_t offset, const void *source, size_t bytes,
@@ -135,12 +163,14 @@ static StapesStatus map_arena(Cpu *cpu, StapesError *error) {
 StapesStatus stapes_open_cpu(const StapesHeader *image, const StapesKernel *kernels, int threads,
                              StapesDevice **device, StapesError *error) {
   static const StapesDeviceMethods methods = {
-      .write = cpu_write, .read = cpu_read, .run = cpu_run, .close = cpu_close};
+      .write = cpu_write, .read = cpu_read, .run = cpu_run, .close = cpu_close, .broadcast = cpu_broadcast};
   RETURN_IF_FAILED(stapes_check_architecture(stapes_name(image, image->architecture), error));
   Cpu *cpu = malloc(sizeof *cpu);
   if (cpu == NULL) return stapes_fail(error, STAPES_OUT_OF_MEMORY, "out of memory");
   bool is_aligned = (uintptr_t)STAPES_TABLE(image, char, constants) % STAPES_IMAGE_ALIGNMENT == 0;
-  *cpu = (Cpu){.device = {&methods, "CPU", is_aligned}, .image = image, .kernels = kernels};
+  *cpu = (Cpu){.device = {&methods, "CPU", .reads_constants_in_place = is_aligned},
+               .image = image,
+               .kernels = kernels};
   StapesStatus status = map_arena(cpu, error);
   if (status == STAPES_OK)
     status = stapes_pool_create(threads, (size_t)image->scratch_bytes, &cpu->pool, error);

@@ -2,6 +2,7 @@
 #include <inttypes.h>
 #include <string.h>
 
+#include "runtime/core/collectives.h"
 #include "runtime/core/status.h"
 
 const char *stapes_name(const StapesHeader *image, int64_t name) {
@@ -47,6 +48,15 @@ const char *stapes_find_attachment(const StapesHeader *image, const char *name, 
 }
 
 bool stapes_is_for_cuda(const StapesHeader *image) { return is_called(image, image->architecture, "cuda"); }
+
+int64_t stapes_collective_count(const StapesHeader *image) {
+  int64_t count = 0;
+  for (int64_t index = 0; index < image->commands.count; index++) {
+    const StapesCommand *command = &STAPES_TABLE(image, StapesCommand, commands)[index];
+    if (command->kind == STAPES_ALL_REDUCE && command->collective >= count) count = command->collective + 1;
+  }
+  return count;
+}
 
 static bool within(int64_t first, int64_t count, int64_t limit) {
   return first >= 0 && count >= 0 && first <= limit && count <= limit - first;
@@ -96,6 +106,10 @@ static bool command_is_sound(const StapesHeader *image, const StapesCommand *com
       return command->argument_count >= 2 && command->count <= INT32_MAX &&
              loop_depth < STAPES_MAX_LOOP_DEPTH;
     case STAPES_IF: return command->argument_count >= 1;
+    case STAPES_ALL_REDUCE:
+    case STAPES_AWAIT:
+      return command->argument_count == 1 && command->body_length == 0 &&
+             command->count <= (image->arena_bytes - arguments[0].offset) / 4;
     default: return false;
   }
 }
@@ -114,6 +128,21 @@ static StapesStatus check_commands(const StapesHeader *image, int64_t first, int
     int64_t body = index + 1;
     index = body + command->body_length;
     RETURN_IF_FAILED(check_commands(image, body, index, loop_depth + (command->kind != STAPES_IF), error));
+  }
+  return STAPES_OK;
+}
+
+static StapesStatus check_collectives(const StapesHeader *image, const StapesEntry *entry,
+                                      StapesError *error) {
+  int64_t started = 0, body_end = 0;
+  for (int64_t index = entry->first_command; index < entry->first_command + entry->command_count; index++) {
+    const StapesCommand *command = &STAPES_TABLE(image, StapesCommand, commands)[index];
+    bool is_collective = command->kind == STAPES_ALL_REDUCE || command->kind == STAPES_AWAIT;
+    if ((is_collective && index < body_end) ||
+        (command->kind == STAPES_ALL_REDUCE && command->collective != started++) ||
+        (command->kind == STAPES_AWAIT && !within(command->collective, 1, started)))
+      return damaged(error, "the collective of command", index);
+    if (index >= body_end) body_end = index + 1 + command->body_length;
   }
   return STAPES_OK;
 }
@@ -145,6 +174,7 @@ StapesStatus stapes_check_image(const StapesHeader *image, StapesError *error) {
       return damaged(error, "entry", index);
     RETURN_IF_FAILED(
         check_commands(image, entry->first_command, entry->first_command + entry->command_count, 0, error));
+    RETURN_IF_FAILED(check_collectives(image, entry, error));
   }
   return STAPES_OK;
 }

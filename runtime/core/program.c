@@ -117,3 +117,14 @@ const StapesTiming *stapes_profile(const StapesProgram *program) {
 }
 
 void stapes_trace(StapesProgram *program, StapesTrace *trace) { program->trace = trace; }
+StapesStatus stapes_join(StapesProgram *program, StapesCollectives *collectives, StapesError *error) {
+  StapesDevice *device = program->device;
+  device->collectives = collectives;
+  return device->methods->join != NULL ? device->methods->join(device, error) : STAPES_OK;
+}
+
+StapesStatus stapes_broadcast_state(StapesProgram *program, StapesError *error) {
+  StapesDevice *device = program->device;
+  if (device->collectives == NULL) return STAPES_OK;
+  return device->methods->broadcast(device, program->image->constants_offset, error);
+}

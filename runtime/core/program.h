@@ -59,6 +59,11 @@ typedef enum {
   STAPES_WHILE,
   // Runs the body if the bool at argument 0 holds, or if `reverse`, if it does not.
   STAPES_IF,
+  // Starts to replace the `count` f32s at argument 0 by their sums over all replicas. An entry's `collective`
+  // numbers count these from 0. Neither this command nor the next is ever in a body.
+  STAPES_ALL_REDUCE,
+  // Waits for the all-reduce with that number.
+  STAPES_AWAIT,
 } StapesCommandKind;
 
 typedef struct {
@@ -68,6 +73,7 @@ typedef struct {
   // For profiles: what it is called, its layer's name, and the products' arithmetic and the bytes moved in
   // one launch.
   int64_t name, layer, flops, bytes;
+  int64_t collective;
 } StapesCommand;
 
 typedef struct {

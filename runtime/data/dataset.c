@@ -13,12 +13,14 @@ enum { ROWS_PER_SCRATCH = 256, MOST_COPIES_NAMED = 3 };
 typedef struct {
   const ManifestRow *rows;
   int sample_rate;
+  const Replicas *replicas;
   int64_t *sample_counts;  // 0 for a file that failed.
 } AudioCheck;
 
 static void check_audio_of_rows(void *const *arguments, int64_t begin, int64_t end, void *scratch) {
   const AudioCheck *check = arguments[0];
   for (int64_t index = begin; index < end; index++) {
+    if (index % replica_count(check->replicas) != replica_index(check->replicas)) continue;
     const ManifestRow *row = &check->rows[index];
     int64_t count = 0;
     if (row->problem == NULL && measure_row_audio(row, check->sample_rate, false, &count, scratch))
@@ -29,13 +31,14 @@ static void check_audio_of_rows(void *const *arguments, int64_t begin, int64_t e
 // Decoding a corpus takes long enough to want every core. It only saves time: check_row tries again whatever
 // has no count, and so learns the cause of each failure.
 static int64_t *count_samples(Arena *arena, Manifest manifest, DatasetOptions options) {
-  AudioCheck check = {manifest.items, options.settings->sample_rate,
+  AudioCheck check = {manifest.items, options.settings->sample_rate, options.replicas,
                       NEW_ARRAY(arena, int64_t, manifest.count)};
   int threads = options.threads > 0 ? options.threads : stapes_default_threads();
   StapesPool *pool = NULL;
   if (stapes_pool_create(threads, sizeof(AudioError), &pool, NULL) == STAPES_OK)
     stapes_pool_launch(pool, check_audio_of_rows, (void *[]){&check}, manifest.count);
   stapes_pool_destroy(pool);
+  add_over_replicas(options.replicas, check.sample_counts, manifest.count, "to check the data");
   return check.sample_counts;
 }
 
@@ -92,7 +95,8 @@ static const char *check_row(Arena *arena, DatasetOptions options, Utterance *ut
 // A missing library ends the check: it is no fault of the rows, so they are neither listed nor skipped.
 static bool check_rows(Arena *arena, Manifest manifest, DatasetOptions options, Dataset *dataset,
                        Diagnostics *diagnostics) {
-  *dataset = (Dataset){options.settings, {NEW_ARRAY(arena, Utterance, manifest.count), 0, manifest.count}, 0};
+  *dataset = (Dataset){options.settings,
+                       .utterances = {NEW_ARRAY(arena, Utterance, manifest.count), 0, manifest.count}};
   const int64_t *sample_counts = count_samples(arena, manifest, options);
   Arena *scratch = NULL;
   AudioError error = {0};
@@ -118,15 +122,22 @@ static bool check_rows(Arena *arena, Manifest manifest, DatasetOptions options, 
   return !error.lacks_library;
 }
 
-bool load_dataset(Arena *arena, const char *const *manifests, int manifest_count, DatasetOptions options,
-                  Dataset *dataset, Diagnostics *diagnostics) {
-  Manifest manifest = {0};
-  ShardOptions shards = {options.settings->sample_rate, .keeps_audio = true};
-  if (!read_rows(arena, manifests, manifest_count, shards, options.threads, &manifest, diagnostics) ||
-      !check_rows(arena, manifest, options, dataset, diagnostics))
-    return false;
+static bool check_same_rows(Manifest manifest, Replicas *replicas) {
+  if (replicas == NULL) return true;
+  Fingerprint rows = {"other rows in its data", (uint64_t)manifest.count};
+  for (int index = 0; index < manifest.count; index++) {
+    const char *fields[] = {manifest.items[index].path, manifest.items[index].transcript};
+    for (int field = 0; field < COUNT_OF(fields); field++)
+      if (fields[field] != NULL)
+        rows.hash = XXH3_64bits_withSeed(fields[field], strlen(fields[field]), rows.hash);
+  }
+  return check_fingerprints(replicas, &rows, 1);
+}
+
+static bool take_usable_rows(Arena *arena, Manifest manifest, Location location, DatasetOptions options,
+                             Dataset *dataset, Diagnostics *diagnostics) {
+  if (!check_rows(arena, manifest, options, dataset, diagnostics)) return false;
   if (dataset->skipped_count == 0) return true;
-  Location location = {manifest_count == 1 ? manifests[0] : NULL, 0};
   if (dataset->utterances.count == 0) return report_error(diagnostics, location, "no row can be used");
   if (!options.skip_invalid)
     return report_error(diagnostics, location,
@@ -135,6 +146,19 @@ bool load_dataset(Arena *arena, const char *const *manifests, int manifest_count
   report_warning(diagnostics, location, "going on without %d of %d rows", dataset->skipped_count,
                  manifest.count);
   return true;
+}
+
+bool load_dataset(Arena *arena, const char *const *manifests, int manifest_count, DatasetOptions options,
+                  Dataset *dataset, Diagnostics *diagnostics) {
+  Manifest manifest = {0};
+  // A replica decodes only its share of the records, once it knows them all.
+  ShardOptions shards = {options.replicas == NULL ? options.settings->sample_rate : 0, .keeps_audio = true};
+  Location location = {manifest_count == 1 ? manifests[0] : NULL, 0};
+  return all_succeeded(options.replicas, read_rows(arena, manifests, manifest_count, shards, options.threads,
+                                                   &manifest, diagnostics)) &&
+         check_same_rows(manifest, options.replicas) &&
+         all_succeeded(options.replicas,
+                       take_usable_rows(arena, manifest, location, options, dataset, diagnostics));
 }
 
 bool perturb_speeds(Arena *arena, Dataset *dataset, Diagnostics *diagnostics) {

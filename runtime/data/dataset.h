@@ -3,6 +3,7 @@
 
 #include "runtime/data/manifest.h"
 #include "runtime/recognizer/settings.h"
+#include "runtime/replicas/replicas.h"
 #include "runtime/text/tokenizer.h"
 
 typedef struct {
@@ -13,18 +14,27 @@ typedef struct {
   double speed;  // At which the audio is played, to give `sample_count`.
 } Utterance;
 
+// How the rows are dealt in training. All zeros is one replica, and whole epochs.
+typedef struct {
+  int replica, replica_count;  // A batch has a bucket's rows for each replica.
+  int64_t partial_epoch;       // Lacks the rows that...
+  const bool *is_spent;        // ...are true here, unless this is NULL.
+} Dealing;
+
 typedef struct {
   const ProgramSettings *settings;
   LIST(Utterance) utterances;  // In the manifests' order.
   int skipped_count;
+  Dealing dealing;
 } Dataset;
 
 typedef struct {
   const ProgramSettings *settings;
   const Tokenizer *tokenizer;
-  int threads;        // 0 is all that the process may use.
-  bool skip_invalid;  // Makes a bad row a warning.
-  bool only_audio;    // The rows are only to be decoded, so their transcripts need not fit the model.
+  int threads;         // 0 is all that the process may use.
+  bool skip_invalid;   // Makes a bad row a warning.
+  bool only_audio;     // The rows are only to be decoded, so their transcripts need not fit the model.
+  Replicas *replicas;  // Which load the data set together, and divide the checking of its audio.
 } DatasetOptions;
 
 // `manifests` may be shards too. Names every bad row, and fails if there is one that may not be skipped, or

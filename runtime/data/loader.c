@@ -100,17 +100,23 @@ static void fill_slot(Loader *loader, BatchRows rows, Slot *slot) {
   const Dataset *dataset = loader->dataset;
   LoadedBatch *batch = &slot->batch;
   batch->bucket = rows.bucket;
-  batch->row_count = rows.count;
+  // Equal shares, so that a short batch spares all replicas alike.
+  int64_t replica = dataset->dealing.replica, replicas = larger(1, dataset->dealing.replica_count);
+  batch->first_row = (int32_t)((rows.count * replica + replicas - 1) / replicas);
+  batch->row_count = (int32_t)((rows.count * (replica + 1) + replicas - 1) / replicas) - batch->first_row;
+  batch->rows = batch->all_rows + batch->first_row;
+  batch->all_row_count = rows.count;
   batch->audio_seconds = 0;
   slot->failed_row = NULL;
-  memcpy(batch->rows, rows.rows, (size_t)rows.count * sizeof(int));
+  memcpy(batch->all_rows, rows.rows, (size_t)rows.count * sizeof(int));
   stapes_pool_launch(loader->pool, fill_rows, (void *[]){loader, batch},
                      dataset->settings->buckets[rows.bucket].batch);
-  for (int row = 0; row < rows.count && slot->failed_row == NULL; row++) {
-    const Utterance *utterance = &dataset->utterances.items[rows.rows[row]];
-    batch->audio_seconds += (double)utterance->sample_count / dataset->settings->sample_rate;
+  for (int row = 0; row < rows.count; row++)
+    batch->audio_seconds +=
+        (double)dataset->utterances.items[rows.rows[row]].sample_count / dataset->settings->sample_rate;
+  for (int row = 0; row < batch->row_count && slot->failed_row == NULL; row++) {
     if (loader->outcomes[row].filled) continue;
-    slot->failed_row = utterance->row;
+    slot->failed_row = dataset->utterances.items[batch->rows[row]].row;
     slot->error = loader->outcomes[row].error;
   }
 }
@@ -149,11 +155,12 @@ Loader *loader_start(const Dataset *dataset, bool shuffle, int32_t seed, int64_t
                      .end = end};
   SlotSize size = slot_size(dataset->settings);
   for (int index = 0; index < SLOT_COUNT; index++)
-    loader->slots[index].batch = (LoadedBatch){.rows = NEW_ARRAY(arena, int, size.rows),
-                                               .audio = NEW_ARRAY(arena, float, size.samples),
-                                               .sample_counts = NEW_ARRAY(arena, int32_t, size.rows),
-                                               .labels = NEW_ARRAY(arena, int32_t, size.labels),
-                                               .label_counts = NEW_ARRAY(arena, int32_t, size.rows)};
+    loader->slots[index].batch =
+        (LoadedBatch){.all_rows = NEW_ARRAY(arena, int, size.rows *larger(1, dataset->dealing.replica_count)),
+                      .audio = NEW_ARRAY(arena, float, size.samples),
+                      .sample_counts = NEW_ARRAY(arena, int32_t, size.rows),
+                      .labels = NEW_ARRAY(arena, int32_t, size.labels),
+                      .label_counts = NEW_ARRAY(arena, int32_t, size.rows)};
   loader->outcomes = NEW_ARRAY(arena, RowOutcome, size.rows);
   StapesError error;
   if (stapes_pool_create(threads < size.rows ? threads : (int)size.rows, 0, &loader->pool, &error) ==

@@ -3,13 +3,17 @@
 
 #include "runtime/data/sampler.h"
 
-// Shaped for the bucket. Padding and filler rows hold zeros.
+// This replica's rows of a batch, shaped for the bucket. Padding and filler rows hold zeros.
 typedef struct {
   int bucket;
   int32_t row_count;
   int *rows;  // Indices of utterances.
   float *audio;
   int32_t *sample_counts, *labels, *label_counts;
+
+  // Of the whole batch.
+  int32_t first_row;  // Where `rows` lies in `all_rows`.
+  int *all_rows, all_row_count;
   double audio_seconds;
 } LoadedBatch;
 

@@ -1,5 +1,6 @@
 #include "runtime/data/sampler.h"
 
+#include <stdlib.h>
 #include <xxhash.h>
 
 typedef struct {
@@ -18,43 +19,64 @@ struct Sampler {
   int batch_count;
 };
 
-static int rows_in_bucket(const Dataset *dataset, int bucket) {
+enum { ANY_WHOLE_EPOCH = -1 };
+
+static bool is_in_epoch(const Dataset *dataset, int64_t epoch, int row) {
+  return dataset->dealing.is_spent == NULL || epoch != dataset->dealing.partial_epoch ||
+         !dataset->dealing.is_spent[row];
+}
+
+static int rows_in_bucket(const Dataset *dataset, int64_t epoch, int bucket) {
   int count = 0;
   for (int index = 0; index < dataset->utterances.count; index++)
-    count += dataset->utterances.items[index].bucket == bucket;
+    count += dataset->utterances.items[index].bucket == bucket && is_in_epoch(dataset, epoch, index);
   return count;
 }
 
-static Utterance *longest_earlier_row(const Dataset *dataset, int bucket) {
-  StapesBucket room = dataset->settings->buckets[bucket];
-  Utterance *longest = NULL;
-  for (int index = 0; index < dataset->utterances.count; index++) {
-    Utterance *row = &dataset->utterances.items[index];
-    if (row->bucket < bucket && row->sample_count <= room.samples && row->labels.count <= room.tokens &&
-        (longest == NULL || row->sample_count > longest->sample_count))
-      longest = row;
-  }
-  return longest;
+int64_t rows_per_batch(const Dataset *dataset, int bucket) {
+  int replicas = dataset->dealing.replica_count;
+  return dataset->settings->buckets[bucket].batch * (replicas > 0 ? replicas : 1);
+}
+
+static int longest_first(const void *left, const void *right) {
+  const Utterance *first = *(Utterance *const *)left, *second = *(Utterance *const *)right;
+  if (first->sample_count != second->sample_count) return first->sample_count > second->sample_count ? -1 : 1;
+  return (first > second) - (first < second);
 }
 
 void fill_spare_places(Dataset *dataset) {
+  Arena *scratch = arena_create();
+  int count = dataset->utterances.count;
+  Utterance **rows = NEW_ARRAY(scratch, Utterance *, count);
+  for (int index = 0; index < count; index++) rows[index] = &dataset->utterances.items[index];
+  qsort((void *)rows, (size_t)count, sizeof(Utterance *), longest_first);
   for (int bucket = dataset->settings->bucket_count - 1; bucket > 0; bucket--) {
-    int64_t size = dataset->settings->buckets[bucket].batch;
-    for (int count = rows_in_bucket(dataset, bucket); count % size != 0; count++) {
-      Utterance *row = longest_earlier_row(dataset, bucket);
-      if (row == NULL) break;
+    StapesBucket room = dataset->settings->buckets[bucket];
+    int taken = rows_in_bucket(dataset, ANY_WHOLE_EPOCH, bucket);
+    for (int index = 0; index < count && taken % rows_per_batch(dataset, bucket) != 0; index++) {
+      Utterance *row = rows[index];
+      if (row->bucket >= bucket || row->sample_count > room.samples || row->labels.count > room.tokens)
+        continue;
       row->bucket = bucket;
+      taken++;
     }
   }
+  arena_destroy(scratch);
 }
 
-int batches_per_epoch(const Dataset *dataset) {
+static int batches_in_epoch(const Dataset *dataset, int64_t epoch) {
   int count = 0;
   for (int bucket = 0; bucket < dataset->settings->bucket_count; bucket++) {
-    int64_t size = dataset->settings->buckets[bucket].batch;
-    count += (int)((rows_in_bucket(dataset, bucket) + size - 1) / size);
+    int64_t size = rows_per_batch(dataset, bucket);
+    count += (int)((rows_in_bucket(dataset, epoch, bucket) + size - 1) / size);
   }
   return count;
+}
+
+int batches_per_epoch(const Dataset *dataset) { return batches_in_epoch(dataset, ANY_WHOLE_EPOCH); }
+
+int64_t first_batch_of_epoch(const Dataset *dataset, int64_t epoch) {
+  return (epoch + 1) * batches_per_epoch(dataset) - batches_in_epoch(dataset, epoch);
 }
 
 Sampler *sampler_create(Arena *arena, const Dataset *dataset, bool shuffle, int32_t seed) {
@@ -64,10 +86,6 @@ Sampler *sampler_create(Arena *arena, const Dataset *dataset, bool shuffle, int3
   sampler->rows = NEW_ARRAY(arena, int, dataset->utterances.count);
   sampler->buckets = NEW_ARRAY(arena, BucketRows, dataset->settings->bucket_count);
   sampler->batches = NEW_ARRAY(arena, BatchRows, sampler->batch_count);
-  for (int bucket = 0, first = 0; bucket < dataset->settings->bucket_count; bucket++) {
-    sampler->buckets[bucket] = (BucketRows){.first = first, .end = first + rows_in_bucket(dataset, bucket)};
-    first = sampler->buckets[bucket].end;
-  }
   return sampler;
 }
 
@@ -87,16 +105,21 @@ static void deal_epoch(Sampler *sampler) {
     sampler->order[index] = sampler->order[place];
     sampler->order[place] = index;
   }
-  for (int bucket = 0; bucket < dataset->settings->bucket_count; bucket++)
-    sampler->buckets[bucket].next = sampler->buckets[bucket].first;
+  for (int bucket = 0, first = 0; bucket < dataset->settings->bucket_count; bucket++) {
+    sampler->buckets[bucket] =
+        (BucketRows){first, first + rows_in_bucket(dataset, sampler->epoch, bucket), first};
+    first = sampler->buckets[bucket].end;
+  }
+  BatchRows *batches = sampler->batches + sampler->batch_count - batches_in_epoch(dataset, sampler->epoch);
   for (int index = 0, batch = 0; index < dataset->utterances.count; index++) {
     int row = sampler->order[index], bucket = dataset->utterances.items[row].bucket;
-    int size = (int)dataset->settings->buckets[bucket].batch;
+    if (!is_in_epoch(dataset, sampler->epoch, row)) continue;
+    int size = (int)rows_per_batch(dataset, bucket);
     BucketRows *part = &sampler->buckets[bucket];
     if ((part->next - part->first) % size == 0) {
       int place = shuffled_place(sampler, SHUFFLE_OF_BATCHES, batch), left = part->end - part->next;
-      sampler->batches[batch++] = sampler->batches[place];
-      sampler->batches[place] = (BatchRows){bucket, left < size ? left : size, &sampler->rows[part->next]};
+      batches[batch++] = batches[place];
+      batches[place] = (BatchRows){bucket, left < size ? left : size, &sampler->rows[part->next]};
     }
     sampler->rows[part->next++] = row;
   }

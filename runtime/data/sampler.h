@@ -8,7 +8,7 @@ typedef struct Sampler Sampler;
 
 typedef struct {
   int bucket;
-  int count;        // Below the bucket's batch size in at most one batch of each bucket and epoch.
+  int count;        // Of all replicas. Below rows_per_batch in at most one batch of each bucket and epoch.
   const int *rows;  // Indices of utterances, valid until the sampler's next call.
 } BatchRows;
 
@@ -19,5 +19,9 @@ void fill_spare_places(Dataset *dataset);
 // Unshuffled, each bucket keeps the data set's order and batches come in the order of their first rows.
 Sampler *sampler_create(Arena *arena, const Dataset *dataset, bool shuffle, int32_t seed);
 
+int64_t rows_per_batch(const Dataset *dataset, int bucket);
 int batches_per_epoch(const Dataset *dataset);
+
+// Every epoch has as many indices, and a partial one uses the last of its own.
+int64_t first_batch_of_epoch(const Dataset *dataset, int64_t epoch);
 BatchRows sampler_batch(Sampler *sampler, int64_t index);

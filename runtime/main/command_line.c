@@ -75,6 +75,9 @@ static const Option options[] = {
      "changes no result (default: every processor allowed)"},
     {"--device", "N", NUMBER, FIELD(device), TRAIN | EVAL | TEST | TRANSCRIBE, 0, 0, INT32_MAX,
      "the GPU of a CUDA program, among those visible (default: 0)"},
+    {"--devices", "N,...", PATH, FIELD(devices), TRAIN, .help = "the GPUs to train on, each with a replica"},
+    {"--timeout-seconds", "N", NUMBER, FIELD(timeout_seconds), TRAIN, 0, 1, INT32_MAX,
+     "how long a replica waits for the others (default: 600)"},
     {"--skip-invalid", "", FLAG, FIELD(skip_invalid), TRAIN | EVAL | TEST,
      .help = "go on without rows that cannot be used"},
     {"--clean", "", FLAG, FIELD(clean), TRAIN, .help = "start anew, in place of the run that DIR holds"},
@@ -266,6 +269,11 @@ static bool check_combination(const Parser *parser) {
   if (arguments->format < 0) parser->arguments->format = arguments->json ? FORMAT_JSON : FORMAT_TEXT;
   const char *problem = arguments->command == COMMAND_TRANSCRIBE ? wrong_for_transcribe(arguments) : NULL;
   if (problem != NULL) return report_error(diagnostics, NOWHERE, "%s", problem);
+  if (arguments->devices != NULL && arguments->device >= 0)
+    return report_error(diagnostics, NOWHERE, "give --device or --devices, not both");
+  problem = arguments->devices != NULL ? parse_gpu_list(arguments->devices, &parser->arguments->gpus) : NULL;
+  if (problem != NULL)
+    return report_error(diagnostics, NOWHERE, "--devices takes %s, not '%s'", problem, arguments->devices);
   if (arguments->steps > 0 && arguments->epochs > 0)
     return report_error(diagnostics, NOWHERE, "give --steps or --epochs, not both");
   return true;

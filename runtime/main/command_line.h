@@ -4,6 +4,7 @@
 #include <stdint.h>
 
 #include "runtime/data/rows.h"
+#include "runtime/replicas/gpu_list.h"
 #include "runtime/search/search.h"
 
 typedef enum { COMMAND_TRAIN, COMMAND_EVAL, COMMAND_TEST, COMMAND_TRANSCRIBE, COMMAND_INFO } ProgramCommand;
@@ -15,8 +16,9 @@ typedef enum { RAW_U8, RAW_S16, RAW_S24, RAW_S32, RAW_F32 } RawEncoding;
 typedef struct {
   ProgramCommand command;
   PathList data, eval, audio;
-  const char *out, *weights, *results;
-  int32_t steps, epochs, seed, threads, device, beam, checkpoint_seconds, verbose;
+  const char *out, *weights, *results, *devices;
+  GpuList gpus;  // What `devices` says.
+  int32_t steps, epochs, seed, threads, device, beam, checkpoint_seconds, timeout_seconds, verbose;
   int32_t format, n_best, raw, rate, channels;  // A TranscriptFormat, and a RawEncoding.
   float alpha, beta;
   bool skip_invalid, clean, json;

@@ -5,6 +5,7 @@
 #include "runtime/main/transcribe.h"
 #include "runtime/recognizer/describe.h"
 #include "runtime/recognizer/report.h"
+#include "runtime/replicas/job.h"
 #include "runtime/training/train.h"
 
 static bool train_until_signalled(Recognizer *recognizer, const TrainingRun *run) {
@@ -19,12 +20,19 @@ static bool load_manifests(Recognizer *recognizer, PathList paths, bool skip_inv
                       dataset_options_for(recognizer, skip_invalid), dataset, recognizer->diagnostics);
 }
 
-static bool train(Recognizer *recognizer, const ProgramArguments *arguments, FILE *output) {
+typedef struct {
+  const ProgramArguments *arguments;
+  FILE *output;
+} TrainingRequest;
+
+static bool train(Recognizer *recognizer, void *context) {
+  const ProgramArguments *arguments = ((TrainingRequest *)context)->arguments;
+  FILE *output = ((TrainingRequest *)context)->output;
   Dataset data, eval_data;
   bool evaluates = arguments->eval.count > 0;
-  bool loaded = load_manifests(recognizer, arguments->data, arguments->skip_invalid, &data) &&
-                perturb_speeds(recognizer->arena, &data, recognizer->diagnostics);
-  if (loaded) fill_spare_places(&data);
+  bool loaded =
+      load_manifests(recognizer, arguments->data, arguments->skip_invalid, &data) &&
+      all_succeeded(recognizer->replicas, perturb_speeds(recognizer->arena, &data, recognizer->diagnostics));
   if (evaluates)
     loaded = load_manifests(recognizer, arguments->eval, arguments->skip_invalid, &eval_data) && loaded;
   TrainingRun run = {.data = &data,
@@ -76,14 +84,20 @@ static bool transcribe(Recognizer *recognizer, const ProgramArguments *arguments
 static bool run_command(const StapesHeader *image, const StapesKernel *kernels,
                         const ProgramArguments *arguments, FILE *output, Diagnostics *diagnostics) {
   static bool (*const commands[])(Recognizer *, const ProgramArguments *, FILE *) = {
-      [COMMAND_TRAIN] = train,
-      [COMMAND_EVAL] = evaluate,
-      [COMMAND_TEST] = test,
-      [COMMAND_TRANSCRIBE] = transcribe};
+      [COMMAND_EVAL] = evaluate, [COMMAND_TEST] = test, [COMMAND_TRANSCRIBE] = transcribe};
   if (arguments->command == COMMAND_INFO)
     return print_program_report(output, image, arguments->json, diagnostics);
-  StapesOptions options = {arguments->threads, arguments->profile != NULL,
-                           arguments->device < 0 ? 0 : arguments->device};
+  if (arguments->command == COMMAND_TRAIN)
+    return run_job(&(Job){image,
+                          kernels,
+                          {arguments->threads, arguments->profile != NULL, arguments->device},
+                          arguments->gpus,
+                          arguments->timeout_seconds,
+                          &stop_signal,
+                          diagnostics,
+                          train,
+                          &(TrainingRequest){arguments, output}});
+  StapesOptions options = {arguments->threads, false, arguments->device < 0 ? 0 : arguments->device};
   Recognizer *recognizer = recognizer_open(image, kernels, options, diagnostics);
   bool succeeded = recognizer != NULL && commands[arguments->command](recognizer, arguments, output);
   recognizer_close(recognizer);

@@ -1,5 +1,7 @@
 #include "runtime/recognizer/recognizer.h"
 
+#include "runtime/core/collectives.h"
+
 static bool succeeded(Recognizer *recognizer, StapesStatus status, const StapesError *error) {
   return status == STAPES_OK || report_error(recognizer->diagnostics, NOWHERE, "%s", error->message);
 }
@@ -39,7 +41,7 @@ void recognizer_close(Recognizer *recognizer) {
 
 DatasetOptions dataset_options_for(const Recognizer *recognizer, bool skip_invalid) {
   return (DatasetOptions){&recognizer->settings, recognizer->tokenizer, recognizer->threads,
-                          .skip_invalid = skip_invalid};
+                          .skip_invalid = skip_invalid, .replicas = recognizer->replicas};
 }
 
 int recognizer_loader_threads(const Recognizer *recognizer) {
@@ -89,6 +91,15 @@ bool recognizer_prefetch(Recognizer *recognizer, const char *name, Loader *loade
                    &error);
 }
 
+bool recognizer_follow_leader(Recognizer *recognizer) {
+  if (recognizer->replicas == NULL) return true;
+  StapesError error;
+  begin_wait(&recognizer->replicas->watchdog, "to share the weights");
+  StapesStatus status = stapes_broadcast_state(recognizer->program, &error);
+  end_wait(&recognizer->replicas->watchdog);
+  return succeeded(recognizer, status, &error);
+}
+
 bool recognizer_read(Recognizer *recognizer, const StapesTensor *tensor, void *values, int64_t count) {
   StapesError error;
   return succeeded(recognizer, stapes_read(recognizer->program, tensor, values, 4 * (size_t)count, &error),
@@ -121,6 +132,7 @@ static bool write_input(Recognizer *recognizer, const StapesTensor *tensor, cons
                  {"labels", batch.labels, bucket.batch * bucket.tokens},
                  {"label_counts", batch.label_counts, bucket.batch},
                  {"row_count", &batch.row_count, 1},
+                 {"first_row", &batch.first_row, 1},
                  {"seed", &inputs->seed, 1},
                  {"step", &inputs->step, 1},
                  {"micro_batch", &inputs->micro_batch, 1}};

@@ -13,6 +13,7 @@ typedef struct {
   Tokenizer *tokenizer;
   int threads;
   SearchOptions search;  // For data sets. At first it is greedy.
+  Replicas *replicas;    // That it trains with, or NULL.
 } Recognizer;
 
 // NULL after an error.
@@ -34,6 +35,9 @@ bool recognizer_reserve_runs(Recognizer *recognizer, int64_t runs);
 // Between a run and the reading of its outputs: sends a GPU the audio of the loader's next batch, which the
 // entry `name` is to have.
 bool recognizer_prefetch(Recognizer *recognizer, const char *name, Loader *loader);
+
+// Gives every replica the leader's state.
+bool recognizer_follow_leader(Recognizer *recognizer);
 
 // All that an entry point may ask for. It gets those that it has inputs for.
 typedef struct {

@@ -5,6 +5,7 @@
 #include <math.h>
 
 #include "runtime/data/loader.h"
+#include "runtime/recognizer/all_reduces.h"
 #include "runtime/recognizer/json_output.h"
 
 typedef struct {
@@ -64,6 +65,7 @@ static void print_as_json(FILE *stream, const StapesHeader *image, const Program
   json_object_set_new(report, "scratch_bytes_per_thread", json_integer(image->scratch_bytes));
   json_object_set_new(report, "padding", json_number_or_null(settings->padding));
   json_object_set_new(report, "buckets", buckets);
+  json_object_set_new(report, "all_reduces", list_all_reduces(image));
   print_json_document(stream, report);
 }
 
@@ -90,6 +92,7 @@ static void print_as_text(FILE *stream, const StapesHeader *image, const Program
     fprintf(stream, "%9.2f %7" PRId64 " %6" PRId64 " %10.3f %10.1f %9" PRId64 "\n", cost.seconds, cost.tokens,
             cost.batch, (double)cost.flops / 1e9, (double)cost.moved_bytes / 1e6, cost.launches);
   }
+  print_all_reduces(stream, image);
 }
 
 bool print_program_report(FILE *stream, const StapesHeader *image, bool as_json, Diagnostics *diagnostics) {

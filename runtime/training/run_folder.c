@@ -1,4 +1,5 @@
-// A run's folder: its lock, its logs, and the checkpoint that it starts from and saves.
+// A run's folder: its lock, its logs, and the checkpoint that it starts from and saves. Of several
+// replicas only the leader touches it, and tells the others what it finds.
 #include <errno.h>
 #include <fcntl.h>
 #include <inttypes.h>
@@ -13,7 +14,7 @@
 
 enum { CHECKPOINT_SECONDS = 60, TRAINING_TIME_PER_SAVING_TIME = 50 };
 
-static const char progress_form[] = "{s:I, s:f, s:f, s:I, s:O}";
+static const char progress_form[] = "{s:I, s:I, s:f, s:f, s:I, s:O, s:O}";
 
 // A file system without locks is no reason not to train.
 static bool claim_folder(Trainer *trainer) {
@@ -50,34 +51,44 @@ static bool start_state(Trainer *trainer) {
   return true;
 }
 
-static void restore_progress(Trainer *trainer, const char *text) {
-  json_t *root = json_loads(text, 0, NULL), *memory = NULL;
-  json_int_t start = trainer->step, count = 0;
-  json_unpack(root, progress_form, "epoch_start", &start, "loss_sum", &trainer->epoch.loss_sum,
-              "learning_rate", &trainer->epoch.learning_rate, "loss_count", &count, "callbacks", &memory);
+static bool restore_progress(Trainer *trainer, const char *text) {
+  json_t *root = json_loads(text, 0, NULL), *memory = NULL, *course = NULL;
+  json_int_t start = 0, number = 0, count = 0;
+  bool is_sound = json_unpack(root, progress_form, "epoch_start", &start, "epoch", &number, "loss_sum",
+                              &trainer->epoch.loss_sum, "learning_rate", &trainer->epoch.learning_rate,
+                              "loss_count", &count, "callbacks", &memory, "course", &course) == 0 &&
+                  resume_course(trainer->recognizer->arena, &trainer->course, trainer->run->data,
+                                trainer->run->seed, course, trainer->step);
+  trainer->saved_step = trainer->step;
+  trainer->epoch.number = number;
   trainer->saved_epoch_start = trainer->epoch.start = start;
   trainer->epoch.loss_count = count;
   json_object_update(trainer->callback_memory, memory);
   json_decref(memory);
+  json_decref(course);
   json_decref(root);
+  return is_sound ||
+         report_error(trainer->diagnostics, (Location){trainer->checkpoint, 0},
+                      "the checkpoint's record of its progress is damaged; pass it to --weights, and train "
+                      "into another folder");
 }
 
-static bool prepare_state(Trainer *trainer) {
+static bool prepare_state(Trainer *trainer, const char **progress) {
   const TrainingRun *run = trainer->run;
   if (run->is_clean || !path_exists(trainer->checkpoint)) return start_state(trainer);
-  const char *progress = NULL;
   if (!resume_checkpoint(trainer->recognizer, trainer->checkpoint, trainer->identity, &trainer->step,
-                         &progress))
+                         progress) ||
+      !restore_progress(trainer, *progress))
     return false;
-  trainer->saved_step = trainer->step;
-  restore_progress(trainer, progress);
   say(trainer, "resuming from %s at step %" PRId64 "%s", trainer->checkpoint, trainer->step,
       run->weights != NULL ? "; --weights only starts a new run" : "");
   return true;
 }
 
 static bool forget_earlier_run(Trainer *trainer) {
-  if (!trainer->run->is_clean || !path_exists(trainer->checkpoint)) return true;
+  if (!trainer->run->is_clean) return true;
+  if (!remove_earlier_results(trainer->recognizer, trainer->run->folder, trainer->run->weights)) return false;
+  if (!path_exists(trainer->checkpoint)) return true;
   say(trainer, "--clean: removing %s, and its logs", trainer->checkpoint);
   return unlink(trainer->checkpoint) == 0 ||
          report_error(trainer->diagnostics, (Location){trainer->checkpoint, 0}, "cannot remove it: %s",
@@ -98,9 +109,10 @@ static bool open_logs(Trainer *trainer) {
 static bool save_as(void *context, const char *path) {
   Trainer *trainer = context;
   const EpochTally *epoch = &trainer->epoch;
-  json_t *root = json_pack(progress_form, "epoch_start", (json_int_t)epoch->start, "loss_sum",
-                           epoch->loss_sum, "learning_rate", epoch->learning_rate, "loss_count",
-                           (json_int_t)epoch->loss_count, "callbacks", trainer->callback_memory);
+  json_t *root = json_pack(progress_form, "epoch_start", (json_int_t)epoch->start, "epoch",
+                           (json_int_t)epoch->number, "loss_sum", epoch->loss_sum, "learning_rate",
+                           epoch->learning_rate, "loss_count", (json_int_t)epoch->loss_count, "callbacks",
+                           trainer->callback_memory, "course", trainer->course.record);
   char *progress = json_dumps(root, JSON_COMPACT | JSON_SORT_KEYS);
   json_decref(root);
   if (progress == NULL) exit_out_of_memory(1);
@@ -109,15 +121,35 @@ static bool save_as(void *context, const char *path) {
   return saved;
 }
 
-bool open_run(Trainer *trainer) {
+static bool open_folder(Trainer *trainer, const char **progress) {
   const TrainingRun *run = trainer->run;
-  trainer->checkpoint = join_path(trainer->recognizer->arena, run->folder, "last.safetensors");
-  trainer->callback_memory = json_object();
-  if (!claim_folder(trainer) || !prepare_state(trainer)) return false;
+  if (!claim_folder(trainer) || !prepare_state(trainer, progress)) return false;
   CallbackHost host = {trainer->recognizer, run->folder, run->eval_data != NULL,
                        run->is_clean,       save_as,     trainer};
   trainer->callbacks = callbacks_open(host, trainer->callback_memory);
   return trainer->callbacks != NULL && forget_earlier_run(trainer) && open_logs(trainer);
+}
+
+static bool follow_leader(Trainer *trainer, const char *progress) {
+  int64_t sizes[] = {trainer->step, (int64_t)strlen(progress)};
+  copy_from_leader(trainer->replicas, sizes, sizeof sizes);
+  trainer->step = sizes[0];
+  bool leads = is_leader(trainer->replicas);
+  char *text = arena_allocate(trainer->recognizer->arena, (size_t)sizes[1] + 1);
+  if (leads) memcpy(text, progress, (size_t)sizes[1]);
+  copy_from_leader(trainer->replicas, text, (size_t)sizes[1]);
+  return (leads || trainer->step == 0 || restore_progress(trainer, text)) &&
+         recognizer_follow_leader(trainer->recognizer);
+}
+
+bool open_run(Trainer *trainer) {
+  trainer->checkpoint = join_path(trainer->recognizer->arena, trainer->run->folder, RUN_CHECKPOINT_NAME);
+  trainer->callback_memory = json_object();
+  const char *progress = "";
+  bool leads = is_leader(trainer->replicas);
+  if (!leads) trainer->callbacks = no_callbacks(trainer->recognizer->arena);
+  return all_succeeded(trainer->replicas, !leads || open_folder(trainer, &progress)) &&
+         follow_leader(trainer, progress);
 }
 
 void close_run(Trainer *trainer) {
@@ -136,11 +168,16 @@ void schedule_save(Trainer *trainer, double saving_seconds) {
 }
 
 // The logs reach the disk first, so that they never lag behind a checkpoint.
+static bool write_run(Trainer *trainer) {
+  return step_log_sync(&trainer->metrics, trainer->diagnostics) &&
+         step_log_sync(&trainer->evaluations, trainer->diagnostics) && save_as(trainer, trainer->checkpoint);
+}
+
 bool save_run(Trainer *trainer) {
   if (trainer->saved_step == trainer->step && trainer->saved_epoch_start == trainer->epoch.start) return true;
   double start = seconds_now();
-  if (!step_log_sync(&trainer->metrics, trainer->diagnostics) ||
-      !step_log_sync(&trainer->evaluations, trainer->diagnostics) || !save_as(trainer, trainer->checkpoint))
+  if (!keep_weights_identical(trainer) ||
+      !all_succeeded(trainer->replicas, !is_leader(trainer->replicas) || write_run(trainer)))
     return false;
   trainer->saved_step = trainer->step;
   trainer->saved_epoch_start = trainer->epoch.start;

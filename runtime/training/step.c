@@ -14,17 +14,17 @@ typedef struct {
 static bool prepare_entries(Trainer *trainer) {
   Recognizer *recognizer = trainer->recognizer;
   const TrainingRun *run = trainer->run;
-  return recognizer_prepare(recognizer, "train", run->data) &&
-         (trainer->batches_per_step == 1 ||
+  return recognizer_prepare(recognizer, "train", &trainer->course.data) &&
+         (trainer->course.batches_per_step == 1 ||
           (recognizer_prepare(recognizer, "update", run->data) &&
-           recognizer_reserve_runs(recognizer, trainer->batches_per_step + 1))) &&
+           recognizer_reserve_runs(recognizer, trainer->course.batches_per_step + 1))) &&
          (run->eval_data == NULL || recognizer_prepare(recognizer, "evaluate", run->eval_data));
 }
 
 static void reserve_step_rows(Trainer *trainer) {
   const ProgramSettings *settings = &trainer->recognizer->settings;
   for (int index = 0; index < settings->bucket_count; index++) {
-    int rows = (int)(settings->buckets[index].batch * trainer->batches_per_step);
+    int rows = (int)(rows_per_batch(&trainer->course.data, index) * trainer->course.batches_per_step);
     if (rows > trainer->step_rows.capacity) trainer->step_rows.capacity = rows;
   }
   trainer->step_rows.items = NEW_ARRAY(trainer->recognizer->arena, int, trainer->step_rows.capacity);
@@ -41,16 +41,16 @@ static bool compute_step(Trainer *trainer, StepResult *result) {
   EntryInputs inputs = {.seed = trainer->run->seed, .step = (int32_t)trainer->step};
   const StapesEntry *entry = NULL;
   trainer->step_rows.count = 0;
-  for (; inputs.micro_batch < trainer->batches_per_step; inputs.micro_batch++) {
+  for (; inputs.micro_batch < trainer->course.batches_per_step; inputs.micro_batch++) {
     const LoadedBatch *batch = inputs.batch = loader_next(trainer->loader, trainer->diagnostics);
     entry = batch == NULL ? NULL : recognizer_run(recognizer, "train", inputs);
     if (entry == NULL) return false;
-    for (int row = 0; row < batch->row_count; row++)
-      APPEND(recognizer->arena, trainer->step_rows, batch->rows[row]);
+    for (int row = 0; row < batch->all_row_count; row++)
+      APPEND(recognizer->arena, trainer->step_rows, batch->all_rows[row]);
     result->audio_seconds += batch->audio_seconds;
     if (!recognizer_prefetch(recognizer, "train", trainer->loader)) return false;
   }
-  if (trainer->batches_per_step > 1)
+  if (trainer->course.batches_per_step > 1)
     entry = recognizer_run(recognizer, "update", (EntryInputs){.seed = inputs.seed, .step = inputs.step});
   return entry != NULL && recognizer_read_output(recognizer, entry, "loss", &result->loss, 1) &&
          recognizer_read_output(recognizer, entry, "regularization", &result->regularization, 1) &&
@@ -98,14 +98,18 @@ static bool record_step(Trainer *trainer, const StepResult *result, double secon
   return step_log_append(&trainer->metrics, trainer->step, fields, COUNT_OF(fields), trainer->diagnostics);
 }
 
-bool take_step(Trainer *trainer, bool *is_intact) {
-  double start = seconds_now();
-  StepResult result = {0};
-  bool computed = compute_step(trainer, &result);
-  *is_intact = trainer->step_rows.count == 0;
-  if (!computed) return false;
+// A GPU waits for the others within its graph, so there the whole step counts as waiting.
+static bool compute_watched_step(Trainer *trainer, StepResult *result) {
+  bool is_watched = trainer->replicas != NULL && stapes_is_for_cuda(trainer->recognizer->image);
+  if (is_watched) begin_wait(&trainer->replicas->watchdog, "in a step");
+  bool computed = compute_step(trainer, result);
+  if (is_watched) end_wait(&trainer->replicas->watchdog);
+  return computed;
+}
+
+static bool close_step(Trainer *trainer, StepResult result, double seconds) {
   trainer->step++;
-  double seconds = seconds_now() - start, total_loss = (double)result.loss + result.regularization;
+  double total_loss = (double)result.loss + result.regularization;
   if (!record_step(trainer, &result, seconds) || !check_finite(trainer, &result)) return false;
   if (isfinite(total_loss)) {
     trainer->epoch.loss_sum += total_loss;
@@ -119,4 +123,13 @@ bool take_step(Trainer *trainer, bool *is_intact) {
   standing.gradient_norm = result.gradient_norm;
   standing.step_seconds = seconds;
   return callbacks_after_step(trainer->callbacks, &standing);
+}
+
+bool take_step(Trainer *trainer, bool *is_intact) {
+  double start = seconds_now();
+  StepResult result = {0};
+  bool computed = compute_watched_step(trainer, &result);
+  // Other replicas are in the step by now, and cannot help to save.
+  *is_intact = !computed && trainer->step_rows.count == 0 && trainer->replicas == NULL;
+  return computed && confer(trainer, close_step(trainer, result, seconds_now() - start));
 }

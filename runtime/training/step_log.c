@@ -31,6 +31,7 @@ bool step_log_open(StepLog *log, const char *path, int64_t step, Diagnostics *di
 
 bool step_log_append(StepLog *log, int64_t step, const LogField *fields, int count,
                      Diagnostics *diagnostics) {
+  if (log->file == NULL) return true;
   off_t start = ftello(log->file);
   fprintf(log->file, "%s%" PRId64, line_start, step);
   for (int index = 0; index < count; index++) {

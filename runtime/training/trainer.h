@@ -1,23 +1,33 @@
-// What the training loop's files share: train.c has the loop, step.c a step, and run_folder.c what is on
-// disk.
+// What the training loop's files share: train.c has the loop, step.c a step, scoring.c an evaluation,
+// run_folder.c what is on disk, and consensus.c what replicas decide together. All replicas make each call.
 #pragma once
 
 #include "runtime/callbacks/callbacks.h"
 #include "runtime/checkpoints/checkpoint.h"
+#include "runtime/training/course.h"
 #include "runtime/training/progress.h"
 #include "runtime/training/step_log.h"
 #include "runtime/training/train.h"
 
 // The epoch in hand. Like the callbacks' memory, it is saved with the state.
 typedef struct {
-  int64_t start;  // The step after which the one before was closed.
+  int64_t start;   // The step after which the one before was closed.
+  int64_t number;  // From 0.
   double loss_sum, learning_rate;
   int64_t loss_count;
 } EpochTally;
 
+// What the replicas last agreed on.
+typedef struct {
+  bool is_signalled, stops_early, is_save_due;
+} Verdict;
+
 typedef struct {
   Recognizer *recognizer;
   Diagnostics *diagnostics;
+  Replicas *replicas;
+  Verdict verdict;
+  bool have_parted;  // Whether the replicas' weights ever differed.
   const TrainingRun *run;
   RunIdentity identity;
   const char *checkpoint;
@@ -29,7 +39,7 @@ typedef struct {
   Callbacks *callbacks;
   json_t *callback_memory;
   EpochTally epoch;
-  int64_t batches_per_epoch, batches_per_step;
+  Course course;
   int64_t step, last_step;  // `step` of them are done.
   int64_t saved_step, saved_epoch_start, evaluated_step;
   double next_save_time;
@@ -49,6 +59,16 @@ bool prepare_steps(Trainer *trainer);
 // Takes, logs and checks one step, and tells the callbacks. If it fails with `*is_intact`, no part of the
 // step has reached the state.
 bool take_step(Trainer *trainer, bool *is_intact);
+
+// Leaves the standing unevaluated if there is no data for it, or if the run is told to stop.
+bool score_weights(Trainer *trainer, Standing *standing);
+
+// Of this process alone.
+bool is_signalled(const Trainer *trainer);
+bool check_same_run(Trainer *trainer);
+// Renews the verdict, and returns whether all have succeeded.
+bool confer(Trainer *trainer, bool succeeded);
+bool keep_weights_identical(Trainer *trainer);
 
 // Claims the folder, and resumes from its checkpoint or makes a new state.
 bool open_run(Trainer *trainer);

@@ -123,7 +123,6 @@ def test_misuse_exits_with_2(words: str, message: str) -> None:
     "words",
     [
         "check rnnt.yml --lock file",
-        "plan rnnt.yml --collectives mpi",
         "compile rnnt.yml --emit stablehlo",
         "import rnnt.yml . -o out",
     ],

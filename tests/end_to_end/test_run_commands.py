@@ -94,6 +94,16 @@ def test_upstreams_command_trains(shared: Path, tmp_path: Path) -> None:
     assert [row["loss"] for row in from_files] == [row["loss"] for row in rows]
 
 
+def test_other_evaluation_data_resumes_a_run(project: Path, tmp_path: Path) -> None:
+    """The later rows would have had a say in the bucket, and one of them does not fit it."""
+    flags = ("--modeldir", tmp_path / "run", "--buckets=1", "--data", "data/rows.tsv")
+    stapes(project, "train", *flags, "--steps=1")
+    longer = write_manifest(tmp_path, [("a", "a"), ("abc abc abc a", "abc abc abc a")])
+    _, messages = stapes(project, "train", *flags, "--steps=2", "--eval", longer)
+    assert "resuming from" in messages
+    assert "eval at step 2" in messages
+
+
 def test_tensorboard_reads_the_events(trained: Path) -> None:
     train, validation = (
         EventAccumulator(str(trained / "board" / part), size_guidance={"histograms": 0}).Reload()
@@ -167,7 +177,7 @@ def test_pretrained_keras_weights_start_a_run(project: Path, trained: Path, tmp_
 @pytest.mark.parametrize(
     ("flags", "status", "message"),
     [
-        (["--devices=[0,1]"], 1, "several devices is not available in this version; name one"),
+        (["--devices=[1, 1]"], 2, "--devices takes each GPU once"),
         (["--bs", "0"], 2, "--bs takes a whole number from 1"),
         (["--ga_steps=2", "--ga-steps=2"], 2, "--ga-steps is given twice"),
         (["--mxp=fp16"], 2, "--mxp takes none|auto|strict|strict_auto, not 'fp16'"),
@@ -211,8 +221,8 @@ def test_a_gpu_is_taken_if_there_is_one(
     flags = ("--steps=1", "--data", rows, "--eval", rows, "--bs=1", "--ga_steps", "2", "--dropout", "0.1")
     assert "found no GPU to use" in stapes(project, "train", tmp_path, "--device_type=gpu", status=1)[1]
     monkeypatch.setenv("STAPES_GPU_COUNT", "2")
-    _, messages = stapes(project, "train", tmp_path / "run", "--mxp", "strict", *flags)
-    assert "found 2 GPUs, and this version runs on just one" in messages
+    _, messages = stapes(project, "train", tmp_path / "run", "--mxp", "strict", "--devices=[1]", *flags)
+    assert "replicas" not in messages
     assert "has no effect" not in messages
     program = json.loads(run(tmp_path / "run/program", "info", "--json").stdout)
     assert program["gpu_bytes"] > 0

@@ -244,6 +244,42 @@ static void clean_removes_only_its_own_folders_events(void **state) {
   assert_false(path_exists(events));
 }
 
+#define BEST_AND_MEAN                                                    \
+  STOPPER("'min_delta': 0, 'patience': 9, 'restore_best_weights': true") \
+  ", 'AverageCheckpoints': [{'count': 2}]"
+
+static void no_two_callbacks_share_a_file(void **state) {
+  (void)state;
+  toy_hook = improve_then_worsen;
+  use_callbacks(BEST_AND_MEAN);
+  assert_int_equal(train("--eval m.tsv --out a --epochs 4"), 0);
+  use_callbacks(
+      BEST_AND_MEAN
+      ", 'ModelCheckpoint': [{'is_in_run_folder': true, 'path': 'best.h5'}, {'path': './b/average.h5'}, "
+      "{'is_in_run_folder': true, 'path': 'last.h5', 'save_weights_only': true}]");
+  assert_int_equal(train("--eval m.tsv --out b --epochs 4"), 0);
+  assert_contains(messages, "the best epoch go to b/early_stopping.safetensors");
+  assert_contains(messages, "resumes from, so it writes to 'b/checkpoints/last.safetensors'");
+  assert_same_file("a/best.safetensors", "b/early_stopping.safetensors");
+  assert_same_file("a/average.safetensors", "b/averaging.safetensors");
+  const char *saved[] = {"b/best.safetensors", "b/average.safetensors", "b/checkpoints/last.safetensors"};
+  for (int index = 0; index < COUNT_OF(saved); index++)
+    assert_true(weight_in(saved[index]) == weight_in("a/last.safetensors"));
+}
+
+static void clean_removes_the_best_and_the_mean(void **state) {
+  (void)state;
+  use_callbacks(BEST_AND_MEAN);
+  assert_int_equal(train("--eval m.tsv --out a --epochs 2"), 0);
+  put_text("a/mine.safetensors", "");
+  use_callbacks("");
+  assert_int_equal(train("--out a --steps 1 --clean --weights a/best.safetensors"), 0);
+  assert_string_equal(listing("a/*.safetensors"), "best.safetensors last.safetensors mine.safetensors ");
+  assert_string_equal(listing("a/averaging/*"), "");
+  assert_int_equal(train("--out a --steps 1 --clean"), 0);
+  assert_string_equal(listing("a/*.safetensors"), "last.safetensors mine.safetensors ");
+}
+
 static void pretrained_weights_are_taken_where_they_fit(void **state) {
   (void)state;
   const float values[] = {13, 0};
@@ -284,6 +320,8 @@ int main(void) {
   const struct CMUnitTest tests[] = {SCRATCH_TEST(names_follow_pythons_formats),
                                      CORPUS_TEST(checkpoints_keep_the_newest),
                                      CORPUS_TEST(clean_removes_only_its_own_folders_events),
+                                     CORPUS_TEST(no_two_callbacks_share_a_file),
+                                     CORPUS_TEST(clean_removes_the_best_and_the_mean),
                                      CORPUS_TEST(best_only_remembers_across_a_resume),
                                      CORPUS_TEST(paths_are_checked_before_step_1),
                                      CORPUS_TEST(early_stopping_waits_as_keras_does),

@@ -87,8 +87,9 @@ static void info_reports_the_plan(void **state) {
   assert_int_equal(run("info --json"), 0);
   assert_contains(compact_output(), "'parameters':5,'peak_bytes':");
   assert_contains(compact_output(),
-                  "'padding':0.25,'buckets':[{'seconds':1.0,'tokens':6,'batch':3,'flops':1000,'launches':2},"
-                  "{'seconds':2.0,'tokens':12,'batch':2,'flops':2000,'launches':2}]}");
+                  "'padding':0.25,'buckets':[{'seconds':1.0,'tokens':6,'batch':3,'flops':1000,'moved_bytes':0,"
+                  "'launches':2},{'seconds':2.0,'tokens':12,'batch':2,'flops':2000,'moved_bytes':0,"
+                  "'launches':2}],'all_reduces':[]}");
   assert_int_equal(run("info"), 0);
   assert_contains(output, "parameters  5\n");
 }
@@ -213,7 +214,7 @@ static void unfit_weights_are_refused(void **state) {
   bytes[length - 4] ^= 1;
   assert_true(write_file(test_arena, "a/last.safetensors", bytes, length));
   assert_fails("train --data m.tsv --out a", 1, "the checkpoint is damaged");
-  strstr(bytes + 8, "\"1\"")[1] = '2';
+  strstr(strstr(bytes + 8, "stapes_checkpoint"), "\"1\"")[1] = '2';
   assert_true(write_file(test_arena, "newer", bytes, length));
   assert_fails("eval --data m.tsv --weights newer", 1, "format version 2");
 }

@@ -213,7 +213,31 @@ static StapesStatus gpu_run(StapesDevice *device, const StapesEntry *entry, cons
   return queue_outputs(gpu, entry, error);
 }
 
+static StapesStatus gpu_broadcast(StapesDevice *device, int64_t bytes, StapesError *error) {
+  Gpu *gpu = (Gpu *)device;
+  RETURN_IF_FAILED(enter(gpu, error));
+  RETURN_IF_FAILED(device->collectives->broadcast(device->collectives, as_pointer(gpu->launcher.arena), bytes,
+                                                  gpu->launcher.stream, error));
+  return wait_for_gpu(gpu, error);
+}
+
 // ---- Opening and closing
+
+static StapesStatus gpu_join(StapesDevice *device, StapesError *error) {
+  Gpu *gpu = (Gpu *)device;
+  Launcher *launcher = &gpu->launcher;
+  const CudaDriver *driver = &gpu->card.driver;
+  int64_t count = stapes_collective_count(launcher->image);
+  launcher->sums_ready = (CudaEvent *)calloc((size_t)count + 1, sizeof(CudaEvent));
+  if (launcher->sums_ready == NULL) return stapes_fail(error, STAPES_OUT_OF_MEMORY, "out of memory");
+  launcher->collectives = device->collectives;
+  RETURN_IF_FAILED(enter(gpu, error));
+  TRY_DRIVER(driver, cuStreamCreate, &launcher->collective_stream, DRIVER_CU_STREAM_NON_BLOCKING);
+  TRY_DRIVER(driver, cuEventCreate, &launcher->values_ready, DRIVER_CU_EVENT_DISABLE_TIMING);
+  for (int64_t number = 0; number < count; number++)
+    TRY_DRIVER(driver, cuEventCreate, &launcher->sums_ready[number], DRIVER_CU_EVENT_DISABLE_TIMING);
+  return device->collectives->join(device->collectives, error);
+}
 
 static void close_stream(const CudaDriver *driver, CudaStream stream) {
   if (stream == NULL) return;
@@ -225,6 +249,15 @@ static void close_event(const CudaDriver *driver, CudaEvent event) {
   if (event != NULL) driver->cuEventDestroy_v2(event);
 }
 
+static void leave_replicas(const CudaDriver *driver, const Launcher *launcher) {
+  if (launcher->collectives == NULL) return;
+  close_stream(driver, launcher->collective_stream);
+  launcher->collectives->leave(launcher->collectives);
+  close_event(driver, launcher->values_ready);
+  for (const CudaEvent *event = launcher->sums_ready; *event != NULL; event++) close_event(driver, *event);
+  free((void *)launcher->sums_ready);
+}
+
 static void gpu_close(StapesDevice *device) {
   Gpu *gpu = (Gpu *)device;
   const CudaDriver *driver = &gpu->card.driver;
@@ -233,6 +266,7 @@ static void gpu_close(StapesDevice *device) {
   close_stream(driver, gpu->launcher.stream);
   for (int64_t index = 0; index < gpu->launcher.image->entries.count; index++)
     if (gpu->graphs[index] != NULL) driver->cuGraphExecDestroy(gpu->graphs[index]);
+  leave_replicas(driver, &gpu->launcher);
   for (int index = 0; index < 2 * TIMED_LAUNCHES; index++)
     close_event(driver, gpu->launcher.events[index / 2][index % 2]);
   close_event(driver, gpu->staging_filled);
@@ -325,7 +359,9 @@ StapesStatus stapes_open_cuda(const StapesHeader *image, StapesOptions options, 
                                               .read = gpu_read,
                                               .run = gpu_run,
                                               .close = gpu_close,
+                                              .broadcast = gpu_broadcast,
                                               .prepare = gpu_prepare,
+                                              .join = gpu_join,
                                               .reserve_runs = gpu_reserve_runs,
                                               .prefetch = gpu_prefetch};
   Gpu *gpu = calloc(1, sizeof *gpu + (size_t)image->entries.count * sizeof(CudaReadyGraph));

@@ -167,13 +167,35 @@ static StapesStatus walk_if(Walk *walk, const StapesCommand *command, Guard guar
   return walk_commands(walk, command + 1, command->body_length, (Guard){gate.address, 0}, error);
 }
 
+// In a capture, the two events make the sum a branch of the graph, beside the launches that follow.
+static StapesStatus walk_all_reduce(Walk *walk, const StapesCommand *command, Guard guard,
+                                    StapesError *error) {
+  (void)guard;
+  const Launcher *launcher = walk->launcher;
+  if (launcher->collectives == NULL) return STAPES_OK;
+  TRY_DRIVER(walk->driver, cuEventRecord, launcher->values_ready, launcher->stream);
+  TRY_DRIVER(walk->driver, cuStreamWaitEvent, launcher->collective_stream, launcher->values_ready, 0);
+  RETURN_IF_FAILED(launcher->collectives->start_sum(launcher->collectives, command->collective,
+                                                    as_pointer(arena_address(walk, command, 0)),
+                                                    command->count, launcher->collective_stream, error));
+  return CALL_DRIVER(walk->driver, cuEventRecord, launcher->sums_ready[command->collective],
+                     launcher->collective_stream);
+}
+
+static StapesStatus walk_await(Walk *walk, const StapesCommand *command, Guard guard, StapesError *error) {
+  (void)guard;
+  const Launcher *launcher = walk->launcher;
+  if (launcher->collectives == NULL) return STAPES_OK;
+  return CALL_DRIVER(walk->driver, cuStreamWaitEvent, launcher->stream,
+                     launcher->sums_ready[command->collective], 0);
+}
+
 static StapesStatus walk_commands(Walk *walk, const StapesCommand *first, int64_t count, Guard guard,
                                   StapesError *error) {
   static StapesStatus (*const by_kind[])(Walk *, const StapesCommand *, Guard, StapesError *) = {
-      [STAPES_LAUNCH] = walk_launch,
-      [STAPES_LOOP] = walk_loop,
-      [STAPES_WHILE] = walk_while,
-      [STAPES_IF] = walk_if};
+      [STAPES_LAUNCH] = walk_launch,         [STAPES_LOOP] = walk_loop,
+      [STAPES_WHILE] = walk_while,           [STAPES_IF] = walk_if,
+      [STAPES_ALL_REDUCE] = walk_all_reduce, [STAPES_AWAIT] = walk_await};
   for (const StapesCommand *command = first; command < first + count; command += 1 + command->body_length)
     RETURN_IF_FAILED(by_kind[command->kind](walk, command, guard, error));
   return STAPES_OK;

@@ -1,6 +1,7 @@
 // Turns an entry point's commands into launches on a stream, as runtime/core/program.h lays down.
 #pragma once
 
+#include "runtime/core/collectives.h"
 #include "runtime/core/cuda/card.h"
 #include "runtime/core/recorder.h"
 
@@ -14,10 +15,20 @@ typedef struct {
   CudaAddress integers;  // 0, 1, 2 and so on, as i32s: stapes_integer_count of them.
   CudaAddress gates;     // An i32 for each command of the image.
 
+  // Only among replicas.
+  StapesCollectives *collectives;
+  CudaStream collective_stream;
+  CudaEvent values_ready;
+  CudaEvent *sums_ready;  // One for each all-reduce of an entry.
+
   // Only for profiles.
   CudaEvent events[TIMED_LAUNCHES][2];
   int32_t *pinned_word;
 } Launcher;
+
+static inline void *as_pointer(CudaAddress address) {
+  return (void *)(uintptr_t)address;  // NOLINT(performance-no-int-to-ptr): NCCL takes pointers.
+}
 
 int64_t stapes_integer_count(const StapesHeader *image);
 

@@ -1,0 +1,12 @@
+// Whether a launcher started this process as one of several, by the variables that it sets.
+#pragma once
+
+#include <stdbool.h>
+
+typedef struct {
+  const char *launcher;  // NULL if there is none.
+  int index, count;      // 0 and 1 if there is none.
+  bool may_be_separate;  // srun also starts tasks that have nothing to do with each other.
+} JobLaunch;
+
+JobLaunch find_job_launch(void);
