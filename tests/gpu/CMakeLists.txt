@@ -5,6 +5,9 @@ add_library(stand_in_cuda SHARED ${driver_sources} ${ptx_sources})
 set_target_properties(stand_in_cuda PROPERTIES OUTPUT_NAME cuda SOVERSION 1)
 target_link_libraries(stand_in_cuda PRIVATE stapes_base Threads::Threads)
 target_link_options(stand_in_cuda PRIVATE -Wl,--version-script=${CMAKE_CURRENT_SOURCE_DIR}/driver/exports.map)
+# The same library stands in for NCCL, whose calls are work on its streams.
+add_custom_command(TARGET stand_in_cuda POST_BUILD COMMAND ${CMAKE_COMMAND} -E create_symlink libcuda.so.1
+                   ${CMAKE_CURRENT_BINARY_DIR}/libnccl.so.2)
 # Registers are untyped, and each instruction must round exactly once. The library never leaves the machine
 # that built it, so it may use all of that machine's vector instructions.
 target_compile_options(stand_in_cuda PRIVATE -O3 -fno-strict-aliasing -ffp-contract=off -fno-math-errno
@@ -22,4 +25,9 @@ if(CUDA_HEADER_FOLDER)
   target_include_directories(stand_in_cuda_header_check SYSTEM PRIVATE ${CUDA_HEADER_FOLDER})
   target_compile_definitions(stand_in_cuda_header_check PRIVATE USE_NVIDIA_HEADER)
   target_compile_options(stand_in_cuda_header_check PRIVATE -O0)
+  find_path(NCCL_HEADER_FOLDER nccl.h HINTS ENV NCCL_HOME PATH_SUFFIXES include)
+  if(NCCL_HEADER_FOLDER)
+    target_include_directories(stand_in_cuda_header_check SYSTEM PRIVATE ${NCCL_HEADER_FOLDER})
+    target_compile_definitions(stand_in_cuda_header_check PRIVATE USE_NCCL_HEADER)
+  endif()
 endif()

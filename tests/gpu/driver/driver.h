@@ -17,15 +17,17 @@ extern Settings settings;
 
 // Every handle starts with this. Handles live in their context's arena, so a destroyed one is recognised.
 typedef struct {
-  enum { DESTROYED, STREAM, EVENT, MODULE, FUNCTION, GRAPH, EXECUTABLE_GRAPH } kind;
+  enum { DESTROYED, STREAM, EVENT, MODULE, FUNCTION, GRAPH, EXECUTABLE_GRAPH, COMMUNICATOR } kind;
   CUcontext context;
 } Handle;
 
 // Work is numbered from 1 as it is issued; 0 is no work.
 typedef int64_t WorkId;
 
+typedef struct Collective Collective;
+
 typedef struct {
-  enum { WORK_JOIN, WORK_COPY, WORK_FILL, WORK_LAUNCH, WORK_GRAPH } kind;
+  enum { WORK_JOIN, WORK_COPY, WORK_FILL, WORK_LAUNCH, WORK_GRAPH, WORK_COLLECTIVE } kind;
   WorkId after[2];
   bool done;
   void *owned;  // Freed once the work is done: staged bytes or a launch's parameters.
@@ -35,6 +37,7 @@ typedef struct {
   Launch launch;
   CUmodule module;
   CUgraph graph;
+  const Collective *collective;
 } Work;
 
 typedef struct {
@@ -50,6 +53,7 @@ struct CUgraph_st {
   CUstreamCaptureMode mode;
   pthread_t thread;
   bool invalidated;
+  int executable_count;  // Of those made from it that live.
   WorkId last;
 };
 
@@ -118,8 +122,9 @@ CUresult finish_stream(CUstream stream);
 // graphs.c
 CUresult break_capture(CUgraph capture, CUresult result, const char *cause);
 
-// transfers.c and modules.c
+// transfers.c, modules.c and nccl.c
 CUresult run_copy(const Work *work);
 CUresult run_fill(const Work *work);
 CUresult run_launch(const Work *work);
+CUresult run_collective(const Work *work);
 void save_counters(CUcontext context);

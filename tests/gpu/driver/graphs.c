@@ -64,6 +64,7 @@ CUresult cuGraphInstantiateWithFlags(CUgraphExec *executable, CUgraph graph, uns
   if (flags != 0) return refuse(CUDA_ERROR_NOT_SUPPORTED, "flags are not implemented");
   *executable = NEW(current->arena, struct CUgraphExec_st);
   **executable = (struct CUgraphExec_st){.handle = {EXECUTABLE_GRAPH, current}, .graph = graph};
+  graph->executable_count++;
   return CUDA_SUCCESS;
 }
 
@@ -97,5 +98,6 @@ CUresult cuGraphExecDestroy(CUgraphExec executable) {
   ENTER(NEEDS_CONTEXT);
   TRY(check_handle(executable, EXECUTABLE_GRAPH));
   executable->handle.kind = DESTROYED;
+  executable->graph->executable_count--;
   return CUDA_SUCCESS;
 }

@@ -58,6 +58,7 @@ static CUresult run_work(Work *work) {
     case WORK_COPY: result = run_copy(work); break;
     case WORK_FILL: result = run_fill(work); break;
     case WORK_LAUNCH: result = run_launch(work); break;
+    case WORK_COLLECTIVE: result = run_collective(work); break;
     case WORK_GRAPH:
       rewind_graph(work->graph);
       result = visit_up_to(&work->graph->queue, work->graph->last, run_work);
