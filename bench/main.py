@@ -16,7 +16,19 @@ from typing import Any
 
 import machine
 from contenders import MODELS, PEER_MODES, Workload
-from parts import Setup, compiling, configs, decoding, growth, lengths, loading, step, threads, transducer
+from parts import (
+    Setup,
+    compiling,
+    configs,
+    decoding,
+    growth,
+    lengths,
+    loading,
+    replicas,
+    step,
+    threads,
+    transducer,
+)
 from peers import Mode, Peers
 from programs import Compiler
 from report import Report
@@ -26,6 +38,7 @@ PARTS = {
     "lengths": lengths.measure,
     "compile": compiling.measure,
     "threads": threads.measure,
+    "replicas": replicas.measure,
     "input": loading.measure,
     "growth": growth.measure,
     "transducer": transducer.measure,

@@ -43,11 +43,11 @@ class Program:
     def compile_again(self) -> Outcome:
         return run(*self.command, environment={"STAPES_CACHE": str(self.cache)})
 
-    def train(self, manifest: Path, *options: object) -> Training:
+    def train(self, manifest: Path, *options: object, launcher: tuple[object, ...] = ()) -> Training:
         # Each run ends with a checkpoint, which is not timed, and which a disk takes seconds to write.
         with tempfile.TemporaryDirectory(dir=folder_in_memory()) as out:
             launched = time.time()
-            outcome = run(self.path, "train", "--data", manifest, "--out", out, *options)
+            outcome = run(*launcher, self.path, "train", "--data", manifest, "--out", out, *options)
             log = Path(out, "metrics.jsonl")
             steps = [json.loads(line)["step_seconds"] for line in log.read_text().splitlines()]
             # The log was last written at the end of the last step. What lies between steps counts as start.
