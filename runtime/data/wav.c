@@ -68,7 +68,7 @@ static bool read_format(WavFile *wav, int64_t position, size_t bytes) {
 }
 
 // A file that was cut off, or written to a pipe, has less than it says. One whose writer never came back to
-// the header says that it has nothing, and is left to libsndfile's guesses.
+// the header says that it has nothing, and has the wrong size for the whole too.
 static bool find_samples(WavFile *wav, int64_t position, int64_t declared_bytes, int64_t file_bytes) {
   if (wav->is_pipe) {
     wav->end =
@@ -76,6 +76,10 @@ static bool find_samples(WavFile *wav, int64_t position, int64_t declared_bytes,
     return true;
   }
   int64_t present_bytes = file_bytes - position, frame_bytes = (int64_t)wav->channels * wav->sample_bytes;
+  uint32_t whole_bytes = 0;
+  if (declared_bytes == 0 && read_at(wav, 4, &whole_bytes, sizeof whole_bytes) &&
+      whole_bytes + sizeof(Chunk) != (size_t)file_bytes)
+    declared_bytes = present_bytes;
   wav->frames = (declared_bytes < present_bytes ? declared_bytes : present_bytes) / frame_bytes;
   if (declared_bytes < LEAST_PLACEHOLDER && declared_bytes - present_bytes > MOST_MISCOUNTED_BYTES)
     wav->lost_frames = declared_bytes / frame_bytes - wav->frames;
