@@ -22,6 +22,7 @@ from parts import (
     configs,
     decoding,
     growth,
+    inference,
     lengths,
     loading,
     replicas,
@@ -44,8 +45,9 @@ PARTS = {
     "transducer": transducer.measure,
     "configs": configs.measure,
     "decoding": decoding.measure,
+    "inference": inference.measure,
 }
-PARTS_WITH_PEERS = {"step", "lengths"}
+PARTS_WITH_PEERS = {"step", "lengths", "inference"}
 
 
 def at_least(least: int) -> Callable[[str], int]:
@@ -90,7 +92,10 @@ def prepare_peers(options: argparse.Namespace) -> Peers:
         return Peers(Path(), "", [])
     modes = [Mode(*name.partition("-")[::2]) for name in dict.fromkeys(options.peers)]
     # PyTorch also counts the arithmetic.
-    python = options.python or machine.install_frameworks({"torch", *(mode.framework for mode in modes)})
+    frameworks = {"torch", *(mode.framework for mode in modes)}
+    if "inference" in options.parts:
+        frameworks.add("onnxruntime")
+    python = options.python or machine.install_frameworks(frameworks)
     if "torch-compile" in options.peers and not options.python:
         machine.call_script_function("install_packages", "g++", "python3-dev")
     return Peers(python, machine.install_tcmalloc(), modes)
