@@ -1,0 +1,175 @@
+#!/usr/bin/env python3
+"""Transcribes WAV files through a library that stapes compiled, with nothing but Python's own modules.
+
+    stapes compile CONFIG --weights FILE --emit library -o speech
+    python3 client.py speech/lib/libspeech.so recording.wav...
+
+As a module, it gives `Recognizer`. Its calls release the GIL, so several recognizers can run on threads.
+"""
+
+import array
+import ctypes
+import sys
+import wave
+from collections.abc import Iterable
+from ctypes import POINTER, byref, c_bool, c_char, c_char_p, c_double, c_float, c_int32, c_size_t, c_void_p
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+API_VERSION = 1
+
+
+# These mirror the structs of the library's header.
+class ModelInfo(ctypes.Structure):
+    _fields_ = (
+        ("api_version", c_int32),
+        ("sample_rate", c_int32),
+        ("vocabulary_size", c_int32),
+        ("streams", c_bool),
+        ("chunk_seconds", c_double),
+        ("look_ahead_seconds", c_double),
+        ("window_seconds", c_double),
+    )
+
+
+class Options(ctypes.Structure):
+    _fields_ = (
+        ("threads", c_int32),
+        ("device", c_int32),
+        ("beam", c_int32),
+        ("max_tokens", c_int32),
+        ("has_alpha", c_bool),
+        ("has_beta", c_bool),
+        ("alpha", c_float),
+        ("beta", c_float),
+    )
+
+
+class RawToken(ctypes.Structure):
+    _fields_ = (("text", c_char_p), ("start", c_double), ("id", c_int32), ("confidence", c_float))
+
+
+class RawWord(ctypes.Structure):
+    _fields_ = (("text", c_char_p), ("start", c_double), ("end", c_double), ("confidence", c_float))
+
+
+class RawTranscript(ctypes.Structure):
+    _fields_ = (
+        ("text", c_char_p),
+        ("tokens", POINTER(RawToken)),
+        ("words", POINTER(RawWord)),
+        ("token_count", c_int32),
+        ("word_count", c_int32),
+        ("score", c_double),
+    )
+
+
+class Error(ctypes.Structure):
+    _fields_ = (("message", c_char * 512),)
+
+
+@dataclass(frozen=True)
+class Token:
+    id: int
+    start: float
+    confidence: float
+
+
+@dataclass(frozen=True)
+class Word:
+    text: str
+    start: float
+    end: float
+    confidence: float
+
+
+@dataclass(frozen=True)
+class Transcript:
+    text: str
+    tokens: list[Token]
+    words: list[Word]
+    score: float
+
+
+class Recognizer:
+    """Use it in a `with` statement. Samples are mono, at `info.sample_rate`, with 1 as full scale."""
+
+    def __init__(self, library: str | Path, options: Options | None = None) -> None:
+        # libNAME.so has the functions NAME_open and so on.
+        self.name = Path(library).name.removeprefix("lib").partition(".")[0]
+        self.library = ctypes.CDLL(str(Path(library).absolute()))
+        self.info, self.handle = ModelInfo(), c_void_p()
+        self.function("info")(byref(self.info))
+        if self.info.api_version != API_VERSION:
+            raise RuntimeError(f"{library} has version {self.info.api_version} of the API, not {API_VERSION}")
+        self.call("open", byref(options or Options()), byref(self.handle))
+
+    def __enter__(self) -> "Recognizer":
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.function("close")(self.handle)
+        self.handle = c_void_p()
+
+    def function(self, call: str) -> Any:
+        return getattr(self.library, f"{self.name}_{call}")
+
+    def call(self, call: str, *arguments: object) -> None:
+        error = Error()
+        if self.function(call)(*arguments, byref(error)) != 0:
+            raise RuntimeError(error.message.decode(errors="replace"))
+
+    def ask(self, call: str, *arguments: object) -> Transcript:
+        raw = RawTranscript()
+        self.call(call, self.handle, *arguments, byref(raw))
+        tokens = [Token(token.id, token.start, token.confidence) for token in raw.tokens[: raw.token_count]]
+        words = [
+            Word(word.text.decode(), word.start, word.end, word.confidence)
+            for word in raw.words[: raw.word_count]
+        ]
+        return Transcript(raw.text.decode(), tokens, words, raw.score)
+
+    def give(self, call: str, samples: Iterable[float]) -> Transcript:
+        floats = array.array("f", samples)
+        return self.ask(call, c_void_p(floats.buffer_info()[0]), c_size_t(len(floats)))
+
+    def transcribe(self, samples: Iterable[float]) -> Transcript:
+        """A whole recording."""
+        return self.give("transcribe", samples)
+
+    def feed(self, samples: Iterable[float]) -> Transcript:
+        """What this piece of a recording adds to its transcript."""
+        return self.give("feed", samples)
+
+    def finish(self) -> Transcript:
+        return self.ask("finish")
+
+    def hypotheses(self) -> list[Transcript]:
+        """What might stand in place of the last transcript, best first."""
+        return [
+            self.ask("hypothesis", rank) for rank in range(self.function("hypothesis_count")(self.handle))
+        ]
+
+
+def read_wav(path: str | Path, sample_rate: int) -> "array.array[float]":
+    with wave.open(str(path), "rb") as audio:
+        if (audio.getnchannels(), audio.getsampwidth(), audio.getframerate()) != (1, 2, sample_rate):
+            raise RuntimeError(f"{path} is not 16-bit mono at {sample_rate} Hz")
+        integers = array.array("h", audio.readframes(audio.getnframes()))
+    return array.array("f", (integer / 32768 for integer in integers))
+
+
+def main(library: str, *paths: str) -> None:
+    with Recognizer(library) as recognizer:
+        for path in paths:
+            print(recognizer.transcribe(read_wav(path, recognizer.info.sample_rate)).text)
+
+
+if __name__ == "__main__":
+    if len(sys.argv) < 3:
+        sys.exit(__doc__)
+    try:
+        main(*sys.argv[1:])
+    except (OSError, EOFError, RuntimeError, wave.Error) as failure:
+        sys.exit(f"error: {failure}")

@@ -1,0 +1,466 @@
+"""--inference and --emit library, on two small models that have learned the tones."""
+
+import functools
+import json
+import os
+import platform
+import re
+import runpy
+import select
+import shutil
+import signal
+import struct
+import subprocess
+import sys
+import wave
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pytest
+from gpu_check import CASES, MORE_CASES
+from harness import CONFIGS, RATE, ROOT, STAPES, run
+
+# Each is shipped under the name of its library.
+MODELS = {"speech": ("conformer_ctc", "--buckets=1s"), "live": ("rnnt", "--buckets=1s", "--streaming")}
+CLIENT = runpy.run_path(str(ROOT / "examples/client.py"))
+LAST_TEXT = "bca a cbb"
+Shipped = Callable[..., Path]
+
+on_x86 = pytest.mark.skipif(platform.machine() != "x86_64", reason="it needs an x86-64 machine")
+unsanitized = pytest.mark.skipif(
+    "-fsanitize" in (STAPES.parents[1] / "lib/stapes/link-arguments").read_text(),
+    reason="a sanitizer brings its own libraries and memory",
+)
+
+
+@pytest.fixture(scope="session")
+def weights(compiled: Shipped, corpus: Path, tmp_path_factory: pytest.TempPathFactory) -> Shipped:
+    @functools.cache
+    def train(model: str) -> Path:
+        out = tmp_path_factory.mktemp("run")
+        run(
+            compiled(model, "--buckets=1x9"),
+            "train",
+            "--data",
+            corpus,
+            "--out",
+            out,
+            "--steps=600",
+            "--threads=1",
+        )
+        return out / "last.safetensors"
+
+    return train
+
+
+@pytest.fixture(scope="session")
+def shipped(weights: Shipped, tmp_path_factory: pytest.TempPathFactory) -> Shipped:
+    @functools.cache
+    def ship(name: str, *options: str) -> Path:
+        (model, *usual), out = MODELS[name], tmp_path_factory.mktemp(name) / name
+        run(
+            STAPES,
+            "compile",
+            CONFIGS / f"{model}.yml",
+            "--inference",
+            "--weights",
+            weights(model),
+            "-o",
+            out,
+            *usual,
+            *options,
+        )
+        return out
+
+    return ship
+
+
+@pytest.fixture
+def recording(corpus: Path) -> Path:
+    return corpus.parent / "8.wav"
+
+
+@pytest.fixture
+def pcm(recording: Path) -> bytes:
+    return recording.read_bytes()[44:]
+
+
+def pipe(data: bytes, *words: object, status: int = 0, **options: Any) -> str:
+    """Gives the messages if it is meant to fail."""
+    done = subprocess.run(
+        [str(word) for word in words], input=data, capture_output=True, check=False, **options
+    )
+    assert done.returncode == status, done.stdout + done.stderr
+    return (done.stderr if status else done.stdout).decode()
+
+
+def files_of(output: str) -> Any:
+    return json.loads(output)["files"]
+
+
+def pkg_config(*words: object) -> list[str]:
+    return run("pkg-config", "--cflags", "--libs", *words).stdout.split()
+
+
+# ---- The program
+
+
+@pytest.mark.parametrize("name", MODELS)
+def test_it_says_what_the_program_that_trained_it_says(
+    compiled: Shipped, weights: Shipped, shipped: Shipped, corpus: Path, name: str
+) -> None:
+    model = MODELS[name][0]
+    paths, texts = zip(*(line.split("\t") for line in corpus.read_text().splitlines()[1:]), strict=True)
+    trainer = (compiled(model, "--buckets=1x9"), "transcribe", "--weights", weights(model))
+    theirs = files_of(run(*trainer, "--json", *paths, cwd=corpus.parent).stdout)
+    ours = files_of(run(shipped(name), "transcribe", "--format=json", *paths, cwd=corpus.parent).stdout)
+    assert [(file["path"], file["text"]) for file in ours] == list(zip(paths, texts, strict=True))
+    for own, other in zip(ours, theirs, strict=True):
+        assert own["tokens"] == other["tokens"]
+        assert own["score"] == pytest.approx(other["score"], abs=2e-4)
+        assert own["words"] == [pytest.approx(word, abs=2e-4) for word in other["words"]]
+        assert " ".join(word["text"] for word in own["words"]) == own["text"]
+        times = [0, *(word[edge] for word in own["words"] for edge in ("start", "end")), own["seconds"]]
+        assert name == "live" or times == sorted(times)
+
+
+@pytest.mark.parametrize(
+    "case", CASES + MORE_CASES if "STAPES_ALL_TARGETS" in os.environ else ["deepspeech2"]
+)
+def test_keras_weights_give_upstreams_tokens(shared: Path, case: str, tmp_path: Path) -> None:
+    folder, program = shared / "conformance" / case, tmp_path / "program"
+    options = ("--inference", "--weights", folder / "model.weights.h5", "--buckets=3s,4s")
+    run(STAPES, "compile", folder / "config.yml", *options, "-o", program)
+    paths = [line.split("\t")[0] for line in (folder.parent / "eval.tsv").read_text().splitlines()[1:]]
+    files = files_of(run(program, "transcribe", "--beam=1", "--json", *paths, cwd=folder.parent).stdout)
+    assert [file["tokens"] for file in files] == json.loads((folder / "expected.json").read_text())["eval"][
+        "tokens"
+    ]
+
+
+def test_only_the_audio_is_left_to_compute(weights: Shipped) -> None:
+    options = ("--inference", "--weights", weights("conformer_ctc"), "--buckets=1s", "--emit=schedule")
+    schedule = run(STAPES, "compile", CONFIGS / "conformer_ctc.yml", *options).stdout
+    assert re.search(r"dot .*/ffn1: loads .*pack", schedule)
+    assert not re.search(r"(?m)^ *pack |state|init|relpe|positions|batch_normalization|dw_norm", schedule)
+
+
+def test_buckets_share_their_weights_and_positions(weights: Shipped) -> None:
+    words = (
+        STAPES,
+        "plan",
+        CONFIGS / "conformer_ctc.yml",
+        "--inference",
+        "--weights",
+        weights("conformer_ctc"),
+        "--json",
+    )
+    one, three = (json.loads(run(*words, "--buckets", buckets).stdout) for buckets in ("2s", "0.5s,1s,2s"))
+    assert 4 * one["parameters"] < one["weight_bytes"] == three["weight_bytes"]
+
+
+def test_default_buckets_follow_the_data(weights: Shipped, corpus: Path) -> None:
+    def seconds(*options: object) -> list[float]:
+        words = (
+            "plan",
+            CONFIGS / "rnnt.yml",
+            "--inference",
+            "--weights",
+            weights("rnnt"),
+            "--json",
+            *options,
+        )
+        buckets = json.loads(run(STAPES, *words).stdout)["buckets"]
+        assert {bucket["batch"] for bucket in buckets} == {1}
+        return [bucket["seconds"] for bucket in buckets]
+
+    ladder = seconds()
+    assert (ladder[0], ladder[-1]) == (1, 30)
+    assert max(np.divide(ladder[1:], ladder[:-1])) < 1.17
+    assert seconds("--buckets=2") == [1, 30]
+    assert seconds("--buckets=2x5,1s,2x9") == [1, 2]
+    assert seconds("--data", corpus) == [pytest.approx(0.9, abs=0.1)]
+
+
+@unsanitized
+def test_it_stands_alone(shipped: Shipped) -> None:
+    program = shipped("live")
+    assert set(re.findall(r"NEEDED.*\[(.*)\]", run("readelf", "-d", program).stdout)) == {
+        "libc.so.6",
+        "libm.so.6",
+    }
+    assert not re.search("(?i)train|checkpoint|json_pack|sentencepiece|utf8proc", run("nm", program).stdout)
+    assert "has no option --weights" in run(program, "transcribe", "--weights=w", "-", status=2).stderr
+    assert "compiled with --inference" in run(program, "train", status=2).stderr
+    streaming = json.loads(run(program, "info", "--json").stdout)["streaming"]
+    assert f"{1000 * streaming['look_ahead_seconds']:.0f} ms" in run(program, "info").stdout
+
+
+def test_a_pipe_gives_what_a_file_does(shipped: Shipped, recording: Path, pcm: bytes, tmp_path: Path) -> None:
+    def heard(data: bytes, *options: object) -> Any:
+        (file,) = files_of(pipe(data, shipped("speech"), "transcribe", "--json", *options))
+        return file | {"path": None}
+
+    whole, head = heard(b"", recording), recording.read_bytes()[:36]
+    integers = np.frombuffer(pcm, "<i2")
+    assert heard(recording.read_bytes() + b"LIST\x40\0\0\0" + b"\x7f" * 64, "-") == whole
+    for length in (0, 0x7FFFF000, 0xFFFFFFFF):
+        unfinished = head + b"JUNK\3\0\0\0abc\0data" + struct.pack("<I", length) + pcm
+        (tmp_path / "unfinished.wav").write_bytes(unfinished)
+        assert heard(unfinished, "/dev/stdin") == heard(b"", tmp_path / "unfinished.wav") == whole
+    assert heard(pcm + b"\0", "--raw=s16le", "-") == whole
+    assert (
+        heard((integers / 32768).astype("<f4").repeat(2).tobytes(), "--raw=f32le", "--channels=2", "-")
+        == whole
+    )
+
+    with wave.open(str(tmp_path / "fast.wav"), "wb") as audio:
+        audio.setparams((1, 2, 3 * RATE, 0, "NONE", ""))
+        audio.writeframes(integers.repeat(3).tobytes())
+    resampled = heard(integers.repeat(3).tobytes(), "--raw=s16le", f"--rate={3 * RATE}", "-")
+    assert resampled == heard(b"", tmp_path / "fast.wav")
+    assert (resampled["text"], resampled["seconds"]) == (LAST_TEXT, whole["seconds"])
+
+
+def test_a_bad_pipe_is_named(shipped: Shipped) -> None:
+    transcribe = (shipped("speech"), "transcribe", "-")
+    assert "standard input does not start as plain WAV" in pipe(b"fLaC" * 20, *transcribe, status=1)
+    assert "not finite" in pipe(struct.pack("<2f", 0, np.nan), *transcribe, "--raw=f32le", status=1)
+
+
+def test_a_streaming_model_answers_before_its_input_ends(shipped: Shipped, pcm: bytes) -> None:
+    command = [shipped("live"), "transcribe", "--raw=s16le", "-"]
+    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, bufsize=0) as program:
+        program.stdin.write(pcm)
+        assert select.select([program.stdout], [], [], 60)[0]
+        early = program.stdout.read(100)
+        program.send_signal(signal.SIGTERM)
+        rest, _ = program.communicate()
+    assert early
+    assert LAST_TEXT.startswith((early + rest).decode().removesuffix("\n"))
+    assert (rest[-1:], program.returncode) == (b"\n", -signal.SIGTERM)
+
+
+def test_subtitles_and_n_best_lists(shipped: Shipped, recording: Path) -> None:
+    def printed(*options: str) -> str:
+        return run(shipped("speech"), "transcribe", recording, *options).stdout
+
+    (file,) = files_of(printed("--json", "--n-best=3"))
+    start, end = (
+        f"{seconds:06.3f}"
+        for seconds in (files_of(printed("--json"))[0]["words"][0]["start"], file["seconds"])
+    )
+    assert printed("--format=vtt") == f"WEBVTT\n\n00:00:{start} --> 00:00:{end}\n{LAST_TEXT}\n\n"
+    assert printed("--format=srt") == f"1\n00:00:{start} --> 00:00:{end}\n{LAST_TEXT}\n\n".replace(".", ",")
+    texts, scores = zip(*(guess.values() for guess in file["n_best"]), strict=True)
+    assert (texts[0], scores[0]) == (LAST_TEXT, file["score"])
+    assert len(set(texts)) == len(texts) > 1
+    assert list(scores) == sorted(scores, reverse=True)
+    lines = [f"{rank + 1}\t{scores[rank]:.4f}\t{text}" for rank, text in enumerate(texts)]
+    assert printed("--n-best=3").splitlines() == lines
+
+
+@unsanitized
+@pytest.mark.parametrize("name", MODELS)
+def test_an_hour_takes_the_memory_of_a_minute(
+    shipped: Shipped, pcm: bytes, name: str, tmp_path: Path
+) -> None:
+    """CI takes ten minutes for the hour."""
+    minute, peaks = (pcm * 100)[: 2 * 60 * RATE], []
+    command = [shipped(name), "transcribe", "--raw=s16le", "--json", "--threads=1", "-"]
+    with (
+        (tmp_path / "out").open("wb") as out,
+        subprocess.Popen(command, stdin=subprocess.PIPE, stdout=out) as program,
+    ):
+        for minutes in (1, 59 if "STAPES_ALL_TARGETS" in os.environ else 9):
+            program.stdin.write(minute * minutes)
+            peaks.append(
+                int(re.search(r"VmHWM:\s*(\d+)", Path(f"/proc/{program.pid}/status").read_text())[1])
+            )
+    assert peaks[1] < 1.1 * peaks[0]
+    (file,) = files_of((tmp_path / "out").read_text())
+    assert file["seconds"] == 60 * (1 + minutes)
+    assert file["words"][-1]["end"] > file["seconds"] - 5
+
+
+def test_weights_that_do_not_fit_are_refused(weights: Shipped, tmp_path: Path) -> None:
+    words = (
+        STAPES,
+        "compile",
+        CONFIGS / "conformer_ctc.yml",
+        "--emit=library",
+        "--buckets=1s",
+        "-o",
+        tmp_path / "out",
+    )
+    assert "missing in the file" in run(*words, "--weights", weights("rnnt"), status=1).stderr
+    damaged = bytearray(weights("conformer_ctc").read_bytes())
+    damaged[8 + struct.unpack_from("<Q", damaged)[0]] ^= 1
+    (tmp_path / "damaged").write_bytes(damaged)
+    assert "is damaged" in run(*words, "--weights", tmp_path / "damaged", status=1).stderr
+    assert not (tmp_path / "out").exists()
+
+
+# ---- The library
+
+
+@unsanitized
+def test_a_library_shows_its_calls_alone_and_cannot_print_or_exit(shipped: Shipped) -> None:
+    folder = shipped("speech", "--emit=library")
+    calls = set(re.findall(r"^\w+ (speech_\w+)\(", (folder / "include/speech.h").read_text(), re.MULTILINE))
+    for options in (("-g", folder / "lib/libspeech.a"), ("-D", folder / "lib/libspeech.so")):
+        assert set(run("nm", "-j", "--defined-only", *options).stdout.split()) == calls
+        wanted = run("nm", "-j", "--undefined-only", *options).stdout
+        assert "calloc" in wanted
+        assert not re.search(
+            r"(?m)exit|abort|assert|raise|kill|^v?f?printf|put[sc]|perror|write|std(out|err)", wanted
+        )
+    needed = re.findall(r"NEEDED.*\[(.*)\]", run("readelf", "-d", folder / "lib/libspeech.so").stdout)
+    assert set(needed) == {"libc.so.6", "libm.so.6"}
+    run(
+        "c++",
+        "-fsyntax-only",
+        "-Wall",
+        "-Wpedantic",
+        "-Werror",
+        "-xc++",
+        "-include",
+        folder / "include/speech.h",
+        os.devnull,
+    )
+
+
+@unsanitized
+@pytest.mark.parametrize("suffix", ["a", "so"])
+def test_two_models_run_on_threads_without_allocating(
+    shipped: Shipped, pcm: bytes, suffix: str, tmp_path: Path
+) -> None:
+    folders = [shipped(name, "--emit=library") for name in MODELS]
+    flags = [f"-I{folder}/include" for folder in folders] + [f"{f}/lib/lib{f.name}.{suffix}" for f in folders]
+    flags += [f"-Wl,-rpath,{folder}/lib" for folder in folders]
+    run("cc", Path(__file__).with_name("two_libraries.c"), *flags, "-lm", "-pthread", "-o", tmp_path / "both")
+    assert pipe(pcm, tmp_path / "both") == 4 * f"{LAST_TEXT}\n" + "some allocations to open, 0 to run\n"
+    # Several windows.
+    long = pipe(5 * pcm, tmp_path / "both").splitlines()
+    assert long[0] == pipe(5 * pcm, shipped("speech"), "transcribe", "--raw=s16le", "-").strip()
+    assert long[-1].endswith(" 0 to run")
+
+
+@unsanitized
+def test_the_c_client_builds_with_pkg_config_and_cmake(shipped: Shipped, pcm: bytes, tmp_path: Path) -> None:
+    folder = shutil.copytree(shipped("speech", "--emit=library"), tmp_path / "moved")
+    (file,) = files_of(pipe(pcm, shipped("speech"), "transcribe", "--raw=s16le", "--json", "-"))
+    source, package = ROOT / "examples/client.c", folder / "lib/pkgconfig/speech.pc"
+    run(
+        "cc",
+        "-std=c99",
+        "-Wall",
+        "-Wextra",
+        "-Werror",
+        source,
+        *pkg_config(package),
+        "-o",
+        tmp_path / "client",
+    )
+    lines = pipe(pcm, tmp_path / "client", env={"LD_LIBRARY_PATH": folder / "lib"})
+    assert re.sub(r"\t[\d.]+(\t[abc])", r"\1", lines) == "".join(
+        "{start:.3f}\t{end:.3f}\t{text}\n".format(**word) for word in file["words"]
+    )
+    project = "cmake_minimum_required(VERSION 3.20)\nproject(client C)\nfind_package(speech REQUIRED)\n"
+    for kind in ("shared", "static"):
+        project += f'add_executable({kind} "{source}")\ntarget_link_libraries({kind} speech::{kind})\n'
+    (tmp_path / "CMakeLists.txt").write_text(project)
+    run("cmake", "-GNinja", "-S", tmp_path, "-B", tmp_path / "build", f"-DCMAKE_PREFIX_PATH={folder}")
+    run("cmake", "--build", tmp_path / "build")
+    assert pipe(pcm, tmp_path / "build/shared") == pipe(pcm, tmp_path / "build/static") == lines
+
+
+@unsanitized
+def test_the_python_client(shipped: Shipped, recording: Path) -> None:
+    library = shipped("live", "--emit=library") / "lib/liblive.so"
+    assert run(sys.executable, ROOT / "examples/client.py", library, recording).stdout == f"{LAST_TEXT}\n"
+    samples = CLIENT["read_wav"](recording, RATE)
+    with CLIENT["Recognizer"](library) as recognizer:
+        whole = recognizer.transcribe(samples)
+        pieces = [recognizer.feed([sample]) for sample in samples] + [recognizer.finish()]
+        tokens = [(token, fed / RATE) for fed, piece in enumerate(pieces, 1) for token in piece.tokens]
+        assert [(token.id, token.start) for token, _ in tokens] == [(t.id, t.start) for t in whole.tokens]
+        assert all(now - token.start <= recognizer.info.look_ahead_seconds + 1e-9 for token, now in tokens)
+        assert "".join(piece.text for piece in pieces) == whole.text == LAST_TEXT
+        assert [word.text for piece in pieces for word in piece.words] == LAST_TEXT.split()
+        assert recognizer.transcribe([]).text == ""
+        with pytest.raises(RuntimeError, match="sample 1 of the recording is not finite"):
+            recognizer.feed([0, np.inf])
+    with CLIENT["Recognizer"](library, CLIENT["Options"](beam=4)) as recognizer:
+        assert [recognizer.transcribe(samples)] == recognizer.hypotheses()[:1]
+    with CLIENT["Recognizer"](library, CLIENT["Options"](max_tokens=3)) as recognizer:
+        with pytest.raises(RuntimeError, match="raise the option max_tokens"):
+            recognizer.transcribe(samples)
+        assert recognizer.transcribe(CLIENT["read_wav"](recording.with_name("3.wav"), RATE)).text == "abc"
+    for field in ("threads", "beam", "device", "max_tokens"):
+        with pytest.raises(RuntimeError, match=r"-1|negative"):
+            CLIENT["Recognizer"](library, CLIENT["Options"](**{field: -1}))
+
+
+# ---- Other processors
+
+
+@on_x86
+def test_aarch64_gives_the_same_tokens(shipped: Shipped, pcm: bytes, tmp_path: Path) -> None:
+    emulator = ("qemu-aarch64", "-L", "/usr/aarch64-linux-gnu")
+    packages = [
+        shipped(name, "--emit=library", "--arch=aarch64") / f"lib/pkgconfig/{name}.pc" for name in MODELS
+    ]
+    source = Path(__file__).with_name("two_libraries.c")
+    run("aarch64-linux-gnu-gcc", source, *pkg_config(*packages), "-o", tmp_path / "both")
+    folders = "LD_LIBRARY_PATH=" + ":".join(str(package.parents[1]) for package in packages)
+    assert pipe(pcm, *emulator, "-E", folders, tmp_path / "both").startswith(4 * f"{LAST_TEXT}\n")
+    words = ("transcribe", "--raw=s16le", "--json", "-")
+    (theirs,) = files_of(pipe(3 * pcm, *emulator, shipped("live", "--arch=aarch64"), *words))
+    (ours,) = files_of(pipe(3 * pcm, shipped("live"), *words))
+    assert theirs["tokens"] == ours["tokens"]
+    assert theirs["score"] == pytest.approx(ours["score"], abs=2e-3)
+
+
+@on_x86
+@unsanitized
+@pytest.mark.parametrize(
+    ("arch", "processor", "lacks"), [("v3", "Nehalem", "AVX2"), ("v4", "Haswell", "AVX-512")]
+)
+def test_a_processor_that_lacks_the_instructions_is_told(
+    shipped: Shipped, pcm: bytes, tmp_path: Path, arch: str, processor: str, lacks: str
+) -> None:
+    emulator, arch = ("qemu-x86_64", "-cpu", processor), f"x86-64-{arch}"
+    package = shipped("speech", "--emit=library", f"--arch={arch}") / "lib/pkgconfig/speech.pc"
+    run(
+        "cc",
+        "-static",
+        ROOT / "examples/client.c",
+        *pkg_config("--static", package),
+        "-o",
+        tmp_path / "client",
+    )
+    for command in (
+        (shipped("speech", f"--arch={arch}"), "transcribe", "--raw=s16le", "-"),
+        (tmp_path / "client",),
+    ):
+        assert f"compiled for {arch}, but this processor lacks {lacks}" in pipe(
+            pcm, *emulator, *command, status=1
+        )
+
+
+@unsanitized
+@pytest.mark.parametrize(("name", "precision"), [("speech", "bf16"), ("live", "tf32")])
+def test_cuda_under_the_stand_in_driver(
+    shipped: Shipped, recording: Path, name: str, precision: str, monkeypatch: pytest.MonkeyPatch
+) -> None:
+    monkeypatch.setenv("STAPES_PTXAS", "")
+    options = ("--target=cuda", f"--precision={precision}")
+    library = shipped(name, *options, "--emit=library") / f"lib/lib{name}.so"
+    assert "libcuda" not in run("readelf", "-d", library).stdout
+    monkeypatch.setenv("LD_LIBRARY_PATH", str(STAPES.parents[1] / "tests/gpu"))
+    monkeypatch.setenv("STAPES_GPU_POISON", "1")
+    assert run(sys.executable, ROOT / "examples/client.py", library, recording).stdout == f"{LAST_TEXT}\n"
+    assert pipe(recording.read_bytes(), shipped(name, *options), "transcribe", "-") == f"{LAST_TEXT}\n"
