@@ -87,8 +87,8 @@ static int64_t choose_chunk(const StreamTrace *trace, double seconds, double rat
   double chunk = fmax(1, round(seconds * rate / period)) * period;
   if (fabs(chunk - seconds * rate) >= 1)
     report_warning(trace->module->diagnostics, NOWHERE,
-                   "--chunk is %g s, not %g: this model's chunks are multiples of %g s", chunk / rate,
-                   seconds, period / rate);
+                   "--chunk %g is rounded to %g s: this model's chunks are multiples of %g s", seconds,
+                   chunk / rate, period / rate);
   return (int64_t)chunk;
 }
 

@@ -1,4 +1,6 @@
 // A time axis is one whose size is a formula over the audio's. The formula tells its rate and its end.
+#include <assert.h>
+
 #include "passes/streaming/flow.h"
 
 bool is_time(const StreamTrace *trace, Size size) {
@@ -23,6 +25,7 @@ int64_t step_of(const SizeTable *sizes, Size time) {
 }
 
 int64_t common_multiple(int64_t left, int64_t right) {
+  assert(left > 0 && right > 0);
   int64_t divisor = left;
   for (int64_t rest = right; rest != 0;) {
     int64_t next = divisor % rest;

@@ -122,7 +122,7 @@ StapesStatus open_stream_source(const StapesHeader *image, StapesProgram *progra
                                 FrameSink sink, FrameSource **source, StapesError *error) {
   StreamSource found = {
       .base.methods = &methods, .program = program, .sink = sink, .layout = layout_of(image)};
-  if (!has_stream_source(image))
+  if (found.layout.chunk_samples <= 0)
     return stapes_fail(error, STAPES_INVALID_ARGUMENT, "the program was not compiled with --streaming");
   if (!find_ports(image, &found) || found.rows * timing.frame_samples != found.layout.chunk_samples ||
       found.layout.sample_lead < 0)

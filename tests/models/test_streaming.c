@@ -32,7 +32,7 @@ static Model *streaming_model(const Spec *spec, int64_t chunk, StreamLayout *lay
 
 // `lowering` is NULL for no more passes than the interpreter needs.
 static Stream start_stream(const Spec *spec, int64_t chunk, const PassOptions *lowering) {
-  Stream stream;
+  Stream stream = {0};
   Model *model = streaming_model(spec, chunk, &stream.layout);
   assert_non_null(model);
   if (lowering != NULL) assert_true(run_passes(model->module, lowering));
@@ -271,7 +271,7 @@ static void the_look_ahead_is_what_the_layers_need(void **state) {
        6 * 16 + 16},
   };
   for (int index = 0; index < COUNT_OF(cases); index++) {
-    StreamLayout layout;
+    StreamLayout layout = {0};
     assert_non_null(
         streaming_model(tiny_spec(cases[index].family, cases[index].overrides), cases[index].chunk, &layout));
     assert_int_equal(layout.chunk_samples, cases[index].chunk);
@@ -395,7 +395,7 @@ static void each_cause_is_named_once(void **state) {
 static void a_chunk_that_does_not_fit_is_rounded_aloud(void **state) {
   (void)state;
   assert_says(messages_of("conformer", OVERRIDES(CAUSAL_SUBSAMPLING, CHUNKED(3, 1)), 100, true),
-              "warning: --chunk is 0.096 s, not 0.1: this model's chunks are multiples of 0.048 s");
+              "warning: --chunk 0.1 is rounded to 0.096 s: this model's chunks are multiples of 0.048 s");
 }
 
 int main(void) {
