@@ -27,6 +27,7 @@ from parts import (
     loading,
     replicas,
     step,
+    streaming,
     threads,
     transducer,
 )
@@ -46,6 +47,8 @@ PARTS = {
     "configs": configs.measure,
     "decoding": decoding.measure,
     "inference": inference.measure,
+    "streaming": streaming.measure,
+    "long-stream": streaming.measure_long_stream,
 }
 PARTS_WITH_PEERS = {"step", "lengths", "inference"}
 

@@ -55,12 +55,12 @@ class Program:
         return Training(steps, start_seconds, outcome.peak_resident_bytes, outcome.output)
 
 
+def example_options(example: str) -> list[object]:
+    return [Path(__file__).parent / "upstream.yml.j2", f"--var=repodir={UPSTREAM}", f"--var=model={example}"]
+
+
 def model_options(model: str, batch: int, *options: object) -> list[object]:
-    config = [
-        Path(__file__).parent / "upstream.yml.j2",
-        f"--var=repodir={UPSTREAM}",
-        f"--var=model={MODELS[model]}",
-    ]
+    config = example_options(MODELS[model])
     plain = ["--set=learning_config.ga_steps=1", "--set=learning_config.callbacks=[]"]
     return [*config, f"--batch-size={batch}", *plain, "--json", *options]
 
