@@ -12,7 +12,7 @@ enum {
 };
 
 // A pause stays in this lowest part of the way from the background to the speech.
-static const double QUIET_SHARE = 0.35;
+static const double QUIET_SHARE = 0.4;
 
 void measure_loudness(const float *samples, int64_t sample_count, int64_t block_samples, Loudness *loudness) {
   loudness->count = sample_count / block_samples;

@@ -4,19 +4,17 @@
 // too long is cut at its pauses, and each part is encoded as an utterance. Where speech goes on for a whole
 // bucket, two windows overlap, and the frames pass from one to the other at a seam that both hear with its
 // context. Windows start on whole frames, so that both have the same frames there.
-#include <math.h>
 #include <string.h>
 
 #include "runtime/inference/frame_source.h"
 #include "runtime/inference/pauses.h"
 #include "runtime/search/calls.h"
-#include "runtime/search/search.h"
 
 enum {
   BLOCKS_PER_SECOND = 100,
   // In blocks.
-  SURE_PAUSE = 50,
-  LEAST_PAUSE = 25,
+  SURE_PAUSE = 35,
+  LEAST_PAUSE = 20,
   SEAM_WIDTH = 10,
   MOST_CONTEXT = 200,
   // An overlap is context, the places for the seam, and context again: each this part of a window at most.
@@ -28,10 +26,8 @@ typedef enum { ENDS_RECORDING, ENDS_AT_PAUSE, OVERLAPS_NEXT } Ending;
 typedef struct {
   int64_t first_frame;  // In the recording.
   int64_t sample_count;
+  int64_t end_frame;  // Where the next window takes over, among this one's frames.
   Ending ending;
-  // If it overlaps, the frames of its own at which the seam may lie, and the quietest of them.
-  Stretch seams;
-  int64_t quietest;
 } Window;
 
 typedef struct {
@@ -39,7 +35,6 @@ typedef struct {
   Blocks blocks;
   FrameTiming timing;
   FrameSink sink;
-  bool is_ctc;
   const StapesBucket *buckets;
   int64_t bucket_count, block_samples;
   StapesBucket longest;
@@ -62,31 +57,11 @@ static int64_t most(int64_t left, int64_t right) { return left > right ? left : 
 
 // ---- From windows to frames
 
-// Two windows may place a CTC token a frame apart, which would lose or double it on the seam. So the seam
-// goes where the blank is surest. A transducer's frames do not show that.
-static int64_t choose_seam(const Windows *self, Window window, const float *frames, int64_t count) {
-  enum { REACH = 2 };
-  int64_t seam = window.quietest;
-  double surest = -INFINITY;
-  for (int64_t place = window.seams.first; self->is_ctc && place < least(window.seams.end, count); place++) {
-    double blank = 0;
-    for (int64_t frame = most(0, place - REACH); frame < least(count, place + REACH); frame++)
-      blank += frames[frame * self->source.frame_width];
-    if (!(blank > surest)) continue;
-    seam = place;
-    surest = blank;
-  }
-  return least(seam, count);
-}
-
 static StapesStatus hand_over(Windows *self, Window window, const float *frames, int64_t count,
                               StapesError *error) {
   FrameSink sink = self->sink;
   int64_t width = self->source.frame_width, first = most(0, self->next_frame - window.first_frame);
-  int64_t end = window.ending == OVERLAPS_NEXT ? choose_seam(self, window, frames, count)
-                : window.ending == ENDS_RECORDING
-                    ? count
-                    : least(count, window.sample_count / self->timing.frame_samples);
+  int64_t end = window.ending == ENDS_RECORDING ? count : least(count, window.end_frame);
   if (first < end)
     RETURN_IF_FAILED(
         sink.take(sink.context, frames + first * width, window.first_frame + first, end - first, error));
@@ -95,7 +70,7 @@ static StapesStatus hand_over(Windows *self, Window window, const float *frames,
   // A model that pads its input has more frames than its samples span, and they must not run into the next's.
   for (int64_t frame = most(first, end); frame < count; frame++)
     RETURN_IF_FAILED(sink.take(sink.context, frames + frame * width, self->next_frame - 1, 1, error));
-  self->next_frame = window.first_frame + window.sample_count / self->timing.frame_samples;
+  self->next_frame = window.first_frame + window.end_frame;
   return sink.pause(sink.context, error);
 }
 
@@ -140,7 +115,7 @@ static StapesStatus add_window(Windows *self, Window window, int64_t step, Stape
          sizeof(float) * (size_t)window.sample_count);
   self->waiting[self->waiting_count++] = window;
   self->held_frame += step;
-  self->earliest_cut = window.ending == OVERLAPS_NEXT ? window.seams.end - step : 0;
+  self->earliest_cut = window.end_frame - step + 1;
   self->held_count -= step * self->timing.frame_samples;
   memmove(self->held, self->held + step * self->timing.frame_samples,
           sizeof(float) * (size_t)self->held_count);
@@ -163,8 +138,8 @@ static int64_t find_cut(Windows *self, int64_t least_pause) {
 }
 
 static StapesStatus cut_at(Windows *self, int64_t frame, StapesError *error) {
-  return add_window(self, (Window){.sample_count = frame * self->timing.frame_samples, ENDS_AT_PAUSE}, frame,
-                    error);
+  return add_window(self, (Window){.sample_count = frame * self->timing.frame_samples, frame, ENDS_AT_PAUSE},
+                    frame, error);
 }
 
 static StapesStatus make_room(Windows *self, StapesError *error) {
@@ -176,10 +151,9 @@ static StapesStatus make_room(Windows *self, StapesError *error) {
   int64_t cut = find_cut(self, LEAST_PAUSE);
   if (cut > 0) return cut_at(self, cut, error);
   int64_t context = most(1, least(frames / CONTEXTS_PER_WINDOW, frame_at(self, MOST_CONTEXT)));
-  Window window = {
-      .sample_count = self->held_count, OVERLAPS_NEXT, {frames - 2 * context, frames - context + 1}};
-  Stretch blocks = {block_at(self, window.seams.first), block_at(self, window.seams.end - 1) + 1};
-  window.quietest = frame_at(self, find_quietest(self->loudness, blocks, SEAM_WIDTH));
+  Stretch seams = {block_at(self, frames - 2 * context), block_at(self, frames - context) + 1};
+  int64_t seam = frame_at(self, find_quietest(self->loudness, seams, SEAM_WIDTH));
+  Window window = {.sample_count = self->held_count, seam, OVERLAPS_NEXT};
   return add_window(self, window, frames - 3 * context, error);
 }
 
@@ -209,7 +183,8 @@ static StapesStatus finish_windows(FrameSource *source, StapesError *error) {
   for (int64_t cut; self->held_frame > 0 && (cut = find_cut(self, INT64_MAX)) > 0;)
     RETURN_IF_FAILED(cut_at(self, cut, error));
   if (self->held_count > 0)
-    RETURN_IF_FAILED(add_window(self, (Window){.sample_count = self->held_count, ENDS_RECORDING}, 0, error));
+    RETURN_IF_FAILED(
+        add_window(self, (Window){.sample_count = self->held_count, .ending = ENDS_RECORDING}, 0, error));
   self->held_count = 0;
   return run_waiting(self, error);
 }
@@ -272,7 +247,6 @@ StapesStatus open_window_source(const StapesHeader *image, StapesProgram *progra
                     .blocks = blocks,
                     .timing = timing,
                     .sink = sink,
-                    .is_ctc = !search_is_for_transducer(image),
                     .buckets = STAPES_TABLE(image, StapesBucket, buckets),
                     .bucket_count = image->buckets.count,
                     .block_samples = most(1, timing.sample_rate / BLOCKS_PER_SECOND)};

@@ -35,11 +35,10 @@ StapesStatus search_open(const StapesHeader *image, StapesProgram *program, Sear
   *search = NULL;
   RETURN_IF_FAILED(check_options(options, error));
   RETURN_IF_FAILED(check_weights_are_used(image, options, error));
-  bool is_greedy = options.beam < 2;
-  const Strategy *strategy = search_is_for_transducer(image)
-                                 ? is_greedy ? &transducer_greedy : &transducer_beam
-                             : is_greedy ? &ctc_greedy
-                                         : &ctc_beam;
+  static const Strategy *const strategies[2][2] = {{&ctc_greedy, &ctc_beam},
+                                                   {&transducer_greedy, &transducer_beam}};
+  bool is_transducer = stapes_find_entry(image, "join", 0) != NULL;
+  const Strategy *strategy = strategies[is_transducer][options.beam > 1];
   Blocks blocks = {0};
   Search *opened = take_block(&blocks, 1, strategy->bytes);
   if (opened == NULL) return stapes_fail(error, STAPES_OUT_OF_MEMORY, "out of memory");
@@ -116,8 +115,4 @@ SearchHypothesis search_hypothesis(const Search *search, int rank) {
 
 bool search_has_language_model(const StapesHeader *image) {
   return stapes_find_attachment(image, LANGUAGE_MODEL_ATTACHMENT, NULL) != NULL;
-}
-
-bool search_is_for_transducer(const StapesHeader *image) {
-  return stapes_find_entry(image, "join", 0) != NULL;
 }

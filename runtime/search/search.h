@@ -75,4 +75,3 @@ int search_hypothesis_count(const Search *search);
 SearchHypothesis search_hypothesis(const Search *search, int rank);
 
 bool search_has_language_model(const StapesHeader *image);
-bool search_is_for_transducer(const StapesHeader *image);

@@ -7,9 +7,8 @@
 
 enum { RATE = 1000, FRAME = 20, WINDOW_FRAMES = 140 };
 
-// A frame's elements. The first is the blank's log-probability, which is low in all but each seventh frame's
-// neighbourhood.
-enum { BLANK, NUMBER, FRAMES_BEFORE, FRAMES_AFTER, WIDTH };
+// A frame's elements.
+enum { NUMBER, FRAMES_BEFORE, FRAMES_AFTER, WIDTH };
 
 // As a model that pads its input has them.
 static int extra_frames;
@@ -24,7 +23,6 @@ static void encode_rows(void *const *arguments, int64_t begin, int64_t end, void
       const float *audio = (const float *)arguments[1] + row * samples + index * FRAME;
       float *frame = (float *)arguments[3] + (row * (samples / FRAME + 1) + index) * WIDTH;
       frame[NUMBER] = index < whole ? roundf((audio[0] + audio[1]) * 2048) : -1;
-      frame[BLANK] = ((int)frame[NUMBER] + 2) % 7 < 4 ? 0 : -1;
       frame[FRAMES_BEFORE] = (float)index;
       frame[FRAMES_AFTER] = (float)(whole - 1 - index);
     }
@@ -50,7 +48,7 @@ static void add_bucket(ImageBuilder *builder, StapesBucket bucket) {
 typedef struct {
   int64_t number;
   float values[WIDTH];
-  int32_t starts_utterance, unused;
+  int32_t starts_utterance;
 } Heard;
 
 typedef struct {
@@ -99,11 +97,10 @@ static Recording recording_of(const int *lengths, int count) {
 }
 #define RECORDING(...) recording_of((int[]){__VA_ARGS__}, COUNT_OF(((int[]){__VA_ARGS__})))
 
-static Hearing hear(Recording recording, int batch, int piece, bool is_transducer) {
+static Hearing hear(Recording recording, int batch, int piece) {
   ImageBuilder builder = image_begin();
   add_bucket(&builder, (StapesBucket){WINDOW_FRAMES * FRAME / 2, 0, batch + 1});
   add_bucket(&builder, (StapesBucket){WINDOW_FRAMES * FRAME + 7, 0, batch});
-  if (is_transducer) image_entry(&builder, "join", -1);
   const StapesHeader *image = image_finish(&builder);
   StapesProgram *program = NULL;
   FrameSource *source = NULL;
@@ -138,43 +135,39 @@ static void assert_each_frame_once(Hearing hearing, Recording recording) {
 static void what_fits_a_bucket_is_one_window(void **state) {
   (void)state;
   Recording recording = RECORDING(40, 60, 40);
-  Hearing hearing = hear(recording, 1, 33, false);
+  Hearing hearing = hear(recording, 1, 33);
   assert_each_frame_once(hearing, recording);
   assert_int_equal(hearing.pause_count, 0);
   assert_int_equal(hearing.frames.items[WINDOW_FRAMES - 1].values[FRAMES_BEFORE], WINDOW_FRAMES - 1);
-  assert_int_equal(hear(RECORDING(0), 1, 1, false).frames.count, 0);
+  assert_int_equal(hear(RECORDING(0), 1, 1).frames.count, 0);
 }
 
 static void a_long_recording_is_cut_in_the_middle_of_its_pauses(void **state) {
   (void)state;
-  Recording recording = RECORDING(30, 30, 50, 4, 30, 40, 90, 20, 60, 30, 20, 10);
-  Hearing hearing = hear(recording, 1, 1000, false);
+  Recording recording = RECORDING(30, 30, 50, 4, 30, 40, 90, 12, 68, 30, 20, 10);
+  Hearing hearing = hear(recording, 1, 1000);
   assert_each_frame_once(hearing, recording);
   assert_int_equal(hearing.pause_count, 4);
-  int cuts[] = {45, 164, 284, 369};
+  int cuts[] = {45, 164, 280, 369};
   for (int index = 0; index < COUNT_OF(cuts); index++) {
     Heard first = hearing.frames.items[cuts[index]];
     assert_true(first.starts_utterance && first.values[FRAMES_BEFORE] == 0);
   }
 }
 
-static void without_pauses_windows_overlap_and_meet_where_little_happens(void **state) {
+static void without_pauses_windows_overlap_and_meet_where_it_is_quietest(void **state) {
   (void)state;
   Recording recording = RECORDING(106, 5, 79, 5, 75, 5, 120);
-  for (int is_transducer = 0; is_transducer < 2; is_transducer++) {
-    Hearing hearing = hear(recording, 1, 1000, is_transducer);
-    assert_each_frame_once(hearing, recording);
-    int seams = 0;
-    for (int index = 1; index < hearing.frames.count; index++) {
-      const float *before = hearing.frames.items[index - 1].values,
-                  *after = hearing.frames.items[index].values;
-      if (after[FRAMES_BEFORE] == before[FRAMES_BEFORE] + 1) continue;
-      assert_true(before[FRAMES_AFTER] >= 20 && after[FRAMES_BEFORE] >= 20);
-      assert_true(is_transducer ? seams == 3 || recording.is_quiet.items[index] : index % 7 == 0);
-      seams++;
-    }
-    assert_true(seams == 4 && hearing.pause_count == 0);
+  Hearing hearing = hear(recording, 1, 1000);
+  assert_each_frame_once(hearing, recording);
+  int seams = 0;
+  for (int index = 1; index < hearing.frames.count; index++) {
+    const float *before = hearing.frames.items[index - 1].values, *after = hearing.frames.items[index].values;
+    if (after[FRAMES_BEFORE] == before[FRAMES_BEFORE] + 1) continue;
+    assert_true(before[FRAMES_AFTER] >= 20 && after[FRAMES_BEFORE] >= 20);
+    assert_true(++seams == 4 || recording.is_quiet.items[index]);
   }
+  assert_true(seams == 4 && hearing.pause_count == 0);
 }
 
 static Recording random_recording(unsigned seed) {
@@ -190,8 +183,8 @@ static void pieces_and_batches_change_nothing(void **state) {
   (void)state;
   for (unsigned seed = 0; seed < 40; seed++) {
     Recording recording = random_recording(seed);
-    Hearing whole = hear(recording, 1, recording.samples.count, seed % 2);
-    Hearing pieces = hear(recording, 3, 1 + (int)(seed * seed), seed % 2);
+    Hearing whole = hear(recording, 1, recording.samples.count);
+    Hearing pieces = hear(recording, 3, 1 + (int)(seed * seed));
     assert_each_frame_once(whole, recording);
     assert_each_frame_once(pieces, recording);
     assert_memory_equal(whole.frames.items, pieces.frames.items, sizeof(Heard) * (size_t)whole.frames.count);
@@ -204,7 +197,7 @@ static void frames_beyond_the_samples_are_kept_and_never_go_back(void **state) {
   (void)state;
   extra_frames = 1;
   Recording recording = random_recording(1);
-  Hearing hearing = hear(recording, 2, 500, false);
+  Hearing hearing = hear(recording, 2, 500);
   extra_frames = 0;
   assert_true(hearing.pause_count > 0);
   assert_int_equal(hearing.frames.count, recording.is_quiet.count + hearing.pause_count + 1);
@@ -218,7 +211,7 @@ int main(void) {
   const struct CMUnitTest tests[] = {
       SCRATCH_TEST(what_fits_a_bucket_is_one_window),
       SCRATCH_TEST(a_long_recording_is_cut_in_the_middle_of_its_pauses),
-      SCRATCH_TEST(without_pauses_windows_overlap_and_meet_where_little_happens),
+      SCRATCH_TEST(without_pauses_windows_overlap_and_meet_where_it_is_quietest),
       SCRATCH_TEST(pieces_and_batches_change_nothing),
       SCRATCH_TEST(frames_beyond_the_samples_are_kept_and_never_go_back)};
   return cmocka_run_group_tests(tests, NULL, NULL);
