@@ -191,8 +191,9 @@ static bool emit_program(const Invocation *invocation, const Source *source) {
 
 // `stapes test` only decodes, which compiles in a fraction of the time and needs no memory for training.
 static void keep_only_decoding(Module *module) {
-  module->entries.items[0] = *find_entry(module, "decode", -1);
-  module->entries.count = 1;
+  const Entry *first = find_entry(module, "decode", -1);  // Only a transducer's steps follow it.
+  module->entries.count -= (int)(first - module->entries.items);
+  memmove(module->entries.items, first, sizeof *first * (size_t)module->entries.count);
 }
 
 bool compile_spec(const Invocation *invocation, const Spec *spec) {
