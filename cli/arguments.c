@@ -4,6 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "cli/check/options.h"
 #include "cli/inference_options.h"
 #include "cli/option_values.h"
 #include "cli/run_flags.h"
@@ -19,7 +20,9 @@ static const struct {
                   "Compiles, and scores the config's test sets."},
     [RUN_COMPILE] = {"compile", "CONFIG -o PROGRAM", 1,
                      "Builds a program that trains, scores and transcribes."},
-    [RUN_PLAN] = {"plan", "CONFIG", 1, "Prints the size, memory and buckets that compile would give."},
+    [RUN_PLAN] = {"plan", "CONFIG", 1, "Prints the size, memory and costs that compile would give."},
+    [RUN_CHECK] = {"check", "CONFIG --lock FILE", 1,
+                   "Fails if the costs or numbers are worse than a lock's."},
     [RUN_IMPORT] = {"import", "CONFIG WEIGHTS -o OUT", 2,
                     "Converts a Keras .weights.h5 file to safetensors."},
     [RUN_EXPORT] = {"export", "CONFIG WEIGHTS -o OUT", 2,
@@ -34,7 +37,8 @@ enum {
   IMPORT = 1 << RUN_IMPORT | 1 << RUN_EXPORT,  // The two take the same options.
   OPT = 1 << RUN_OPT,
   VOCAB = 1 << RUN_VOCAB,
-  PLANNING = COMPILE | PLAN,
+  CHECK = 1 << RUN_CHECK,
+  PLANNING = COMPILE | PLAN | CHECK,
   REPEATS = 1 << COUNT_OF(commands),
   NEEDS_BUCKETS = REPEATS << 1,  // It has no bearing on `--emit model`.
 };
@@ -69,11 +73,12 @@ static const struct {
      "default)"},
     {"precision", "f32|tf32|bf16", PLANNING | OPT | NEEDS_BUCKETS, take_precision,
      "default: tf32 on a GPU that has it, else f32"},
-    {"inference", NULL, PLANNING, take_inference, "only transcribe, with the weights built in"},
-    {"weights", "FILE", PLANNING, take_weights, "for --inference: a checkpoint, or a Keras .weights.h5 file"},
-    {"streaming", NULL, PLANNING | NEEDS_BUCKETS, take_streaming,
+    {"inference", NULL, COMPILE | PLAN, take_inference, "only transcribe, with the weights built in"},
+    {"weights", "FILE", COMPILE | PLAN, take_weights,
+     "for --inference: a checkpoint, or a Keras .weights.h5 file"},
+    {"streaming", NULL, COMPILE | PLAN | NEEDS_BUCKETS, take_streaming,
      "for --inference: answer as the audio comes, if the model is causal or chunked"},
-    {"chunk", "SECONDS", PLANNING | NEEDS_BUCKETS, take_chunk,
+    {"chunk", "SECONDS", COMPILE | PLAN | NEEDS_BUCKETS, take_chunk,
      "for --streaming: the audio that is encoded at once; default: the model's least from 0.16 up"},
     {"name", "NAME", COMPILE, take_name, "of a library and its functions (default: its folder's)"},
     {"collectives", "mpi|nccl", PLANNING, take_collectives,
@@ -83,6 +88,17 @@ static const struct {
     {"emit", "KIND", COMPILE, take_emit,
      "program (the default); library, into the folder -o; or as text, model, ir, schedule, mlir, llvm or "
      "ptx"},
+    {"disable", "NAME[:LAYER]", PLANNING | REPEATS | NEEDS_BUCKETS, take_disable,
+     "for debugging, turns off fusion, buffer_reuse or an optional pass; repeatable"},
+    {"html", "FILE", PLAN, take_output, "also write a page with the lengths, memory, layers and fused graph"},
+    {"lock", "FILE", CHECK, take_lock, "its target, precision, buckets and limits are the defaults"},
+    {"update", NULL, CHECK, take_update, "write the lock; a new one is for x86-64-v3, or sm_80 with cuda"},
+    {"tolerance", "[WHAT=]PERCENT%", CHECK | REPEATS, take_tolerance,
+     "of all costs, or of flops, moved, memory, launches, collectives or numbers; repeatable"},
+    {"max-memory", "SIZE", CHECK, take_max_memory, "fail if the peak is higher"},
+    {"max-launches", "N", CHECK, take_max_launches, "fail if a bucket's step takes more"},
+    {"junit", "FILE", CHECK, take_junit, "also write a report in JUnit's XML"},
+    {"markdown", "FILE", CHECK, take_markdown, "also write a report in Markdown"},
     {"json", NULL, PLANNING | IMPORT, take_json, "print one JSON document"},
     {"type", "KIND", VOCAB, take_vocabulary_type,
      "characters, or SentencePiece's unigram, bpe, word or char (default: the config's)"},
@@ -137,11 +153,8 @@ static bool read_command(OptionReader *reader, const char *word) {
     reader->arguments->command = (CommandKind)index;
     return true;
   }
-  reader->is_unavailable = same_string(word, "check");
-  if (reader->is_unavailable)
-    return report_error(reader->diagnostics, NOWHERE, "check is not available in this version");
   return report_error(reader->diagnostics, NOWHERE,
-                      "'%s' is not compile, plan, import, export, opt, vocab, train or test%s", word,
+                      "'%s' is not compile, plan, check, import, export, opt, vocab, train or test%s", word,
                       suggest_name(reader->arena, word, "", names, COUNT_OF(names)));
 }
 
@@ -198,7 +211,7 @@ static bool read_words(Parser *parser, int count, char **words) {
   return true;
 }
 
-static bool check_collectives(const Arguments *arguments, Diagnostics *diagnostics) {
+bool check_collectives(const Arguments *arguments, Diagnostics *diagnostics) {
   bool is_gpu = arguments->device.target->capability > 0;
   if (arguments->collectives != NULL && arguments->inference)
     return report_error(diagnostics, NOWHERE,
@@ -237,6 +250,7 @@ static bool check_arguments(const Parser *parser) {
     return report_error(
         diagnostics, NOWHERE,
         "--memory already limits the working memory, so --working-memory does not go with it");
+  if (command == RUN_CHECK) return check_lock_arguments(&parser->reader);
   if (!settle_device(parser->reader.arena, diagnostics, &parser->reader.arguments->device)) return false;
   if (!check_collectives(arguments, diagnostics)) return false;
   return arguments->emit != EMIT_PTX || arguments->device.target->capability > 0 ||

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "base/diagnostics.h"
+#include "cli/check/flags.h"
 #include "cli/device_choice.h"
 #include "runtime/data/rows.h"
 #include "runtime/replicas/gpu_list.h"
@@ -11,6 +12,7 @@ enum { EXIT_USAGE = 2, MOST_ROWS = 1 << 16 };
 typedef enum {
   RUN_COMPILE,
   RUN_PLAN,
+  RUN_CHECK,
   RUN_IMPORT,
   RUN_EXPORT,
   RUN_OPT,
@@ -68,11 +70,16 @@ typedef struct {
   bool inference, streaming;
   double chunk_seconds;  // 0 for the default.
   const char *weights, *name;
+  DisabledList disabled;
+  CheckFlags check;
   RunFlags run;
 } Arguments;
 
 // Whether `compile` writes a program or a library, and not text.
 static inline bool is_linked(Emit emit) { return emit == EMIT_PROGRAM || emit == EMIT_LIBRARY; }
+
+// Reports a library that does not go with the device, which must be settled.
+bool check_collectives(const Arguments *arguments, Diagnostics *diagnostics);
 
 // Returns false if there is nothing to run: it has then printed help, the version or an error, and set the
 // exit status.

@@ -150,7 +150,7 @@ bool plan_buckets(const Invocation *invocation, const Spec *spec, const Model *m
   BucketList buckets = {0};
   int training_count = 0;
   if (!read_planning_lengths(invocation, spec, tokenizer, &rows, &training_count)) return false;
-  *plan = (BucketPlan){.padding = NAN};
+  *plan = (BucketPlan){.padding = NAN, .rows = rows};
   if (arguments->inference) return plan_inference_buckets(invocation, spec, model, rows, &plan->buckets);
   // `stapes train` compiles anew each time, and a run resumes only in the buckets that it has trained in. So
   // other data has no say in those.
@@ -175,6 +175,6 @@ bool plan_buckets(const Invocation *invocation, const Spec *spec, const Model *m
                    "no bucket holds %d of the data's %d rows; a bucket of %gx%" PRId64 " would", fit.misfits,
                    rows.count, ceil(100.0 * (double)fit.most.samples / speech->sample_rate) / 100,
                    larger(1, fit.most.tokens));
-  *plan = (BucketPlan){buckets, fit.padding};
+  *plan = (BucketPlan){buckets, fit.padding, rows};
   return true;
 }

@@ -8,6 +8,7 @@
 typedef struct {
   BucketList buckets;  // Sorted by samples, then by tokens.
   double padding;      // NaN without data.
+  RowLengths rows;     // The data's.
 } BucketPlan;
 
 bool plan_buckets(const Invocation *invocation, const Spec *spec, const Model *model,

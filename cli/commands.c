@@ -57,7 +57,7 @@ bool check_output(const Invocation *invocation) {
     return cannot_write(invocation, "for a library, -o must name a folder");
   // Outputs are renamed into place, which would replace a device or a pipe.
   if (!is_folder && (ends_with(arguments->output, "/") || (exists && !S_ISREG(status.st_mode))))
-    return cannot_write(invocation, "-o must name a plain file");
+    return cannot_write(invocation, "an output must name a plain file");
   const char *folder =
       is_folder && exists ? arguments->output : folder_of(invocation->arena, arguments->output);
   return (make_folders(invocation->arena, folder) && access(folder, W_OK) == 0) ||

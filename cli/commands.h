@@ -11,6 +11,7 @@ typedef struct {
 } Invocation;
 
 bool run_compile(const Invocation *invocation);  // Also `plan`.
+bool run_check(const Invocation *given);
 bool run_train(const Invocation *given);
 bool run_test(const Invocation *given);
 bool run_import(const Invocation *invocation);

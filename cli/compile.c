@@ -10,6 +10,7 @@
 #include "cli/inference.h"
 #include "cli/language_model.h"
 #include "cli/memory_fit.h"
+#include "cli/plan/plan.h"
 #include "cli/streaming.h"
 #include "cli/training_settings.h"
 #include "cli/weight_files.h"
@@ -49,6 +50,7 @@ bool prepare_source(const Invocation *invocation, const Spec *spec, const Model 
       plan_buckets(invocation, spec, model, tokenizer, &plan) &&
       load_language_model(invocation, spec, tokenizer, invocation->arguments.inference, &language_model);
   source->buckets = plan.buckets;
+  source->rows = plan.rows;
   if (invocation->arguments.inference) {
     prepared = prepared && prepare_inference(invocation, model, tokenizer, source);
   } else if (prepared) {
@@ -74,6 +76,10 @@ static const char *key_of(const Invocation *invocation, const Source *source, co
     text_append(&recipe, &attachment->length, sizeof attachment->length);
     text_append(&recipe, attachment->bytes, attachment->length);
   }
+  for (int index = 0; index < arguments->disabled.count; index++) {
+    Disabled disabled = arguments->disabled.items[index];
+    text_print(&recipe, "%s:%s\n", disabled.name, disabled.layer != NULL ? disabled.layer : "");
+  }
   print_module(&recipe, source->module);
   const char *key = program_key(invocation->arena, cache, arguments->device.target, &recipe);
   arena_destroy(recipe.arena);
@@ -82,6 +88,7 @@ static const char *key_of(const Invocation *invocation, const Source *source, co
 
 static bool lower_module(const Invocation *invocation, const Source *source, PassOptions *passes) {
   const Arguments *arguments = &invocation->arguments;
+  if (!check_disabled_layers(arguments->disabled, source->module)) return false;
   int64_t budget = arguments->working_memory;
   if (arguments->memory > 0 && !fit_memory(invocation, source->spec, source->buckets, &budget)) return false;
   *passes = lowering_options(invocation->arena, arguments, source->buckets, budget);
@@ -97,11 +104,15 @@ Schedule *lower_to_schedule(const Invocation *invocation, const Source *source) 
   return check_memory_budget(schedule, passes.memory_budget) ? schedule : NULL;
 }
 
-static Program *lower_to_program(const Invocation *invocation, const Source *source) {
-  const Schedule *schedule = lower_to_schedule(invocation, source);
+// NULL if the schedule is.
+static Program *program_of(const Invocation *invocation, const Source *source, const Schedule *schedule) {
   ProgramOptions options = {invocation->arguments.device.target, source->buckets.items, source->buckets.count,
                             source->attachments.items, source->attachments.count};
   return schedule == NULL ? NULL : generate_program(invocation->arena, schedule, &options);
+}
+
+static Program *lower_to_program(const Invocation *invocation, const Source *source) {
+  return program_of(invocation, source, lower_to_schedule(invocation, source));
 }
 
 static Program *compile_program(const Invocation *invocation, const Source *source, const char *cache) {
@@ -163,6 +174,16 @@ static bool print_report(const Invocation *invocation, FILE *stream, const Stape
   return true;
 }
 
+static bool show_plan(const Invocation *invocation, const Source *source) {
+  Plan plan = {source->spec, source->buckets, source->rows, lower_to_schedule(invocation, source)};
+  const Program *program = program_of(invocation, source, plan.schedule);
+  if (program == NULL || (invocation->arguments.output != NULL && !write_page(invocation, &plan)) ||
+      !print_report(invocation, stdout, program->image))
+    return false;
+  if (!invocation->arguments.json) print_layer_table(invocation->arena, &plan);
+  return true;
+}
+
 static bool link_output(const Invocation *invocation, const Program *program, const char *runtime) {
   const Arguments *arguments = &invocation->arguments;
   Arena *arena = invocation->arena;
@@ -215,13 +236,12 @@ bool compile_spec(const Invocation *invocation, const Spec *spec) {
     const Schedule *schedule = lower_to_schedule(invocation, &source);
     return schedule != NULL && emit_schedule(invocation, schedule);
   }
-  if (arguments->command != RUN_PLAN && is_linked(arguments->emit)) return emit_program(invocation, &source);
-  if (arguments->command != RUN_PLAN && arguments->emit == EMIT_PTX) return emit_ptx(invocation, &source);
+  if (arguments->command == RUN_PLAN) return show_plan(invocation, &source);
+  if (is_linked(arguments->emit)) return emit_program(invocation, &source);
+  if (arguments->emit == EMIT_PTX) return emit_ptx(invocation, &source);
 
   const Program *program = lower_to_program(invocation, &source);
-  if (program == NULL) return false;
-  return arguments->command == RUN_PLAN ? print_report(invocation, stdout, program->image)
-                                        : emit_kernels(invocation, program);
+  return program != NULL && emit_kernels(invocation, program);
 }
 
 bool run_compile(const Invocation *invocation) {

@@ -9,6 +9,7 @@ typedef struct {
   const Spec *spec;
   Module *module;
   BucketList buckets;
+  RowLengths rows;  // Of the data that they were planned with.
   LIST(Attachment) attachments;
 } Source;
 

@@ -10,6 +10,7 @@ static bool run(const Invocation *invocation) {
   switch (invocation->arguments.command) {
     case RUN_TRAIN: return run_train(invocation);
     case RUN_TEST: return run_test(invocation);
+    case RUN_CHECK: return run_check(invocation);
     case RUN_IMPORT: return run_import(invocation);
     case RUN_EXPORT: return run_export(invocation);
     case RUN_VOCAB: return run_vocab(invocation);

@@ -20,6 +20,7 @@ PassOptions lowering_options(Arena *arena, const Arguments *arguments, BucketLis
   PassOptions options = pass_options_for(&arguments->device, memory_budget);
   options.buckets = sizes;
   options.bucket_count = buckets.count;
+  options.disabled = arguments->disabled;
   return options;
 }
 

@@ -16,7 +16,7 @@ const char *suggest_name(Arena *arena, const char *word, const char *prefix, con
   return closest == NULL ? "" : format_string(arena, "; did you mean %s%s?", prefix, closest);
 }
 
-static bool bad_value(OptionReader *reader, const char *wanted, const char *value) {
+bool bad_value(OptionReader *reader, const char *wanted, const char *value) {
   return report_error(reader->diagnostics, NOWHERE, "--%s takes %s, not '%s'", reader->option, wanted, value);
 }
 
@@ -26,9 +26,7 @@ static bool unavailable(OptionReader *reader, const char *value) {
                       reader->option, value);
 }
 
-// The index of `value` among the names, of which only the first `available` are implemented; or -1.
-static int choose(OptionReader *reader, const char *value, const char *const *names, int available,
-                  int count) {
+int choose_name(OptionReader *reader, const char *value, const char *const *names, int available, int count) {
   Text wanted = text_create(reader->arena);
   for (int index = 0; index < count; index++) {
     if (same_string(value, names[index])) return index < available || unavailable(reader, value) ? index : -1;
@@ -38,8 +36,7 @@ static int choose(OptionReader *reader, const char *value, const char *const *na
   return -1;
 }
 
-// 0 unless all of `text` is a whole number from 1 to `most`.
-static int positive_number(const char *text, int most) {
+int positive_number(const char *text, int most) {
   char *end = NULL;
   long long number = strtoll(text, &end, 10);
   return isdigit((unsigned char)text[0]) && *end == '\0' && number <= most ? (int)number : 0;
@@ -110,7 +107,7 @@ bool take_batch_size(OptionReader *reader, const char *value) {
          bad_value(reader, format_string(reader->arena, "a whole number from 1 to %d", MOST_ROWS), value);
 }
 
-static bool take_bytes(OptionReader *reader, const char *value, int64_t *result) {
+bool take_bytes(OptionReader *reader, const char *value, int64_t *result) {
   static const char units[] = "KMGT";
   size_t length = strspn(value, "0123456789.");
   char *end = NULL;
@@ -136,7 +133,7 @@ bool take_working_memory(OptionReader *reader, const char *value) {
 bool take_target(OptionReader *reader, const char *value) {
   static const char *const names[] = {"cpu", "cuda"};
   reader->arguments->device.target_name = value;
-  return choose(reader, value, names, COUNT_OF(names), COUNT_OF(names)) >= 0;
+  return choose_name(reader, value, names, COUNT_OF(names), COUNT_OF(names)) >= 0;
 }
 
 bool take_arch(OptionReader *reader, const char *value) {
@@ -148,7 +145,7 @@ bool take_arch(OptionReader *reader, const char *value) {
     for (int index = 0; index < count; index++) APPEND(reader->arena, names, targets[index].name);
   }
   for (int index = 0; index < chosen.count; index++) {
-    if (choose(reader, chosen.items[index], names.items, names.count, names.count) < 0) return false;
+    if (choose_name(reader, chosen.items[index], names.items, names.count, names.count) < 0) return false;
     APPEND(reader->arena, reader->arguments->device.architectures, chosen.items[index]);
   }
   return true;
@@ -157,13 +154,13 @@ bool take_arch(OptionReader *reader, const char *value) {
 bool take_precision(OptionReader *reader, const char *value) {
   static const char *const names[] = {"f32", "tf32", "bf16"};
   reader->arguments->device.precision_name = value;
-  return choose(reader, value, names, COUNT_OF(names), COUNT_OF(names)) >= 0;
+  return choose_name(reader, value, names, COUNT_OF(names), COUNT_OF(names)) >= 0;
 }
 
 bool take_collectives(OptionReader *reader, const char *value) {
   static const char *const names[] = {"mpi", "nccl"};
   reader->arguments->collectives = value;
-  return choose(reader, value, names, COUNT_OF(names), COUNT_OF(names)) >= 0;
+  return choose_name(reader, value, names, COUNT_OF(names), COUNT_OF(names)) >= 0;
 }
 
 bool take_local_batch_norm(OptionReader *reader, const char *value) {
@@ -175,7 +172,7 @@ bool take_local_batch_norm(OptionReader *reader, const char *value) {
 bool take_emit(OptionReader *reader, const char *value) {
   static const char *const names[] = {"program", "library", "model", "ir",       "schedule",
                                       "mlir",    "llvm",    "ptx",   "stablehlo"};
-  int index = choose(reader, value, names, EMIT_PTX + 1, COUNT_OF(names));
+  int index = choose_name(reader, value, names, EMIT_PTX + 1, COUNT_OF(names));
   if (index >= 0) reader->arguments->emit = (Emit)index;
   return index >= 0;
 }
@@ -191,8 +188,28 @@ bool take_passes(OptionReader *reader, const char *value) {
   const char *const *names = pass_names(reader->arena, &count);
   Words passes = reader->arguments->passes = split_at_commas(reader->arena, value);
   for (int index = 0; index < passes.count; index++)
-    if (choose(reader, passes.items[index], names, count, count) < 0) return false;
+    if (choose_name(reader, passes.items[index], names, count, count) < 0) return false;
   return true;
+}
+
+bool take_disable(OptionReader *reader, const char *value) {
+  enum { BY_LAYER = 2 };
+  Words names = {0};
+  APPEND(reader->arena, names, FUSION);
+  APPEND(reader->arena, names, BUFFER_REUSE);
+  int count = 0;
+  const char *const *passes = pass_names(reader->arena, &count);
+  for (int index = 0; index < count; index++)
+    if (is_optional_pass(passes[index])) APPEND(reader->arena, names, passes[index]);
+  size_t length = strcspn(value, ":");
+  Disabled disabled = {copy_string(reader->arena, value, length),
+                       value[length] == ':' ? value + length + 1 : NULL};
+  int index = choose_name(reader, disabled.name, names.items, names.count, names.count);
+  if (index >= BY_LAYER && disabled.layer != NULL)
+    return report_error(reader->diagnostics, NOWHERE, "--disable %s cannot be limited to a layer",
+                        disabled.name);
+  APPEND(reader->arena, reader->arguments->disabled, disabled);
+  return index >= 0;
 }
 
 bool take_size(OptionReader *reader, const char *value) {

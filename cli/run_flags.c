@@ -26,10 +26,6 @@ static void *field_of(const OptionReader *reader, const Flag *flag) {
   return (char *)reader->arguments + flag->field;
 }
 
-static bool bad_value(OptionReader *reader, const char *wanted, const char *value) {
-  return report_error(reader->diagnostics, NOWHERE, "--%s takes %s, not '%s'", reader->option, wanted, value);
-}
-
 static bool has_no_effect(OptionReader *reader, const char *reason) {
   report_warning(reader->diagnostics, NOWHERE, "--%s has no effect: %s", reader->option, reason);
   return true;

@@ -76,6 +76,7 @@ def test_help_and_version() -> None:
         ("compile rnnt.yml --emit model --buckets 2", "--buckets has no bearing"),
         ("compile rnnt.yml --emit exe", "--emit takes program, "),
         ("plan", "plan needs CONFIG"),
+        ("check rnnt.yml", "check needs --lock FILE"),
         ("plan rnnt.yml other.yml", "has no use for 'other.yml'"),
         ("plan rnnt.yml --bukets=2", "no option --bukets; did you mean --buckets?"),
         ("plan rnnt.yml -o out", "plan has no option -o"),
@@ -122,7 +123,6 @@ def test_misuse_exits_with_2(words: str, message: str) -> None:
 @pytest.mark.parametrize(
     "words",
     [
-        "check rnnt.yml --lock file",
         "compile rnnt.yml --emit stablehlo",
         "import rnnt.yml . -o out",
     ],
