@@ -1,1 +1,4 @@
 add_unit_test(cli_bucket_edges SOURCES test_bucket_edges.c LIBRARIES stapes_cli graph_test_support)
+add_unit_test(cli_lock SOURCES test_lock.c LIBRARIES stapes_cli graph_test_support)
+add_unit_test(cli_fingerprint SOURCES test_fingerprint.c LIBRARIES stapes_cli compiled_test_support)
+set_tests_properties(cli_fingerprint PROPERTIES ENVIRONMENT STAPES_CACHE=${PROJECT_BINARY_DIR}/tests/kernel-cache)

@@ -1,5 +1,6 @@
 """A compiled program learns, refuses bad rows before it starts, and stands alone."""
 
+import json
 import os
 import re
 import shutil
@@ -40,6 +41,32 @@ def test_a_model_memorises_a_few_utterances(
     paths, texts = zip(*reversed(rows), strict=True)
     done = run(program, "transcribe", "--weights", weights, *paths, cwd=corpus.parent)
     assert done.stdout == "".join(f"{text}\n" for text in texts)
+
+
+def test_a_profile_nests_kernels_in_layers_in_steps(compiled: Compiled, corpus: Path, tmp_path: Path) -> None:
+    program, trace = compiled("conformer_ctc", BUCKET), tmp_path / "trace.json"
+    tables = run(
+        program, "train", "--data", corpus, "--out", tmp_path, "--steps=2", "--profile", trace
+    ).stdout
+    slices = [event for event in json.loads(trace.read_text())["traceEvents"] if event["ph"] == "X"]
+    ends: list[int] = []
+    for event in slices:
+        start, end = round(1e3 * event["ts"]), round(1e3 * (event["ts"] + event["dur"]))
+        depth = ["entry", "layer", "kernel"].index(event["cat"])
+        assert all(earlier <= start for earlier in ends[depth:])
+        assert depth == 0 or end <= ends[depth - 1]
+        ends[depth:] = [end]
+    assert [event["args"]["step"] for event in slices if event["name"] == "train"] == [1, 2]
+    kernels = [event["args"] for event in slices if event["cat"] == "kernel"]
+    planned = json.loads(run(program, "info", "--json").stdout)["buckets"][0]
+    assert sum(kernel["flops"] for kernel in kernels) == 2 * planned["flops"]
+    assert 0.9 < sum(kernel["bytes"] for kernel in kernels) / (2 * planned["moved_bytes"]) <= 1
+    layer = "encoder.conformer_block.ffm1"
+    assert layer in {event["name"] for event in slices}
+    flops = (
+        3 * 2 * 2 * (3 * 50) * 24 * 96
+    )  # Three products for each of two dense layers, on 3 rows of 50 frames.
+    assert re.search(rf"% +\S+ +{flops / 1e9:.3f} +\S+ +\S+ +\S+  {layer}\n", tables)
 
 
 def test_transcribe_prints_nothing_if_a_file_is_bad(compiled: Compiled, corpus: Path, tmp_path: Path) -> None:

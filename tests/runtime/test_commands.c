@@ -86,10 +86,11 @@ static void info_reports_the_plan(void **state) {
   toy = toy_program((ToyOptions){.weight_count = 5});
   assert_int_equal(run("info --json"), 0);
   assert_contains(compact_output(), "'parameters':5,'peak_bytes':");
-  assert_contains(compact_output(),
-                  "'padding':0.25,'buckets':[{'seconds':1.0,'tokens':6,'batch':3,'flops':1000,'moved_bytes':0,"
-                  "'launches':2},{'seconds':2.0,'tokens':12,'batch':2,'flops':2000,'moved_bytes':0,"
-                  "'launches':2}],'all_reduces':[]}");
+  assert_contains(
+      compact_output(),
+      "'padding':0.25,'buckets':[{'seconds':1.0,'tokens':6,'batch':3,'flops':1000,'moved_bytes':0,"
+      "'launches':2},{'seconds':2.0,'tokens':12,'batch':2,'flops':2000,'moved_bytes':0,"
+      "'launches':2}],'all_reduces':[]}");
   assert_int_equal(run("info"), 0);
   assert_contains(output, "parameters  5\n");
 }
@@ -122,6 +123,36 @@ static void a_step_averages_over_utterances(void **state) {
   assert_contains(output, "  momentum\n");
   assert_contains(output, "ms/step of decoding");
   assert_contains(messages, "step 1/1  loss 13.88");
+}
+
+// The runs of entry points in a trace, as in "train 1, update 1, ".
+static const char *traced_runs(const char *path) {
+  json_t *trace = json_load_file(path, 0, NULL), *event = NULL;
+  Text runs = text_create(test_arena);
+  size_t index = 0;
+  json_array_foreach(json_object_get(trace, "traceEvents"), index, event) {
+    const char *name = NULL;
+    int step = 0;
+    if (json_unpack(event, "{s:s, s:{s:i}}", "name", &name, "args", "step", &step) == 0)
+      text_print(&runs, "%s %d, ", name, step);
+  }
+  json_decref(trace);
+  return runs.bytes;
+}
+
+static void a_trace_numbers_its_steps_and_replaces_only_a_trace(void **state) {
+  (void)state;
+  toy = toy_program((ToyOptions){.accumulation_steps = 2});
+  assert_int_equal(run("train --data m.tsv --steps 1 --out a --profile new/trace.json"), 0);
+  assert_int_equal(run("train --data m.tsv --steps 3 --out a --profile new/trace.json"), 0);
+  assert_contains(output, "new/trace.json holds the 2 steps");
+  assert_string_equal(traced_runs("new/trace.json"),
+                      "train 2, train 2, update 2, train 3, train 3, update 3, ");
+  assert_int_equal(run("train --data m.tsv --steps 3 --out a --profile new/trace.json"), 0);
+  assert_contains(messages, "--profile has nothing to write");
+  assert_fails("train --data m.tsv --out b --profile m.tsv", 1, "a new file or an earlier trace");
+  assert_fails("train --data m.tsv --out b --profile m.tsv/trace", 1, "the trace cannot be written");
+  assert_false(path_exists("b/last.safetensors"));
 }
 
 static void epochs_end_with_an_evaluation(void **state) {
@@ -313,6 +344,7 @@ int main(void) {
   const struct CMUnitTest tests[] = {CORPUS_TEST(info_reports_the_plan),
                                      CORPUS_TEST(eval_and_transcribe_keep_their_order),
                                      CORPUS_TEST(a_step_averages_over_utterances),
+                                     CORPUS_TEST(a_trace_numbers_its_steps_and_replaces_only_a_trace),
                                      CORPUS_TEST(epochs_end_with_an_evaluation),
                                      CORPUS_TEST(a_resumed_run_equals_an_unbroken_one),
                                      CORPUS_TEST(another_run_cannot_take_the_folder),
