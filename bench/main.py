@@ -18,6 +18,7 @@ import machine
 from contenders import MODELS, PEER_MODES, Workload
 from parts import (
     Setup,
+    checking,
     compiling,
     configs,
     decoding,
@@ -39,6 +40,7 @@ PARTS = {
     "step": step.measure,
     "lengths": lengths.measure,
     "compile": compiling.measure,
+    "check": checking.measure,
     "threads": threads.measure,
     "replicas": replicas.measure,
     "input": loading.measure,
@@ -143,6 +145,7 @@ def measure(options: argparse.Namespace, folder: Path) -> list[str]:
     misses: list[str] = []
     figures: dict[str, Any] = {
         "processor": machine.processor_name(),
+        "check": checking.measure,
         "threads": setup.threads,
         "peak_gflops": setup.peak_gflops,
         **vars(setup.workload),
