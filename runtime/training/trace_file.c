@@ -11,14 +11,14 @@ typedef struct {
   int64_t end;     // Of the last slice.
 } Writer;
 
-static int append_json(const char *bytes, size_t length, void *text) {
+static int append_bytes(const char *bytes, size_t length, void *text) {
   text_append(text, bytes, length);
   return 0;
 }
 
 static void print_string(Text *text, const char *string, size_t length) {
   json_t *value = json_stringn(string, length);
-  if (json_dump_callback(value, append_json, text, JSON_ENCODE_ANY) != 0) text_print(text, "\"\"");
+  if (json_dump_callback(value, append_bytes, text, JSON_ENCODE_ANY) != 0) text_print(text, "\"\"");
   json_decref(value);
 }
 
