@@ -173,8 +173,6 @@ def start_onnx_runtime(model: Any, signal: Any, threads: int) -> tuple[Callable[
 
 def start_pytorch(model: Any, signal: Any, mode: str) -> tuple[Callable[[], Any], str]:
     recognize = prepare(model, has_fft=True)
-    if mode == "script":
-        recognize = torch.jit.optimize_for_inference(torch.jit.freeze(torch.jit.trace(recognize, signal)))
     if mode == "compile":
         torch_step.require_vector_code()
         torch._inductor.config.freezing = True
@@ -183,7 +181,7 @@ def start_pytorch(model: Any, signal: Any, mode: str) -> tuple[Callable[[], Any]
 
 
 def main() -> None:
-    options = common.parser(__doc__, ["eager", "script", "compile", "optimized", "weights"]).parse_args()
+    options = common.parser(__doc__, ["eager", "compile", "optimized", "weights"]).parse_args()
     torch.set_flush_denormal(True)
     torch.set_num_threads(options.threads)
     torch.set_grad_enabled(False)

@@ -58,10 +58,10 @@ uint64_t stapes_enter_kernel_mode(void) {
 StapesStatus stapes_check_architecture(const char *architecture, StapesError *error) {
   const char *missing = missing_instructions(architecture);
   if (missing == NULL) return STAPES_OK;
-  return stapes_fail(
-      error, STAPES_UNAVAILABLE,
-      "the program was compiled for %s, but this processor %s; compile it again on this machine",
-      architecture, missing);
+  return stapes_fail(error, STAPES_UNAVAILABLE,
+                     "the program was compiled for %s, but this processor %s; compile it again on this "
+                     "machine, or with an --arch that it has",
+                     architecture, missing);
 }
 
 int64_t stapes_nanoseconds(void) {

@@ -124,13 +124,16 @@ static void print_overview(const Parser *parser, FILE *stream) {
 }
 
 static void print_help(const Parser *parser, FILE *stream) {
+  enum { HELP_COLUMN = 23 };
   ProgramCommand command = parser->arguments->command;
   fprintf(stream, "usage: %s %s [options] %s\n\n%s\n\n", parser->program, commands[command].name,
           usage_of(parser, command), commands[command].summary);
-  for (const Option *option = options; option < options + COUNT_OF(options); option++)
-    if (takes(parser, option))
-      fprintf(stream, "  %-23s %s\n", format_string(parser->arena, "%s %s", option->name, option->value_name),
-              option->help);
+  for (const Option *option = options; option < options + COUNT_OF(options); option++) {
+    if (!takes(parser, option)) continue;
+    const char *form = format_string(parser->arena, "%s %s", option->name, option->value_name);
+    if (strlen(form) > HELP_COLUMN) fprintf(stream, "  %s\n", form);
+    fprintf(stream, "  %-*s %s\n", HELP_COLUMN, strlen(form) > HELP_COLUMN ? "" : form, option->help);
+  }
 }
 
 static const char *suggestion(const Parser *parser, const char *word, const char *const *names, int count) {

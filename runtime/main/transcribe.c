@@ -2,6 +2,7 @@
 
 #include <errno.h>
 #include <string.h>
+#include <unistd.h>
 
 #include "runtime/data/audio.h"
 #include "runtime/main/process.h"
@@ -25,6 +26,14 @@ static bool audio_failed(const Session *session, const char *path, const AudioEr
 
 static bool succeeded(const Session *session, StapesStatus status, const StapesError *error) {
   return status == STAPES_OK || report_error(session->diagnostics, NOWHERE, "%s", error->message);
+}
+
+// A file that a shell has made standard input may have any format, as a pipe may not.
+static const char *source_of(const char *path) {
+  static const char input[] = "/dev/stdin";
+  bool is_file = same_string(path, "-") && access(input, R_OK) == 0 && !is_audio_pipe(input) &&
+                 lseek(STDIN_FILENO, 0, SEEK_CUR) == 0;
+  return is_file ? input : path;
 }
 
 // Gives the file's length, or -1 if that is not known.
@@ -86,7 +95,8 @@ static bool transcribe_files(Session *session, const int64_t *sample_counts) {
   bool going = true;
   for (int index = 0; going && stop_signal == 0 && index < paths.count; index++) {
     AudioError error;
-    AudioStream *audio = open_audio_stream(paths.items[index], session->raw, session->sample_rate, &error);
+    AudioStream *audio =
+        open_audio_stream(source_of(paths.items[index]), session->raw, session->sample_rate, &error);
     if (audio == NULL) return audio_failed(session, paths.items[index], &error);
     transcriber_start(session->transcriber, sample_counts[index]);
     // A microphone has no end but Ctrl-C, and what it heard until then is wanted.

@@ -224,6 +224,18 @@ def test_a_pipe_gives_what_a_file_does(shipped: Shipped, recording: Path, pcm: b
     assert (resampled["text"], resampled["seconds"]) == (LAST_TEXT, whole["seconds"])
 
 
+def test_a_file_on_standard_input_may_have_any_format(shipped: Shipped, shared: Path) -> None:
+    path, transcribe = (
+        next((shared / "an4/audio").glob("*.flac")),
+        [shipped("speech"), "transcribe", "--json"],
+    )
+    with path.open("rb") as audio:
+        (file,) = files_of(
+            subprocess.run([*transcribe, "-"], stdin=audio, capture_output=True, check=True).stdout
+        )
+    assert [file | {"path": str(path)}] == files_of(run(*transcribe, path).stdout)
+
+
 def test_a_bad_pipe_is_named(shipped: Shipped) -> None:
     transcribe = (shipped("speech"), "transcribe", "-")
     assert "standard input does not start as plain WAV" in pipe(b"fLaC" * 20, *transcribe, status=1)
@@ -463,4 +475,9 @@ def test_cuda_under_the_stand_in_driver(
     monkeypatch.setenv("LD_LIBRARY_PATH", str(STAPES.parents[1] / "tests/gpu"))
     monkeypatch.setenv("STAPES_GPU_POISON", "1")
     assert run(sys.executable, ROOT / "examples/client.py", library, recording).stdout == f"{LAST_TEXT}\n"
-    assert pipe(recording.read_bytes(), shipped(name, *options), "transcribe", "-") == f"{LAST_TEXT}\n"
+    (ours,), (theirs,) = (
+        files_of(pipe(recording.read_bytes(), program, "transcribe", "--json", "-"))
+        for program in (shipped(name), shipped(name, *options))
+    )
+    assert theirs["tokens"] == ours["tokens"]
+    assert theirs["score"] == pytest.approx(ours["score"], rel=0.05, abs=2e-4)

@@ -1,6 +1,7 @@
 #include <float.h>
 #include <sched.h>
 #include <stdatomic.h>
+#include <string.h>
 
 #include "tests/runtime/image_builder.h"
 
@@ -69,6 +70,24 @@ static void loops_clamp_their_bounds(void **state) {
   assert_string_equal(trace_of(&sample, 9), "0 1 2 2 1 0 ");
   assert_string_equal(trace_of(&sample, 0), "");
   assert_string_equal(trace_of(&sample, -4), "");
+}
+
+static void aligned_constants_are_read_in_place(void **state) {
+  (void)state;
+  Sample sample = begin_sample();
+  image_command(&sample.builder, "note", note, once,
+                ARGUMENTS(image_constant(&sample.builder, &(int32_t){7}, 4)));
+  const StapesHeader *built = image_finish(&sample.builder);
+  char *room = NEW_ARRAY(test_arena, char, built->image_bytes + STAPES_IMAGE_ALIGNMENT + 8);
+  room += -(uintptr_t)(room + built->constants.offset) % STAPES_IMAGE_ALIGNMENT;
+  for (int shift = 0; shift <= 8; shift += 8) {
+    const StapesHeader *image = memcpy(room + shift, built, (size_t)built->image_bytes);
+    StapesProgram *program = load(&sample, image, (StapesOptions){.threads = 1});
+    room[shift + image->constants.offset] = 9;
+    run(program, image, 0);
+    assert_string_equal(trace.bytes, shift == 0 ? "9 " : "7 ");
+    stapes_unload(program);
+  }
 }
 
 static void addresses_follow_loops_and_not_conditions(void **state) {
@@ -193,6 +212,7 @@ int main(void) {
                                      SCRATCH_TEST(addresses_follow_loops_and_not_conditions),
                                      SCRATCH_TEST(while_rereads_its_condition),
                                      SCRATCH_TEST(one_branch_runs),
+                                     SCRATCH_TEST(aligned_constants_are_read_in_place),
                                      SCRATCH_TEST(denormals_are_flushed_during_a_run_alone),
                                      SCRATCH_TEST(a_profile_counts_calls_and_copies_check_sizes),
                                      SCRATCH_TEST(unfit_programs_are_refused)};
