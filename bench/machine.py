@@ -89,10 +89,11 @@ def confine(threads: int) -> None:
     os.sched_setaffinity(0, cpus[:threads])
 
 
-def measure_peak_gflops(folder: Path) -> float:
+def measure_peak_gflops(folder: Path, threads: int) -> float:
     flags = ("-O2", "-march=native", "-ffp-contract=fast", "-fopenmp")
-    run("cc", *flags, SHARED / "tools/peak.c", "-o", folder / "peak")
-    return float(run(folder / "peak").output)
+    if not (folder / "peak").exists():
+        run("cc", *flags, SHARED / "tools/peak.c", "-o", folder / "peak")
+    return float(run(folder / "peak", environment={"OMP_NUM_THREADS": str(threads)}).output)
 
 
 def folder_in_memory() -> str | None:

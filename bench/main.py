@@ -122,7 +122,7 @@ def prepare(options: argparse.Namespace, folder: Path) -> Setup:
         options.rounds,
         options.epoch_batches,
         options.threads,
-        machine.measure_peak_gflops(folder),
+        machine.measure_peak_gflops(folder, options.threads),
     )
 
 
