@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "codegen/functions.h"
+#include "ir/masks.h"
 
 // Lanes whose indices may be out of range, where `is_valid` is set, are never read from memory.
 typedef struct {
@@ -258,12 +259,12 @@ static Value evaluate_view(Emitter *emitter, const Node *node, const Place *plac
 Value evaluate_address(Emitter *emitter, const Node *node, const Index *index, Value *is_there) {
   Place place = {.index = *index};
   while (loaded_pointer(emitter, node).id == 0) {
-    bool is_mask = node->op == OP_SELECT;
+    bool masks = node->op == OP_SELECT;
     Place above = place;
     Value condition =
-        is_mask ? evaluate_operand(emitter, node, 0, &place) : look_through(emitter, node, &above, &place);
+        masks ? evaluate_operand(emitter, node, 0, &place) : look_through(emitter, node, &above, &place);
     *is_there = both(emitter->code, *is_there, condition);
-    node = operand(node, is_mask);
+    node = operand(node, masks);
   }
   return element_pointer(emitter->code, loaded_pointer(emitter, node), stored_strides(node), &place.index);
 }
@@ -319,22 +320,17 @@ Value evaluate_sum(Emitter *emitter, const Node *node, const Index *index, Value
   return add_at(emitter, node, &(Place){.index = *index}, addend);
 }
 
-static bool is_zero(const Node *node) {
-  while (node->op == OP_BROADCAST) node = operand(node, 0);
-  return node->op == OP_CONSTANT && node->attributes.value == 0;
-}
-
 // The value wherever `is_there` holds, to which it adds the masks that are the same in all lanes.
 static Value evaluate_unmasked(Emitter *emitter, const Node *node, const Place *place, Value *is_there) {
-  bool is_mask = node->op == OP_SELECT && is_zero(operand(node, 2));
-  if (!(is_mask || has_trait(node, VIEW)) || loaded_pointer(emitter, node).id != 0)
+  bool masks = is_mask(node);
+  if (!(masks || has_trait(node, VIEW)) || loaded_pointer(emitter, node).id != 0)
     return evaluate_at(emitter, node, place);
   Place beneath = *place;
   Value condition =
-      is_mask ? evaluate_operand(emitter, node, 0, place) : look_through(emitter, node, place, &beneath);
+      masks ? evaluate_operand(emitter, node, 0, place) : look_through(emitter, node, place, &beneath);
   if (condition.id != 0 && varies(condition)) return evaluate_at(emitter, node, place);
   *is_there = both(emitter->code, *is_there, condition);
-  return evaluate_unmasked(emitter, operand(node, is_mask), &beneath, is_there);
+  return evaluate_unmasked(emitter, operand(node, masks), &beneath, is_there);
 }
 
 Value evaluate_unmasked_sum(Emitter *emitter, const Node *node, const Index *index, Value addend,

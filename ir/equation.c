@@ -65,3 +65,14 @@ bool is_matrix_product(const Node *dot) {
   return left[strspn(left, right)] != '\0' && right[strspn(right, left)] != '\0' &&
          left[strspn(left, equation.result)] != '\0';
 }
+
+char column_letter(const Equation *equation) {
+  const char *letter = equation->result + strlen(equation->result) - 1;
+  while (strchr(equation->operands[0], *letter) != NULL && strchr(equation->operands[1], *letter) != NULL)
+    letter--;
+  return *letter;
+}
+
+int side_with_columns(const Equation *equation) {
+  return strchr(equation->operands[1], column_letter(equation)) != NULL;
+}

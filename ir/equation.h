@@ -18,5 +18,8 @@ int axis_of_letter(const char *letters, char letter);
 char unused_letter(const Equation *equation);
 // Whether a dot sums over some letter, and each operand has a letter of its own.
 bool is_matrix_product(const Node *dot);
+// A matrix product's columns are the last letter of its result that just one operand has.
+char column_letter(const Equation *equation);
+int side_with_columns(const Equation *equation);
 // Twice the multiplications of a static dot.
 int64_t dot_flops(const Node *dot);

@@ -82,10 +82,8 @@ static Node *lay_out_dot(Builder *builder, Node *dot, void *context) {
   Equation equation = equation_of(dot);
   if (!is_matrix_product(dot)) return multiply_and_sum(builder, dot, &equation);
 
-  const char *shared = filter(arena, equation.operands[0], equation.operands[1], true);
-  const char *unshared = filter(arena, equation.result, shared, false);
-  const char column[] = {unshared[strlen(unshared) - 1], '\0'};
-  int right = has_letter(equation.operands[1], column[0]) ? 1 : 0;
+  const char column[] = {column_letter(&equation), '\0'};
+  int right = side_with_columns(&equation);
   MatrixProduct product = {
       {operand(dot, 1 - right), operand(dot, right)},
       {equation.operands[1 - right], equation.operands[right]},

@@ -3,6 +3,7 @@
 // A value that follows from one large tensor by a little arithmetic, such as a normalised or activated one,
 // is computed again: that reads no more memory than loading it would, and its forward pass leaves nothing to
 // keep.
+#include "ir/masks.h"
 #include "ir/op_table.h"
 #include "ir/ops.h"
 #include "passes/fusion.h"
@@ -41,12 +42,18 @@ static void measure(Fusion *fusion, const Node *node, bool is_large, Effort *eff
   }
 }
 
+static bool is_seen_through(const Fact *mask) {
+  return mask->hides_lines && !mask->is_spread && !mask->is_windowed;
+}
+
 static void note_use(Fusion *fusion, const Node *user, int index) {
   const Node *value = operand(user, index);
   Fact *fact = fact_of(fusion, value), *user_fact = fact_of(fusion, user);
   fact->is_spread |= value->region != user->region;
   fact->is_repacked |= user->op == OP_DOT && size_of(user, user->type.rank - 1) > WIDE_PRODUCT;
-  if (!has_trait(user, VIEW) || user_fact->is_root) {
+  fact->hides_lines |= !fusion->is_for_gpu && user->op == OP_DOT && index == 0 &&
+                       masks_whole_lines(value, INTEGERS(value->type.rank - 1));
+  if (!(has_trait(user, VIEW) || is_seen_through(user_fact)) || user_fact->is_root) {
     fact->uses++;
     return;
   }
@@ -84,6 +91,7 @@ static bool is_worth_storing(Fusion *fusion, const Node *node, const Fact *fact)
   if (node->type.element != F32 && effort.has_iota && effort.large_loads == 0 &&
       effort.cost <= COST_OF_A_ROUND_TRIP)
     return false;
+  if (is_seen_through(fact)) return false;
   if (fact->is_spread) return true;
   int most_cost = COST_OF_A_ROUND_TRIP;
   if (fact->is_windowed)

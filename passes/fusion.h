@@ -25,6 +25,7 @@ typedef struct {
   bool is_spread;    // By a broadcast, or by a loop that it is outside of.
   bool is_windowed;  // By a gather that reads elements several times.
   bool is_repacked;  // As the left operand of a wide product.
+  bool hides_lines;  // As the mask of a left operand, which a CPU's product skips and so must see.
 
   Collective *collective;  // Of an all_reduce...
   bool is_started;         // ...and, if it is the last of them, whether there is a step that starts it.

@@ -24,8 +24,9 @@ typedef struct {
 typedef void Pass(Module *module, const PassOptions *options);
 
 Pass lift_variables, decompose, hoist_projections, differentiate, lower_convolutions, move_loop_work,
-    mask_padding, lower_padding, simplify, choose_precision, resolve_buckets, split_reductions,
-    choose_layouts, hoist_loop_invariants, rotate_loops, merge_loops, combine_collectives, recompute;
+    skip_padded_rows, mask_padding, lower_padding, simplify, choose_precision, resolve_buckets,
+    split_reductions, choose_layouts, hoist_loop_invariants, rotate_loops, merge_loops, combine_collectives,
+    recompute;
 
 // How often the region's nodes, nested ones included, read or yield the value.
 int count_uses(const Region *region, const Node *value);

@@ -17,6 +17,7 @@ static const struct {
     PASS(differentiate),
     PASS(lower_convolutions),
     OPTIONAL_PASS(move_loop_work),
+    OPTIONAL_PASS(skip_padded_rows),
     PASS(mask_padding),
     PASS(lower_padding),
     PASS(simplify),

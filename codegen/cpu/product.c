@@ -125,18 +125,17 @@ static void multiply_block(const Product *product, const Work *work, const Work 
   Value zero = offset_constant(code, 0);
   Tile tile = {.rows = shape->tile_rows,
                .vectors = (int)(shape->tile_columns / product->cpu->target->lanes),
-               .term_count = span_length(code, work->terms.flat),
                .left_row_pitch = product->row_pitch,
                .left_term_pitch = product->term_pitch,
                .right_pitch = width,
                .result_pitch = product->result_pitch};
-  tile.term_count.zero_bits = __builtin_ctzll((uint64_t)(shape->terms.length | shape->terms.unit));
   if (block_count(shape->terms) > 1) tile.adds_on = compare(code, "sgt", work->terms.flat.begin, zero);
 
   Value end = plus_constant(code, span_length(code, work->columns), (shape->groups - 1) * shape->column_step);
   Value in_block = open_loop(code, zero, end, shape->tile_columns), number = open_tiles(product, work);
   Value turn = times_constant(code, quotient(code, in_block, shape->tile_columns), tiles_in_a_block(shape));
   turn = plus(code, turn, number);
+  tile.term_count = terms_for_tile(product, work, number);
   prefetch_left(product, next, turn, fills_next);
   prefetch_results(product, work, turn);
   if (shape->tile_columns > width)

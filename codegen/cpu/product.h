@@ -14,7 +14,11 @@ typedef struct {
   ProductShape shape;
   Value left_block, lines;
   int64_t tile_pitch, row_pitch, term_pitch, line_pitch;  // In those two.
-  Value result_block;                                     // [row, group, column]
+  // NULL, or the condition without which a whole line of the left operand is zeros. Then `needed_terms` says
+  // how many of the block's terms count: for each tile if lines are rows, or else once for all.
+  const Node *line_mask;
+  Value needed_terms;
+  Value result_block;  // [row, group, column]
   int64_t result_pitch;
 } Product;
 
@@ -46,6 +50,7 @@ LeftLayout left_layout(const Product *product);
 void plan_left_block(Product *product);  // Before the blocks are chosen.
 void claim_left_block(Product *product);
 void fill_left_block(const Product *product, const Work *work);
+Value terms_for_tile(const Product *product, const Work *work, Value tile);
 
 // Memory is slow to answer, and idle while tiles multiply. So each of a block's tiles, whose number in the
 // order of the work is `turn`, first asks for its share of what will be read and written next.

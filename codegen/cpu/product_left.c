@@ -1,9 +1,11 @@
 // Evaluates a block of a product's left operand into scratch, in the layout that tiles read fastest.
 #include "codegen/cpu/product.h"
 #include "codegen/cpu/tile.h"
+#include "ir/masks.h"
 #include "ir/op_table.h"
 
 enum { LINES_DEALT = 8, SHORT_CHAIN = 10 };
+enum { FEWEST_FLOPS_TO_SKIP = 1 << 20, FEWEST_TERMS_IN_A_RUN = 96 };
 
 LeftLayout left_layout(const Product *product) {
   const ProductShape *shape = &product->shape;
@@ -26,8 +28,22 @@ static int count_work(const Product *product, const Node *node, NodeMap *visited
   return work;
 }
 
+static void find_line_mask(Product *product) {
+  ProductShape *shape = &product->shape;
+  const Node *left = product->left;
+  if (dot_flops(product->dot) < FEWEST_FLOPS_TO_SKIP || loaded_pointer(product->cpu->emitter, left).id != 0 ||
+      !masks_whole_lines(left, shape->left_runs_along_rows ? product->row_axes : product->term_axes))
+    return;
+  product->line_mask = operand(left, 0);
+  if (!shape->left_runs_along_rows) return;
+  // Only the terms at a block's end can be left out, so blocks end where utterances do.
+  int64_t runs = size_of(left, (int)product->term_axes.items[0]), length = shape->terms.length / runs;
+  if (length >= FEWEST_TERMS_IN_A_RUN) shape->terms = (Blocks){.runs = runs, .length = length};
+}
+
 void plan_left_block(Product *product) {
   ProductShape *shape = &product->shape;
+  find_line_mask(product);
   const Target *target = product->cpu->target;
   int work = count_work(product, product->left, &(NodeMap){.arena = product->cpu->code->arena});
   // Single vectors let the rows be cut more evenly, but only a short chain keeps a core busy with them.
@@ -52,6 +68,36 @@ void claim_left_block(Product *product) {
     product->tile_pitch = shape->tile_rows * product->row_pitch;
   }
   product->left_block = claim_scratch(product->cpu, tiles * product->tile_pitch);
+  if (product->line_mask != NULL) product->needed_terms = claim_scratch(product->cpu, tiles);
+}
+
+static Value needed_by(const Product *product, Value tile) {
+  if (product->shape.left_runs_along_rows) return product->needed_terms;
+  return advance(product->cpu->code, product->needed_terms, tile);
+}
+
+static void note_line(const Product *product, const Work *work, Value line, const Index *index) {
+  Code *code = product->cpu->code;
+  bool is_term = product->shape.left_runs_along_rows;
+  Value number = minus(code, line, is_term ? work->terms.flat.begin : work->rows.flat.begin);
+  Value count = is_term ? plus_constant(code, number, 1) : span_length(code, work->terms.flat);
+  open_if(code, evaluate(product->cpu->emitter, product->line_mask, index));
+  store_now(code, needed_by(product, quotient(code, number, product->shape.tile_rows)),
+            convert_integer(code, count, INTEGER));
+  close_scope(code);
+}
+
+Value terms_for_tile(const Product *product, const Work *work, Value tile) {
+  Code *code = product->cpu->code;
+  Blocks terms = product->shape.terms;
+  Value count = span_length(code, work->terms.flat);
+  int zero_bits = __builtin_ctzll((uint64_t)(terms.length | terms.unit));
+  if (product->line_mask != NULL) {
+    count = convert_integer(code, load_now(code, needed_by(product, tile), INTEGER, 1), OFFSET);
+    if (product->shape.left_runs_along_rows) zero_bits = 0;
+  }
+  count.zero_bits = zero_bits;
+  return count;
 }
 
 // A run of a few vectors is taken at once: its loop would cost as much as its copy.
@@ -67,6 +113,7 @@ static void evaluate_lines(const Product *product, const Work *work, Span lines,
   Index index = work->in_left;
   int depth = code->depth;
   Value line = open_places(code, lines, &product->left->type, layout.line_axes, &index);
+  if (product->line_mask != NULL) note_line(product, work, line, &index);
   Value start = times_constant(code, minus(code, line, lines.begin), product->line_pitch);
   destination = advance(code, destination, minus(code, start, along.flat.begin));
   Value run = open_places(code, along.runs, &product->left->type, layout.run_axes, &index);
@@ -100,6 +147,11 @@ static void deal_lines(const Product *product, const Work *work) {
 }
 
 void fill_left_block(const Product *product, const Work *work) {
+  Code *code = product->cpu->code;
+  if (product->line_mask != NULL) {
+    store_now(code, needed_by(product, open_tiles(product, work)), constant_of(code, INTEGER, 0));
+    close_scope(code);
+  }
   if (product->shape.left_runs_along_rows)
     deal_lines(product, work);
   else

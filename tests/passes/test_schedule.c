@@ -1,5 +1,6 @@
 // What fusion and the memory plan must achieve. tests/codegen checks that their programs compute the right
 // values.
+#include "ir/masks.h"
 #include "passes/schedule.h"
 #include "tests/support/runs.h"
 #include "tests/support/suite.h"
@@ -43,6 +44,28 @@ static void views_and_masks_ride_in_the_reduction(void **state) {
   Node *turned = op_transpose(builder, op_slice(builder, activations(sketch), 2, 8, 40), INTEGERS(0, 2, 1));
   op_output(builder, "output", op_reduce_sum(builder, op_unary(builder, OP_EXP, turned), INTEGERS(2)));
   assert_int_equal(schedule_sketch(sketch)->steps.count, 1);
+  sketch_destroy(sketch);
+}
+
+// The sum is stored for its two users, and not its masked form, in which the product could not see the mask.
+static void a_product_sees_the_mask_of_its_padded_rows(void **state) {
+  (void)state;
+  Sketch *sketch = sketch_create(0);
+  Builder *builder = &sketch->builder;
+  Axis rows = batch_axis(sketch);
+  Type type = SHAPED(F32, rows, ragged_axis(sketch, rows, 50, 1), DENSE(64));
+  Node *sum = op_add(builder, real_input(sketch, type), real_input(sketch, type));
+  op_output(builder, "first", op_matmul(builder, sum, real_input(sketch, TENSOR(F32, 64, 32))));
+  op_output(builder, "second", op_matmul(builder, sum, real_input(sketch, TENSOR(F32, 64, 32))));
+  const StepList *steps = &schedule_sketch(sketch)->steps;
+  const Kernel *product = steps->items[steps->count - 1]->kernel;
+  const Node *left = operand(product->anchor, 0);
+  assert_true(masks_whole_lines(left, INTEGERS(2)));
+  assert_false(masks_whole_lines(left, INTEGERS(1)));
+  bool loads_the_sum = false;
+  for (int index = 0; index < product->loads.count; index++)
+    loads_the_sum |= product->loads.items[index].value == operand(left, 1);
+  assert_true(loads_the_sum);
   sketch_destroy(sketch);
 }
 
@@ -118,6 +141,7 @@ int main(int argument_count, char **arguments) {
   Suite suite = suite_create();
   ADD_TEST(&suite, bias_and_activation_ride_in_the_product);
   ADD_TEST(&suite, views_and_masks_ride_in_the_reduction);
+  ADD_TEST(&suite, a_product_sees_the_mask_of_its_padded_rows);
   ADD_TEST(&suite, a_deep_chain_reuses_its_memory);
   ADD_TEST(&suite, state_is_updated_in_place);
   ADD_TEST(&suite, sums_start_early_and_need_no_copy);

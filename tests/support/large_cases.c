@@ -20,6 +20,15 @@ static Node *large_ragged_input(Sketch *sketch, int frames, int width) {
   return real_input(sketch, SHAPED(F32, rows, ragged_axis(sketch, rows, frames, frames / 2), DENSE(width)));
 }
 
+// Enough padding for a CPU to leave out whole tiles of rows and, in the kernel's gradient, of terms.
+// Utterances are a block of terms each, or several blocks, or several to a block.
+static Node *ragged_product(Sketch *sketch, Builder *builder, int variant) {
+  static const int frames[] = {101, 250, 45}, widths[] = {48, 27, 70};
+  Node *input = large_ragged_input(sketch, frames[variant], widths[variant]);
+  if (variant != 1) input = op_multiply(builder, input, op_unary(builder, OP_SIGMOID, input));
+  return op_matmul(builder, input, input_between(sketch, TENSOR(F32, widths[variant], 70), -0.1, 0.1));
+}
+
 // Over rows and frames at once, or over frames for each row.
 static Node *long_contraction(Sketch *sketch, Builder *builder, int variant) {
   Node *left = large_ragged_input(sketch, variant == 0 ? 67 : 1050, 19);
@@ -90,6 +99,7 @@ static Node *many_operands(Sketch *sketch, Builder *builder, int variant) {
 
 static const OpCase cases[] = {
     {"product", large_product, COUNT_OF(products)},
+    {"ragged_product", ragged_product, 3},
     {"contraction", long_contraction, 3},
     {"reduction", large_reduction, 16},
     {"streamed_reduction", streamed_reduction, 2},
