@@ -26,7 +26,7 @@ void decompose(Module *module, const PassOptions *options) {
   PassOptions context = *options;
   if (has_target(options)) rewrite_module(module, tile_node, &context);
   decompose_ops(module, has_gradient_rule);
-  choose_joint_tiles(module, options->is_for_gpu, options->memory_budget == 0);
+  choose_joint_tiles(module, options->is_for_gpu || options->is_for_export, options->memory_budget == 0);
 }
 
 // A convolution stays whole until here because its own gradient beats that of its windows, a scatter.

@@ -18,6 +18,7 @@ typedef struct {
   Precision precision;
   bool is_for_gpu;        // Products read stages and not panels, and fusion spares launches above all.
   bool has_small_blocks;  // The GPU gives a block only 48 KB of shared memory.
+  bool is_for_export;     // Another compiler takes the graph, most likely for an accelerator.
   DisabledList disabled;
 } PassOptions;
 
@@ -39,3 +40,5 @@ bool is_optional_pass(const char *name);
 
 // Runs every pass in order, with the verifier after each. The result is ready for passes/schedule.h.
 bool run_passes(Module *module, const PassOptions *options);
+// Runs those that suit any machine. The result has plain, dense and static ops, for another compiler.
+bool run_portable_passes(Module *module, const PassOptions *options);

@@ -57,11 +57,23 @@ bool is_optional_pass(const char *name) {
   return false;
 }
 
-bool run_passes(Module *module, const PassOptions *options) {
-  for (int index = 0; index < COUNT_OF(pipeline); index++) {
+static bool run_passes_before(Pass *end, Module *module, const PassOptions *options) {
+  for (int index = 0; index < COUNT_OF(pipeline) && pipeline[index].run != end; index++) {
     if (module->failed || !verify_module(module)) return false;
     if (!is_disabled(module->arena, options->disabled, pipeline[index].name, NULL))
       pipeline[index].run(module, options);
   }
   return !module->failed && verify_module(module);
+}
+
+bool run_passes(Module *module, const PassOptions *options) {
+  return run_passes_before(NULL, module, options);
+}
+
+bool run_portable_passes(Module *module, const PassOptions *options) {
+  PassOptions portable = *options;
+  portable.panel_width = 0;
+  portable.is_for_gpu = false;
+  portable.is_for_export = true;
+  return run_passes_before(choose_layouts, module, &portable);
 }
