@@ -40,7 +40,8 @@ enum {
   CHECK = 1 << RUN_CHECK,
   PLANNING = COMPILE | PLAN | CHECK,
   REPEATS = 1 << COUNT_OF(commands),
-  NEEDS_BUCKETS = REPEATS << 1,  // It has no bearing on `--emit model`.
+  NEEDS_BUCKETS = REPEATS << 1,         // It has no bearing on `--emit model`.
+  FITS_A_MACHINE = NEEDS_BUCKETS << 1,  // Nor on `--emit stablehlo`.
 };
 
 static const struct {
@@ -61,14 +62,14 @@ static const struct {
      "how many to choose (default: 8), or which, as in 4x30,8x60; for --inference also 4s,8s"},
     {"batch-size", "N", PLANNING | NEEDS_BUCKETS, take_batch_size,
      "utterances in a batch (default: the config's, or 1 for --inference)"},
-    {"memory", "SIZE", PLANNING | NEEDS_BUCKETS, take_memory,
+    {"memory", "SIZE", PLANNING | NEEDS_BUCKETS | FITS_A_MACHINE, take_memory,
      "a limit on the peak, as in 40G; picks each bucket's largest batch, unless --batch-size is given. Leave "
      "a GPU's driver about 1G"},
-    {"working-memory", "SIZE", PLANNING | OPT | NEEDS_BUCKETS, take_working_memory,
+    {"working-memory", "SIZE", PLANNING | OPT | NEEDS_BUCKETS | FITS_A_MACHINE, take_working_memory,
      "a limit, as in 500M, on memory beside the state; activations are recomputed to meet it"},
-    {"target", "cpu|cuda", PLANNING | OPT | NEEDS_BUCKETS, take_target,
+    {"target", "cpu|cuda", PLANNING | OPT | NEEDS_BUCKETS | FITS_A_MACHINE, take_target,
      "default: cpu, or cuda with --arch sm_N"},
-    {"arch", "NAME[,NAME]", PLANNING | OPT | NEEDS_BUCKETS, take_arch,
+    {"arch", "NAME[,NAME]", PLANNING | OPT | NEEDS_BUCKETS | FITS_A_MACHINE, take_arch,
      "native (the default), x86-64, x86-64-v3, x86-64-v4 or aarch64; for cuda, as in sm_80,sm_90 (the "
      "default)"},
     {"precision", "f32|tf32|bf16", PLANNING | OPT | NEEDS_BUCKETS, take_precision,
@@ -86,9 +87,10 @@ static const struct {
     {"local-batch-norm", NULL, PLANNING, take_local_batch_norm,
      "each replica normalises by its own rows, which spares a slow network"},
     {"emit", "KIND", COMPILE, take_emit,
-     "program (the default); library, into the folder -o; or as text, model, ir, schedule, mlir, llvm or "
-     "ptx"},
-    {"disable", "NAME[:LAYER]", PLANNING | REPEATS | NEEDS_BUCKETS, take_disable,
+     "program (the default); library, into the folder -o; or as text, model, ir, schedule, mlir, llvm, ptx "
+     "or stablehlo"},
+    {"entry", "NAME", COMPILE, take_entry, "for --emit stablehlo: only this entry point, as main"},
+    {"disable", "NAME[:LAYER]", PLANNING | REPEATS | NEEDS_BUCKETS | FITS_A_MACHINE, take_disable,
      "for debugging, turns off fusion, buffer_reuse or an optional pass; repeatable"},
     {"html", "FILE", PLAN, take_output, "also write a page with the lengths, memory, layers and fused graph"},
     {"lock", "FILE", CHECK, take_lock, "its target, precision, buckets and limits are the defaults"},
@@ -219,9 +221,26 @@ bool check_collectives(const Arguments *arguments, Diagnostics *diagnostics) {
   if (arguments->collectives == NULL)
     return !arguments->local_batch_norm ||
            report_error(diagnostics, NOWHERE, "--local-batch-norm needs --collectives");
-  return same_string(arguments->collectives, is_gpu ? "nccl" : "mpi") ||
+  return arguments->emit == EMIT_STABLEHLO || same_string(arguments->collectives, is_gpu ? "nccl" : "mpi") ||
          report_error(diagnostics, NOWHERE, "--collectives %s does not go with --target %s, which takes %s",
                       arguments->collectives, is_gpu ? "cuda" : "cpu", is_gpu ? "nccl" : "mpi");
+}
+
+static bool check_export(const Parser *parser) {
+  const Arguments *arguments = parser->reader.arguments;
+  Diagnostics *diagnostics = parser->reader.diagnostics;
+  if (arguments->emit != EMIT_STABLEHLO)
+    return arguments->entry == NULL || report_error(diagnostics, NOWHERE, "--entry needs --emit stablehlo");
+  for (int index = 0; index < COUNT_OF(options); index++)
+    if (parser->given[index] && (options[index].flags & FITS_A_MACHINE) != 0)
+      return report_error(diagnostics, NOWHERE,
+                          "--%s has no bearing on --emit stablehlo: the compiler that reads it decides that",
+                          options[index].name);
+  if (arguments->streaming)
+    return report_error(diagnostics, NOWHERE, "--streaming needs a program or a library to drive the stream");
+  const char *precision = arguments->device.precision_name;
+  return precision == NULL || !same_string(precision, "tf32") ||
+         report_error(diagnostics, NOWHERE, "--emit stablehlo has the precisions f32 and bf16");
 }
 
 static bool check_arguments(const Parser *parser) {
@@ -246,6 +265,7 @@ static bool check_arguments(const Parser *parser) {
       return report_error(diagnostics, NOWHERE,
                           "--%s has no bearing on --emit model, whose sizes are symbolic",
                           options[index].name);
+  if (!check_export(parser)) return false;
   if (arguments->memory > 0 && arguments->working_memory > 0)
     return report_error(
         diagnostics, NOWHERE,

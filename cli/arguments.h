@@ -28,7 +28,8 @@ typedef enum {
   EMIT_SCHEDULE,
   EMIT_MLIR,
   EMIT_LLVM,
-  EMIT_PTX
+  EMIT_PTX,
+  EMIT_STABLEHLO
 } Emit;
 
 typedef PathList Words;
@@ -66,6 +67,7 @@ typedef struct {
   const char *collectives;  // "mpi" or "nccl".
   bool local_batch_norm;
   Emit emit;
+  const char *entry;
   bool json;
   bool inference, streaming;
   double chunk_seconds;  // 0 for the default.

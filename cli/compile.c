@@ -11,6 +11,7 @@
 #include "cli/language_model.h"
 #include "cli/memory_fit.h"
 #include "cli/plan/plan.h"
+#include "cli/stablehlo.h"
 #include "cli/streaming.h"
 #include "cli/training_settings.h"
 #include "cli/weight_files.h"
@@ -230,6 +231,7 @@ bool compile_spec(const Invocation *invocation, const Spec *spec) {
 
   Source source;
   if (!prepare_source(invocation, spec, model, &source)) return false;
+  if (arguments->emit == EMIT_STABLEHLO) return emit_stablehlo(invocation, &source);
   if (arguments->emit == EMIT_IR)
     return lower_module(invocation, &source, &(PassOptions){0}) && emit_module(invocation, model->module);
   if (arguments->emit == EMIT_SCHEDULE) {

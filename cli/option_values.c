@@ -172,9 +172,14 @@ bool take_local_batch_norm(OptionReader *reader, const char *value) {
 bool take_emit(OptionReader *reader, const char *value) {
   static const char *const names[] = {"program", "library", "model", "ir",       "schedule",
                                       "mlir",    "llvm",    "ptx",   "stablehlo"};
-  int index = choose_name(reader, value, names, EMIT_PTX + 1, COUNT_OF(names));
+  int index = choose_name(reader, value, names, COUNT_OF(names), COUNT_OF(names));
   if (index >= 0) reader->arguments->emit = (Emit)index;
   return index >= 0;
+}
+
+bool take_entry(OptionReader *reader, const char *value) {
+  reader->arguments->entry = value;
+  return true;
 }
 
 bool take_json(OptionReader *reader, const char *value) {

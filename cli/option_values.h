@@ -16,7 +16,7 @@ typedef bool ReadOption(OptionReader *reader, const char *value);
 
 ReadOption take_output, take_variable, take_override, take_data, take_buckets, take_batch_size, take_target,
     take_arch, take_precision, take_collectives, take_emit, take_json, take_passes, take_size, take_memory,
-    take_working_memory, take_local_batch_norm, take_disable;
+    take_working_memory, take_local_batch_norm, take_disable, take_entry;
 
 // Reports "--<option> takes <wanted>, not '<value>'", and returns false.
 bool bad_value(OptionReader *reader, const char *wanted, const char *value);

@@ -74,6 +74,10 @@ def test_help_and_version() -> None:
         ("compile rnnt.yml -o", "--output needs a value"),
         ("compile rnnt.yml --emit ir --json", "--json describes a program"),
         ("compile rnnt.yml --emit model --buckets 2", "--buckets has no bearing"),
+        ("compile rnnt.yml --emit ir --entry train", "--entry needs --emit stablehlo"),
+        ("compile rnnt.yml --emit stablehlo --arch sm_80", "--arch has no bearing"),
+        ("compile rnnt.yml --emit stablehlo --precision tf32", "the precisions f32 and bf16"),
+        ("compile rnnt.yml --emit stablehlo --inference --weights w --streaming", "to drive the stream"),
         ("compile rnnt.yml --emit exe", "--emit takes program, "),
         ("plan", "plan needs CONFIG"),
         ("check rnnt.yml", "check needs --lock FILE"),
@@ -123,7 +127,6 @@ def test_misuse_exits_with_2(words: str, message: str) -> None:
 @pytest.mark.parametrize(
     "words",
     [
-        "compile rnnt.yml --emit stablehlo",
         "import rnnt.yml . -o out",
     ],
 )

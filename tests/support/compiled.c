@@ -205,10 +205,8 @@ Tensors expected_results(Sketch *sketch, const Target *target, int bucket, const
   Tensors expected = run_interpreter(sketch, reference_module(sketch), SKETCH_ENTRY, bucket, inputs);
   if (sketch->precision == PRECISION_F32) return expected;
   PassOptions options = options_for(sketch, target);
-  Tensors rounded = run_interpreter(sketch, lowered_module(sketch, &options), SKETCH_ENTRY, bucket, inputs);
-  // Only the graph before the passes knows which elements are padding.
-  for (Tensor *tensor = expected.items; tensor < expected.items + expected.count; tensor++)
-    tensor->values = (double *)values_of(sketch, &rounded, tensor->name);
+  take_values(sketch, &expected,
+              run_interpreter(sketch, lowered_module(sketch, &options), SKETCH_ENTRY, bucket, inputs));
   return expected;
 }
 

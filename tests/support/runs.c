@@ -136,6 +136,11 @@ Tensors run_interpreter(Sketch *sketch, Module *module, const char *entry, int b
   return results;
 }
 
+void take_values(Sketch *sketch, Tensors *tensors, Tensors source) {
+  for (Tensor *tensor = tensors->items; tensor < tensors->items + tensors->count; tensor++)
+    tensor->values = (double *)values_of(sketch, &source, tensor->name);
+}
+
 static bool counts(const Tensor *tensor, int64_t at) {
   return tensor->is_real == NULL || tensor->is_real[at];
 }

@@ -28,6 +28,8 @@ PassOptions pass_options(Sketch *sketch, int64_t panel_width);
 Module *lowered_module(Sketch *sketch, const PassOptions *options);
 
 Tensors run_interpreter(Sketch *sketch, Module *module, const char *entry, int bucket, const Tensors *inputs);
+// Keeps the tensors' padding, which only a graph before the passes knows.
+void take_values(Sketch *sketch, Tensors *tensors, Tensors source);
 
 // The interpreter's inputs and outputs for the sketch as it stands, in its last bucket.
 typedef struct {
