@@ -40,7 +40,8 @@ enum {
   BYTES_AT_ONCE = 1 << 26,
   NANOSECONDS_BETWEEN_ADVANCES = 200000,
   NANOSECONDS_AWAKE = 1000000,  // Before a wait in which nothing ends begins to sleep.
-  NANOSECONDS_ASLEEP = 20000,
+  WAITING_PER_NAP = 64,
+  LONGEST_NAP = 5000000,
 };
 
 typedef struct {
@@ -85,10 +86,11 @@ static StapesStatus start_in_place(void *values, int64_t count, MpiType type, Mp
 
 // Replicas may share cores, so one that only waits must leave them to the others.
 static void idle(int64_t since) {
-  if (stapes_nanoseconds() - since < NANOSECONDS_AWAKE)
+  int64_t waited = stapes_nanoseconds() - since, nap = waited / WAITING_PER_NAP;
+  if (waited < NANOSECONDS_AWAKE)
     sched_yield();
   else
-    nanosleep(&(struct timespec){.tv_nsec = NANOSECONDS_ASLEEP}, NULL);
+    nanosleep(&(struct timespec){.tv_nsec = nap < LONGEST_NAP ? nap : LONGEST_NAP}, NULL);
 }
 
 static StapesStatus complete(MpiRequest *request, StapesError *error) {
