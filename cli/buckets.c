@@ -46,7 +46,7 @@ static bool choose_buckets(const Invocation *invocation, const Spec *spec, const
 // Being last, it takes no row from the buckets before it.
 static void add_bucket_for_misfits(Arena *arena, RowLengths rows, int64_t frame_step, BucketList *buckets) {
   BucketFit fit = fit_rows(*buckets, rows, frame_step);
-  if (fit.misfits == 0) return;
+  if (fit.misfits == 0 || buckets->count == 0) return;
   StapesBucket last = buckets->items[buckets->count - 1];
   APPEND(arena, *buckets,
          (StapesBucket){.samples = larger(last.samples, round_up(fit.most.samples, frame_step)),

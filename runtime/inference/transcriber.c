@@ -78,12 +78,6 @@ static StapesStatus take_pause(void *context, StapesError *error) {
 static StapesStatus open_parts(Transcriber *transcriber, const StapesHeader *image, StapesProgram *program,
                                StapesRecognizerOptions options, StapesError *error) {
   const ModelDescription *description = transcriber->description;
-  transcriber->max_tokens = options.max_tokens > 0 ? options.max_tokens : DEFAULT_MAX_TOKENS;
-  transcriber->tokens = malloc(sizeof(SearchToken) * (size_t)transcriber->max_tokens);
-  transcriber->speller = speller_create(description, transcriber->max_tokens);
-  if (transcriber->tokens == NULL || transcriber->speller == NULL)
-    return stapes_fail(error, STAPES_OUT_OF_MEMORY, "no memory for %" PRId32 " tokens",
-                       transcriber->max_tokens);
   FrameTiming timing = {description->sample_rate, description->frame_samples};
   FrameSink sink = {take_frames, take_pause, transcriber};
   RETURN_IF_FAILED(open_window_source(image, program, timing, sink, &transcriber->windows, error));
@@ -95,8 +89,14 @@ static StapesStatus open_parts(Transcriber *transcriber, const StapesHeader *ima
                           .has_beta = options.has_beta,
                           .alpha = options.alpha,
                           .beta = options.beta};
-  return search_open(image, program, search, (TokenSink){take_tokens, transcriber}, &transcriber->search,
-                     error);
+  RETURN_IF_FAILED(search_open(image, program, search, (TokenSink){take_tokens, transcriber},
+                               &transcriber->search, error));
+  transcriber->max_tokens = options.max_tokens > 0 ? options.max_tokens : DEFAULT_MAX_TOKENS;
+  transcriber->tokens = malloc(sizeof(SearchToken) * (size_t)transcriber->max_tokens);
+  transcriber->speller = speller_create(description, transcriber->max_tokens);
+  if (transcriber->tokens != NULL && transcriber->speller != NULL) return STAPES_OK;
+  return stapes_fail(error, STAPES_OUT_OF_MEMORY, "no memory for %" PRId32 " tokens",
+                     transcriber->max_tokens);
 }
 
 StapesStatus transcriber_open(const StapesHeader *image, StapesProgram *program,

@@ -20,10 +20,10 @@ static atomic_int allocations;
     allocations++;                                 \
     return real arguments;                         \
   }
-COUNTED(malloc, __libc_malloc, (size_t bytes), (bytes))
-COUNTED(calloc, __libc_calloc, (size_t count, size_t bytes), (count, bytes))
-COUNTED(realloc, __libc_realloc, (void *memory, size_t bytes), (memory, bytes))
-COUNTED(aligned_alloc, __libc_memalign, (size_t alignment, size_t bytes), (alignment, bytes))
+COUNTED(malloc, __libc_malloc, (size_t size), (size))
+COUNTED(calloc, __libc_calloc, (size_t nmemb, size_t size), (nmemb, size))
+COUNTED(realloc, __libc_realloc, (void *ptr, size_t size), (ptr, size))
+COUNTED(aligned_alloc, __libc_memalign, (size_t alignment, size_t size), (alignment, size))
 
 static float samples[MOST_SAMPLES];
 static size_t sample_count;
