@@ -12,7 +12,7 @@ enum {
   SHORTEST_RUNG_SECONDS = 1,
   USUAL_WINDOW_SECONDS = 30,
   LONGEST_WINDOW_SECONDS = 40,
-  RUNGS_TO_DOUBLE = 5
+  RUNGS_TO_DOUBLE = 3
 };
 
 static bool makes_a_frame(const Model *model, int64_t samples) {
@@ -97,8 +97,8 @@ static void allow_largest_batches(BucketList buckets, RowLengths rows) {
         rows.count == 0 ? MOST_ROWS : larger(1, smaller(buckets.items[index].batch, MOST_ROWS));
 }
 
-// A recording runs alone, so every step up from one length to the next is time lost on a CPU. A GPU has time
-// to spare, and a streaming model uses its buckets only to get through short files.
+// On a CPU, padding costs about a fifth of what audio does, and each length about a second of compiling. A
+// GPU has time to spare, and a streaming model uses its buckets only to get through short files.
 static BucketList ladder_of_buckets(const Invocation *invocation, const Model *model, int sample_rate,
                                     RowLengths rows) {
   const Arguments *arguments = &invocation->arguments;

@@ -23,7 +23,7 @@ MODES = [
     Mode("onnxruntime", "optimized"),
     *(Mode("pytorch", mode) for mode in ("eager", "compile")),
 ]
-# In the default buckets, these are a full bucket, a usual fit and the worst.
+# In the default buckets, the first fills one and the others are among the worst fits.
 LENGTHS = (2, 8, 20)
 SPEED_BAR, START_BAR_MS, GROWTH_BAR = 1.3, 50, 0.1
 RUNS_IN_A_ROUND = 7

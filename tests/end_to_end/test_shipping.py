@@ -178,7 +178,7 @@ def test_default_buckets_follow_the_data(weights: Shipped, corpus: Path) -> None
 
     ladder = seconds()
     assert (ladder[0], ladder[-1]) == (1, 30)
-    assert max(np.divide(ladder[1:], ladder[:-1])) < 1.17
+    assert max(np.divide(ladder[1:], ladder[:-1])) < 1.3
     assert seconds("--buckets=2") == [1, 30]
     assert seconds("--buckets=2x5,1s,2x9") == [1, 2]
     assert seconds("--data", corpus) == [pytest.approx(0.9, abs=0.1)]
