@@ -3,7 +3,7 @@
 #include <math.h>
 #include <string.h>
 
-double tolerance_of(const CheckFlags *flags, int index) {
+double allowed_share(const CheckFlags *flags, int index) {
   static const double defaults[TOLERANCE_COUNT] = {
       [METRIC_FLOPS] = 0.01, [METRIC_MOVED] = 0.02, [METRIC_MEMORY] = 0.02, [TOLERANCE_OF_NUMBERS] = 0.001};
   return flags->has_tolerance[index] ? flags->tolerances[index] : defaults[index];
@@ -130,7 +130,7 @@ static void compare_program(Findings *findings, const CheckFlags *flags, const L
                        .after = number_in(find_row(now, counts[index].row), 0),
                        .weight = INFINITY};
     Metric unit = counts[index].unit;
-    compare_amounts(findings, finding, unit, unit == METRIC_MEMORY ? tolerance_of(flags, METRIC_MEMORY) : 0);
+    compare_amounts(findings, finding, unit, unit == METRIC_MEMORY ? allowed_share(flags, METRIC_MEMORY) : 0);
   }
 }
 
@@ -148,7 +148,7 @@ static void compare_layer(Findings *findings, const CheckFlags *flags, const Loc
                        .before = number_in(find_row(locked, name), metric),
                        .after = number_in(find_row(now, name), metric)};
     finding.weight = fabs(finding.after - finding.before) / fmax(1, whole);
-    compare_amounts(findings, finding, (Metric)metric, tolerance_of(flags, metric));
+    compare_amounts(findings, finding, (Metric)metric, allowed_share(flags, metric));
   }
 }
 
@@ -168,7 +168,7 @@ static void compare_entry(Findings *findings, const CheckFlags *flags, const Loc
     finding.after = number_in(after, metric);
     double share = fabs(finding.after - finding.before) / fmax(1, fmax(finding.before, finding.after));
     finding.weight = share + same_string(name, STEP_ROW);
-    compare_amounts(findings, finding, (Metric)metric, tolerance_of(flags, metric));
+    compare_amounts(findings, finding, (Metric)metric, allowed_share(flags, metric));
   }
 }
 

@@ -13,4 +13,4 @@ void compare_numbers(Findings *findings, const CheckFlags *flags, const LockSect
                      const Fingerprint *now);
 
 // The one that was given, or else the default.
-double tolerance_of(const CheckFlags *flags, int index);
+double allowed_share(const CheckFlags *flags, int index);

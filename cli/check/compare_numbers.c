@@ -67,7 +67,7 @@ static void report_first_gradient(const Comparison *comparison, const LockSectio
 
 void compare_numbers(Findings *findings, const CheckFlags *flags, const LockSection *locked,
                      const Fingerprint *now) {
-  Comparison comparison = {findings, locked, tolerance_of(flags, TOLERANCE_OF_NUMBERS)};
+  Comparison comparison = {findings, locked, allowed_share(flags, TOLERANCE_OF_NUMBERS)};
   if (!report_first_output(&comparison, now)) report_first_gradient(&comparison, now->section);
   const LockRow *loss = find_row(now->section, LOSS_ROW);
   if (differs(&comparison, loss, 0, fabs(number_in(loss, 0)))) report(&comparison, loss, 0, "loss");

@@ -22,7 +22,7 @@ static void differs_by_under_half_the_tolerance(void **state) {
   assert_non_null(spec);
   Fingerprint own = fingerprint_on(&invocation, spec, fingerprint_target());
   CheckFlags strict = {.has_tolerance[TOLERANCE_OF_NUMBERS] = true};
-  strict.tolerances[TOLERANCE_OF_NUMBERS] = tolerance_of(&(CheckFlags){0}, TOLERANCE_OF_NUMBERS) / 2;
+  strict.tolerances[TOLERANCE_OF_NUMBERS] = allowed_share(&(CheckFlags){0}, TOLERANCE_OF_NUMBERS) / 2;
   int count = 0;
   const Target *targets = all_targets(&count);
   for (const Target *target = targets; target < targets + count; target++) {
