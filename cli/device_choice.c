@@ -43,10 +43,6 @@ bool settle_device(Arena *arena, Diagnostics *diagnostics, DeviceChoice *choice)
   return true;
 }
 
-const char *precision_name(Precision precision) {
-  return precision == PRECISION_TF32 ? "tf32" : precision == PRECISION_BF16 ? "bf16" : "f32";
-}
-
 PassOptions pass_options_for(const DeviceChoice *choice, int64_t memory_budget) {
   return (PassOptions){.panel_width = choice->target->panel_width,
                        .memory_budget = memory_budget,

@@ -16,5 +16,4 @@ typedef struct {
 
 // Reports options that do not go together.
 bool settle_device(Arena *arena, Diagnostics *diagnostics, DeviceChoice *choice);
-const char *precision_name(Precision precision);
 PassOptions pass_options_for(const DeviceChoice *choice, int64_t memory_budget);

@@ -102,6 +102,10 @@ const char *op_name(Opcode op) { return op_table[op].name; }
 
 bool has_trait(const Node *node, int traits) { return (op_table[node->op].traits & traits) != 0; }
 
+const char *precision_name(Precision precision) {
+  return precision == PRECISION_TF32 ? "tf32" : precision == PRECISION_BF16 ? "bf16" : "f32";
+}
+
 bool is_splat(const Node *node) { return node->op == OP_CONSTANT && node->attributes.data == NULL; }
 
 bool is_splat_of(const Node *node, double value) { return is_splat(node) && node->attributes.value == value; }

@@ -118,6 +118,7 @@ int position_in_list(const NodeList *list, const Node *node);  // -1 if it is no
 static inline Node *operand(const Node *node, int index) { return node->operands.items[index]; }
 static inline Size size_of(const Node *node, int axis) { return node->type.axes[axis].size; }
 const char *op_name(Opcode op);
+const char *precision_name(Precision precision);
 bool has_trait(const Node *node, int traits);  // Any of them.
 bool is_splat(const Node *node);               // A constant whose elements all equal `attributes.value`.
 bool is_splat_of(const Node *node, double value);

@@ -193,10 +193,6 @@ bool has_matrix_product(Sketch *sketch) {
   return has_product(reference_module(sketch)->entries.items[0].body);
 }
 
-const char *precision_name(Precision precision) {
-  return precision == PRECISION_BF16 ? "bf16" : precision == PRECISION_TF32 ? "tf32" : "f32";
-}
-
 double tolerance_of(Precision precision) {
   return precision == PRECISION_BF16 ? 0x1p-6 : precision == PRECISION_TF32 ? 0x1p-8 : 1e-4;
 }

@@ -33,7 +33,6 @@ Tensors run_compiled(const Compiled *compiled, const char *entry, int bucket, co
 
 // Without one, every precision gives the same code.
 bool has_matrix_product(Sketch *sketch);
-const char *precision_name(Precision precision);
 
 // What the interpreter gives before the passes or, for tf32 and bf16, after them, where it rounds as the code
 // does.
