@@ -12,7 +12,11 @@ typedef struct {
   float log_probability;
 } Spelled;
 
-typedef LIST(Spelled) Lexicon;
+typedef struct {
+  Spelled *items;
+  int count;
+} Lexicon;
+
 typedef LIST(Letter) Letters;
 
 static bool is_mark(const ArpaModel *model, int32_t word) {
@@ -30,13 +34,13 @@ static int by_text(const void *left, const void *right) {
 }
 
 static Lexicon sorted_lexicon(Arena *arena, const ArpaModel *model, const Tokenizer *tokenizer) {
-  Lexicon lexicon = {0};
+  Lexicon lexicon = {NEW_ARRAY(arena, Spelled, model->levels[0].count), 0};
   for (int32_t word = 0; word < model->levels[0].count; word++) {
     const char *text = tokenizer_normalize(tokenizer, arena, model->words[word]);
     if (!is_mark(model, word) && text[0] != '\0' && strchr(text, ' ') == NULL)
-      APPEND(arena, lexicon, (Spelled){text, word, model->levels[0].log_probabilities[word]});
+      lexicon.items[lexicon.count++] = (Spelled){text, word, model->levels[0].log_probabilities[word]};
   }
-  if (lexicon.count > 0) qsort(lexicon.items, (size_t)lexicon.count, sizeof(Spelled), by_text);
+  qsort(lexicon.items, (size_t)lexicon.count, sizeof(Spelled), by_text);
   return lexicon;
 }
 

@@ -142,7 +142,9 @@ def compare_joined(programs: list[Path], rows: list[Row], folder: Path, report: 
             more = (
                 f"{joined - apart:.1f}"
                 if parts is not recorded
-                else report.at_most(f"what joining adds, {case.lower()},", joined - apart, BAR_POINTS, "{:.1f}")
+                else report.at_most(
+                    f"what joining adds, {case.lower()},", joined - apart, BAR_POINTS, "{:.1f}"
+                )
             )
             row = {"Audio": case, "Apart": f"{apart:.1f}", "Joined": f"{joined:.1f}", "Points more": more}
             report.add_row("Its utterances joined into one recording, greedily, as WER in percent:", row)

@@ -142,7 +142,8 @@ static void build_greedy(Module *module, const ModelSpec *spec, Size rows, int64
   Builder builder = builder_in_scope(&network->builder, "search");
   Node *frames = op_parameter(&builder, "frames", TENSOR(F32, rows, GREEDY_FRAMES, frame_width));
   Node *lengths = op_parameter(&builder, "frame_counts", TENSOR(I32, rows));
-  Rounds rounds = search_greedily(network, &builder, frames, lengths, history_inputs(network, &builder, rows));
+  Rounds rounds =
+      search_greedily(network, &builder, frames, lengths, history_inputs(network, &builder, rows));
   op_output(&builder, "tokens", rounds.tokens);
   op_output(&builder, "token_frames", rounds.token_frames);
   op_output(&builder, "log_probabilities", rounds.log_probabilities);
@@ -160,7 +161,8 @@ static int64_t build_predict(Module *module, const ModelSpec *spec, Size rows) {
   return width_of(predicted);
 }
 
-static void build_join(Module *module, const ModelSpec *spec, Size rows, int64_t frame_width, int64_t prediction_width) {
+static void build_join(Module *module, const ModelSpec *spec, Size rows, int64_t frame_width,
+                       int64_t prediction_width) {
   Network *network = begin_network(module, "join", spec);
   Builder builder = builder_in_scope(&network->builder, "search");
   Node *frame = op_parameter(&builder, "frame", TENSOR(F32, frame_width));

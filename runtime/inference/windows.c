@@ -38,7 +38,6 @@ typedef struct {
   const StapesBucket *buckets;
   int64_t bucket_count, block_samples;
   StapesBucket longest;
-  Call *calls;  // For each bucket.
 
   float *held;  // The samples that no window has finished with.
   int64_t held_count, held_frame;
@@ -50,6 +49,7 @@ typedef struct {
   int32_t waiting_count, *sample_counts, *frame_counts;
   float *audio, *frames;
   int64_t next_frame;  // The first that the sink lacks.
+  Call calls[];        // For each bucket.
 } Windows;
 
 static int64_t least(int64_t left, int64_t right) { return left < right ? left : right; }
@@ -210,7 +210,6 @@ static StapesStatus take_memory(Windows *self, const StapesHeader *image, Stapes
   }
   if (self->source.frame_width == 0)
     return stapes_fail(error, STAPES_INVALID_PROGRAM, "the program has no entry point that gives frames");
-  self->calls = TAKE(blocks, Call, self->bucket_count);
   self->held = TAKE(blocks, float, self->longest.samples);
   self->loudness.levels = TAKE(blocks, uint8_t, self->longest.samples / self->block_samples);
   self->waiting = TAKE(blocks, Window, rows);
@@ -241,7 +240,7 @@ StapesStatus open_window_source(const StapesHeader *image, StapesProgram *progra
   static const FrameSourceMethods methods = {push_samples, finish_windows, reset_windows, close_windows};
   *source = NULL;
   Blocks blocks = {0};
-  Windows *self = TAKE(&blocks, Windows, 1);
+  Windows *self = take_block(&blocks, 1, sizeof(Windows) + sizeof(Call) * (size_t)image->buckets.count);
   if (self == NULL) return stapes_fail(error, STAPES_OUT_OF_MEMORY, "out of memory");
   *self = (Windows){.source.methods = &methods,
                     .blocks = blocks,

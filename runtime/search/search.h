@@ -70,7 +70,7 @@ typedef struct {
 } SearchHypothesis;
 
 // The n-best list after search_finish, and before it the guesses so far. Rank 0 is the best, and always
-// exists. Their labels differ, though their texts may not.
+// exists. In the list, labels differ, though their texts may not.
 int search_hypothesis_count(const Search *search);
 SearchHypothesis search_hypothesis(const Search *search, int rank);
 

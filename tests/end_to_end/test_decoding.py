@@ -39,7 +39,9 @@ def test_a_recording_alone_gives_the_tokens_of_its_batch(
     assert len(rows[-1]["tokens"]) > 3
 
 
-def test_a_wide_beams_scores_are_the_losses(program: Path, weights: Path, corpus: Path, tmp_path: Path) -> None:
+def test_a_wide_beams_scores_are_the_losses(
+    program: Path, weights: Path, corpus: Path, tmp_path: Path
+) -> None:
     audio, manifest = corpus.parent / "3.wav", tmp_path / "guesses.tsv"
     (file,) = transcribe(program, "--weights", weights, "--beam=512", "--n-best=3", audio)
     manifest.write_text("PATH\tTRANSCRIPT\n" + "".join(f"{audio}\t{one['text']}\n" for one in file["n_best"]))
