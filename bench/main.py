@@ -145,7 +145,6 @@ def measure(options: argparse.Namespace, folder: Path) -> list[str]:
     misses: list[str] = []
     figures: dict[str, Any] = {
         "processor": machine.processor_name(),
-        "check": checking.measure,
         "threads": setup.threads,
         "peak_gflops": setup.peak_gflops,
         **vars(setup.workload),
