@@ -1,4 +1,5 @@
 // The plainest code for each op. Nothing here reads an element that is not real into one that is.
+#include <assert.h>
 #include <math.h>
 #include <stdlib.h>
 #include <string.h>
@@ -27,20 +28,39 @@ static void evaluate_constant(const Node *node, Value *result) {
     result->elements[at] = attributes->data != NULL ? attributes->data[at] : attributes->value;
 }
 
-static void evaluate_iota(int64_t axis, Value *result) {
-  Walk walk = {.type = &result->type};
-  for (int64_t at = 0; at < result->count; at++, advance(&walk))
-    result->elements[at] = (double)walk.index[axis];
+static void evaluate_iota(int axis, Value *result) {
+  int64_t size = size_along(result, axis), inner = span(result, axis + 1, result->type.rank);
+  for (int64_t at = 0; at < result->count;)
+    for (int64_t index = 0; index < size; index++)
+      for (int64_t end = at + inner; at < end; at++) result->elements[at] = (double)index;
+}
+
+// A call for each element takes several times as long as these, the commonest. False for any other op.
+static bool evaluate_common(const Node *node, Value *const *operands, Value *result) {
+  const double *left = operands[0]->elements, *right = operands[node->operands.count - 1]->elements;
+  double *each = result->elements;
+  int64_t count = result->count;
+  if (node->op == OP_SELECT)
+    for (int64_t at = 0; at < count; at++) each[at] = left[at] != 0 ? operands[1]->elements[at] : right[at];
+  else if (node->op == OP_ADD && node->type.element == F32)
+    for (int64_t at = 0; at < count; at++) each[at] = left[at] + right[at];
+  else if (node->op == OP_MULTIPLY && node->type.element == F32)
+    for (int64_t at = 0; at < count; at++) each[at] = left[at] * right[at];
+  else if (node->op == OP_LESS)
+    for (int64_t at = 0; at < count; at++) each[at] = left[at] < right[at];
+  else
+    return false;
+  return true;
 }
 
 static void evaluate_each(const Node *node, Value *const *operands, Value *result) {
-  double arguments[3] = {0};
-  for (int64_t at = 0; at < result->count; at++) {
-    if (!is_real(result, at)) continue;
-    for (int index = 0; index < node->operands.count; index++)
-      arguments[index] = operands[index]->elements[at];
-    result->elements[at] = evaluate_elementwise(node, arguments);
-  }
+  if (evaluate_common(node, operands, result)) return;
+  int count = node->operands.count;
+  const double *left = operands[0]->elements, *right = operands[count - 1]->elements;
+  assert(count <= 2);
+  for (int64_t at = 0; at < result->count; at++)
+    if (is_real(result, at))
+      result->elements[at] = evaluate_elementwise(node, (double[]){left[at], right[at]});
 }
 
 static void evaluate_fill(const Node *node, const Value *source, Value *result) {
@@ -56,9 +76,14 @@ static void evaluate_fill(const Node *node, const Value *source, Value *result) 
   }
 }
 
+// A row at a time, since a walk's step costs more than an element's copy.
 static void read_view(const Value *source, Walk walk, Value *result) {
-  for (int64_t at = 0; at < result->count; at++, advance(&walk))
-    result->elements[at] = source->elements[walk.offset];
+  Type rows = result->type;
+  int64_t width = rows.rank > 0 ? rows.axes[--rows.rank].size : 1, step = walk.strides.items[rows.rank];
+  walk.type = &rows;
+  for (int64_t at = 0; at < result->count; at += width, advance(&walk))
+    for (int64_t column = 0; column < width; column++)
+      result->elements[at + column] = source->elements[walk.offset + column * step];
 }
 
 static void evaluate_broadcast(Integers axes, const Value *source, Value *result) {
@@ -98,30 +123,36 @@ static void evaluate_concatenate(const Node *node, Value *const *operands, Value
   }
 }
 
-// Where in `table` element `at` of `indices` points, or -1 if that is outside its real elements.
-static int64_t indexed_offset(const Value *table, int axis, const Value *indices, int64_t at) {
+// Where in `table` each element of `indices` points, or -1 if that is outside its real elements.
+static int64_t *indexed_offsets(const Value *table, int axis, const Value *indices) {
   int64_t size = size_along(table, axis), inner = span(table, axis + 1, table->type.rank);
-  double index = indices->elements[at];
-  if (!is_real(indices, at) || index < 0 || index >= (double)size) return -1;
-  int64_t outer = at / span(indices, axis, indices->type.rank);
-  int64_t offset = (outer * size + (int64_t)index) * inner + at % inner;
-  return is_real(table, offset) ? offset : -1;
+  int64_t line = span(indices, axis, indices->type.rank);
+  int64_t *offsets = allocate_elements(indices->count, sizeof(int64_t));
+  for (int64_t at = 0, outer = 0; at < indices->count; outer++)
+    for (int64_t end = at + line; at < end;)
+      for (int64_t column = 0; column < inner; column++, at++) {
+        double index = indices->elements[at];
+        bool is_inside = is_real(indices, at) && index >= 0 && index < (double)size;
+        int64_t offset = is_inside ? (outer * size + (int64_t)index) * inner + column : -1;
+        offsets[at] = is_inside && is_real(table, offset) ? offset : -1;
+      }
+  return offsets;
 }
 
 static void evaluate_gather(int axis, const Value *table, const Value *indices, Value *result) {
-  for (int64_t at = 0; at < result->count; at++) {
-    int64_t offset = indexed_offset(table, axis, indices, at);
-    if (offset >= 0) result->elements[at] = table->elements[offset];
-  }
+  int64_t *offsets = indexed_offsets(table, axis, indices);
+  for (int64_t at = 0; at < result->count; at++)
+    if (offsets[at] >= 0) result->elements[at] = table->elements[offsets[at]];
+  free(offsets);
 }
 
 static void evaluate_scatter(int axis, const Value *updates, const Value *indices, Value *result) {
-  for (int64_t at = 0; at < updates->count; at++) {
-    int64_t offset = is_real(updates, at) ? indexed_offset(result, axis, indices, at) : -1;
-    if (offset >= 0)
-      result->elements[offset] =
-          add_elements(result->type.element, result->elements[offset], updates->elements[at]);
-  }
+  int64_t *offsets = indexed_offsets(result, axis, indices);
+  for (int64_t at = 0; at < updates->count; at++)
+    if (offsets[at] >= 0 && is_real(updates, at))
+      result->elements[offsets[at]] =
+          add_elements(result->type.element, result->elements[offsets[at]], updates->elements[at]);
+  free(offsets);
 }
 
 static void evaluate_add_rows(const Value *table, const Value *indices, const Value *updates, Value *result) {
@@ -195,30 +226,54 @@ static double factor_of(const Node *dot, double value) {
   return word.real;
 }
 
+// An operand of a dot. The factors of the result's element in hand are at `start` plus each of the `steps`.
+typedef struct {
+  const Value *value;
+  double *factors;  // Rounded once, not for each use.
+  int64_t *steps;
+  Walk start;
+} Side;
+
+static Side side_of(const Node *dot, const Value *value, int index, const LetterSpace *kept,
+                    const LetterSpace *summed) {
+  Side side = {value,
+               allocate_elements(value->count, sizeof(double)),
+               list_offsets(&summed->type, summed->strides[index]),
+               {.type = &kept->type, .strides = kept->strides[index]}};
+  for (int64_t at = 0; at < value->count; at++) side.factors[at] = factor_of(dot, value->elements[at]);
+  return side;
+}
+
+static double sum_products(const Side *left, const Side *right, int64_t depth) {
+  const double *lefts = left->factors + left->start.offset, *rights = right->factors + right->start.offset;
+  double sum = 0;
+  // Padding is NaN, so a sum that is a number has met none.
+  int64_t done = 0;
+  for (; done < depth; done++) {
+    double next = sum + lefts[left->steps[done]] * rights[right->steps[done]];
+    if (isnan(next)) break;
+    sum = next;
+  }
+  for (int64_t step = done; step < depth; step++)
+    if (is_real(left->value, left->start.offset + left->steps[step]) &&
+        is_real(right->value, right->start.offset + right->steps[step]))
+      sum += lefts[left->steps[step]] * rights[right->steps[step]];
+  return sum;
+}
+
 static void evaluate_dot(const Node *dot, Value *const *operands, Value *result) {
   Equation equation = equation_of(dot);
-  const Value *left = operands[0], *right = operands[1];
   LetterSpace kept = letter_space(&equation, operands, result, equation.result, "");
-  LetterSpace summed = letter_space(&equation, operands, left, equation.operands[0], equation.result);
+  LetterSpace summed = letter_space(&equation, operands, operands[0], equation.operands[0], equation.result);
+  Side sides[2] = {side_of(dot, operands[0], 0, &kept, &summed),
+                   side_of(dot, operands[1], 1, &kept, &summed)};
   int64_t depth = element_count(&summed.type);
-  int64_t *left_steps = list_offsets(&summed.type, summed.strides[0]);
-  int64_t *right_steps = list_offsets(&summed.type, summed.strides[1]);
-  bool is_dense = left->is_real == NULL && right->is_real == NULL;
-
-  Walk in_left = {.type = &kept.type, .strides = kept.strides[0]},
-       in_right = {.type = &kept.type, .strides = kept.strides[1]};
-  for (int64_t at = 0; at < result->count; at++, advance(&in_left), advance(&in_right)) {
-    if (!is_real(result, at)) continue;
-    double sum = 0;
-    for (int64_t step = 0; step < depth; step++) {
-      int64_t left_at = in_left.offset + left_steps[step], right_at = in_right.offset + right_steps[step];
-      if (is_dense || (is_real(left, left_at) && is_real(right, right_at)))
-        sum += factor_of(dot, left->elements[left_at]) * factor_of(dot, right->elements[right_at]);
-    }
-    result->elements[at] = sum;
+  for (int64_t at = 0; at < result->count; at++, advance(&sides[0].start), advance(&sides[1].start))
+    if (is_real(result, at)) result->elements[at] = sum_products(&sides[0], &sides[1], depth);
+  for (int side = 0; side < 2; side++) {
+    free(sides[side].factors);
+    free(sides[side].steps);
   }
-  free(left_steps);
-  free(right_steps);
 }
 
 // ---- Convolution

@@ -44,9 +44,13 @@ void set_lengths(Value *value, int axis, const Value *lengths) {
 
   if (value->is_real == NULL)
     value->is_real = memset(allocate_elements(value->count, sizeof(bool)), true, (size_t)value->count);
-  Walk walk = {.type = &value->type};
-  for (int64_t at = 0; at < value->count; at++, advance(&walk))
-    if (walk.index[axis] >= value->lengths[axis][walk.index[0]]) value->is_real[at] = false;
+  if (value->count == 0) return;
+  // A line is all that shares its indices before `axis`, and ends in its padding.
+  int64_t step = dense_strides(&value->type).items[axis], line = size * step;
+  for (int64_t start = 0; start < value->count; start += line) {
+    int64_t real = value->lengths[axis][start / (value->count / rows)] * step;
+    memset(value->is_real + start + real, false, (size_t)(line - real));
+  }
 }
 
 int64_t length_in_row(const Value *value, int axis, int64_t row) {

@@ -2,6 +2,8 @@
 # What the scripts share. Sourcing it moves to the repository's root.
 set -euo pipefail
 cd "$(dirname "${BASH_SOURCE[0]}")/.."
+# Python compiles the few modules that are imported and keeps them, so pip need not compile them all.
+unset PYTHONDONTWRITEBYTECODE
 build=$(realpath -m "${STAPES_BUILD:-build}")
 
 say() { printf '== %s\n' "$*" >&2; }
@@ -27,7 +29,8 @@ install_packages() {
     return 0
   fi
   say "Installing ${missing[*]}"
-  as_root apt-get -qq update >&2 || say "Some package lists could not be updated"
+  [[ ${has_package_lists:-} ]] || as_root apt-get -qq update >&2 || say "Some package lists could not be updated"
+  has_package_lists=yes
   for package in "${missing[@]}"; do
     if [[ $(apt-cache madison "$package") ]]; then offered+=("$package"); else others+=("$package"); fi
   done
@@ -55,7 +58,7 @@ install_python_packages() {
 # What both the tests and the linters need.
 install_development_tools() {
   install_packages clang-format-14 clang-tidy-14 shellcheck
-  install_python_packages "$build/venv" tests/requirements.txt
+  install_python_packages "$build/venv" tests/requirements.txt --no-compile
 }
 
 # Where there is no CUDA toolkit, installs NVIDIA's packages of nvcc, ptxas and their headers, and points to them.

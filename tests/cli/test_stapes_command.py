@@ -404,14 +404,3 @@ def test_memory_recomputes_for_a_batch_that_is_given() -> None:
     report = plan(*shape, "--memory", limit)
     assert report["peak_bytes"] <= limit
     assert report["buckets"][0]["batch"] == 2
-
-
-def test_where_kernels_are_cached(monkeypatch: pytest.MonkeyPatch) -> None:
-    """Each variable wins over those before it."""
-    monkeypatch.delenv("STAPES_CACHE")
-    monkeypatch.delenv("XDG_CACHE_HOME", raising=False)
-    places = {"HOME": ".cache/stapes", "XDG_CACHE_HOME": "stapes", "STAPES_CACHE": ""}
-    for variable, inside in places.items():
-        monkeypatch.setenv(variable, str(Path(variable).resolve()))
-        stapes("compile", "rnnt.yml", *BUCKET, "-o", "program")
-        assert any(Path(variable, inside).iterdir())

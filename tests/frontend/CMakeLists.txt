@@ -1,3 +1,6 @@
+add_library(frontend_fixture STATIC fixture.c)
+target_link_libraries(frontend_fixture PUBLIC stapes_frontend PkgConfig::cmocka)
+
 foreach(part template document config older examples keras_weights)
-  add_unit_test(frontend_${part} SOURCES test_${part}.c fixture.c LIBRARIES stapes_frontend)
+  add_unit_test(frontend_${part} SOURCES test_${part}.c LIBRARIES frontend_fixture)
 endforeach()

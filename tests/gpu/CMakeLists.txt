@@ -25,6 +25,8 @@ if(CUDA_HEADER_FOLDER)
   target_include_directories(stand_in_cuda_header_check SYSTEM PRIVATE ${CUDA_HEADER_FOLDER})
   target_compile_definitions(stand_in_cuda_header_check PRIVATE USE_NVIDIA_HEADER)
   target_compile_options(stand_in_cuda_header_check PRIVATE -O0)
+  # Or the linter would go through each of them twice.
+  set_target_properties(stand_in_cuda_header_check PROPERTIES EXPORT_COMPILE_COMMANDS OFF)
   find_path(NCCL_HEADER_FOLDER nccl.h HINTS ENV NCCL_HOME PATH_SUFFIXES include)
   if(NCCL_HEADER_FOLDER)
     target_include_directories(stand_in_cuda_header_check SYSTEM PRIVATE ${NCCL_HEADER_FOLDER})

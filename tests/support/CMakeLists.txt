@@ -2,16 +2,19 @@ add_library(graph_test_support STATIC suite.c sketch.c runs.c op_cases.c control
             random_graph.c)
 target_link_libraries(graph_test_support PUBLIC stapes_passes PkgConfig::cmocka m)
 
-add_library(compiled_test_support STATIC compiled.c cuda_cases.c emulator.c memory_run.c)
-target_link_libraries(compiled_test_support PUBLIC graph_test_support stapes_codegen stapes_core)
+add_library(memory_run STATIC memory_run.c)
+target_link_libraries(memory_run PUBLIC stapes_core)
+
+add_library(compiled_test_support STATIC compiled.c cuda_cases.c emulator.c)
+target_link_libraries(compiled_test_support PUBLIC graph_test_support stapes_codegen memory_run)
 target_compile_definitions(compiled_test_support PRIVATE KERNEL_CACHE="${PROJECT_BINARY_DIR}/tests/kernel-cache"
                            STAND_IN_DRIVER="$<TARGET_FILE:stand_in_cuda>")
 add_dependencies(compiled_test_support stand_in_cuda)
 
 # For scripts/gpu-check. It needs libc and the driver alone.
-add_executable(replay replay_main.c memory_run.c)
+add_executable(replay replay_main.c)
 set_target_properties(replay PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests)
-target_link_libraries(replay PRIVATE stapes_core stapes_base m)
+target_link_libraries(replay PRIVATE memory_run stapes_base m)
 
 # Other processors run aarch64 programs in QEMU, against a cross-compiled runtime/core.
 find_program(CROSS_COMPILER aarch64-linux-gnu-gcc)

@@ -7,6 +7,9 @@
 #include <unistd.h>
 
 #include "base/files.h"
+#include "base/map.h"
+#include "codegen/content_name.h"
+#include "ir/text_form.h"
 #include "passes/schedule.h"
 #include "runtime/core/host.h"
 #include "tests/support/emulator.h"
@@ -129,24 +132,32 @@ static void read_tensors(Run *run, int64_t first, int64_t count, Tensors *tensor
   }
 }
 
-static Tensors run_on_threads(const Compiled *compiled, const char *entry_name, int bucket,
-                              const Tensors *inputs, int threads) {
-  Run run = {.sketch = compiled->sketch, .image = compiled->program->image};
-  run.memory = NEW_ARRAY(run.sketch->arena, Word, run.image->arena_bytes / 4);
-  const StapesEntry *entry = stapes_find_entry(run.image, entry_name, bucket);
-  if (entry == NULL) fail_sketch(run.sketch, "the program has no entry point %s", entry_name);
+// The memory of the run that has `threads` threads. All the runs' lie end to end.
+static Run run_of(const Compiled *compiled, char *memories, int threads) {
+  const StapesHeader *image = compiled->program->image;
+  return (Run){compiled->sketch, image, (Word *)(memories + (threads - 1) * image->arena_bytes)};
+}
+
+static void prepare_run(Run run, const StapesEntry *entry, const Tensors *inputs, int threads) {
   spoil_working_memory(run.image, run.memory, threads - 1);
   for (int index = 0; index < inputs->count; index++) {
     const StapesTensor *place = find_place(run.image, entry, inputs->items[index].name, STAPES_INPUT);
     if (place != NULL) write_tensor(&run, place, &inputs->items[index]);
   }
+}
+
+static void execute(const Compiled *compiled, const StapesEntry *entry, int count, char *memories) {
+  const StapesHeader *image = compiled->program->image;
   const StapesKernel *kernels = compiled->kernels != NULL ? loaded_kernel_table(compiled->kernels) : NULL;
-  if (stapes_is_for_cuda(run.image)) use_stand_in_driver(run.sketch, compiled->program->target);
+  if (stapes_is_for_cuda(image)) use_stand_in_driver(compiled->sketch, compiled->program->target);
   StapesError error;
   if (compiled->executable != NULL)
-    run_in_emulator(run.sketch, compiled->executable, run.image, entry, threads, (char *)run.memory);
-  else if (run_over_memory(run.image, kernels, entry, threads, (char *)run.memory, &error) != STAPES_OK)
-    fail_sketch(run.sketch, "the runtime says: %s", error.message);
+    run_in_emulator(compiled->sketch, compiled->executable, image, entry, count, memories);
+  else if (run_on_more_threads(image, kernels, entry, count, memories, &error) != STAPES_OK)
+    fail_sketch(compiled->sketch, "the runtime says: %s", error.message);
+}
+
+static Tensors results_of(Run run, const StapesEntry *entry) {
   Tensors results = {0};
   read_tensors(&run, entry->first_tensor, entry->tensor_count, &results);
   read_tensors(&run, 0, run.image->state_count, &results);
@@ -168,9 +179,17 @@ static void expect_same_bits(Sketch *sketch, const Tensor *first, const Tensor *
 
 Tensors run_compiled(const Compiled *compiled, const char *entry, int bucket, const Tensors *inputs,
                      const Tensors *expected) {
-  Tensors results = run_on_threads(compiled, entry, bucket, inputs, 1);
-  for (int threads = 2; threads <= (is_gpu(compiled->program->target) ? 2 : 3); threads++) {
-    Tensors others = run_on_threads(compiled, entry, bucket, inputs, threads);
+  const StapesHeader *image = compiled->program->image;
+  const StapesEntry *found = stapes_find_entry(image, entry, bucket);
+  if (found == NULL) fail_sketch(compiled->sketch, "the program has no entry point %s", entry);
+  int count = is_gpu(compiled->program->target) ? 2 : 3;
+  char *memories = arena_allocate(compiled->sketch->arena, (size_t)(count * image->arena_bytes));
+  for (int threads = 1; threads <= count; threads++)
+    prepare_run(run_of(compiled, memories, threads), found, inputs, threads);
+  execute(compiled, found, count, memories);
+  Tensors results = results_of(run_of(compiled, memories, 1), found);
+  for (int threads = 2; threads <= count; threads++) {
+    Tensors others = results_of(run_of(compiled, memories, threads), found);
     for (int index = 0; index < results.count; index++) {
       const Tensor *known = expected != NULL ? find_tensor(expected, results.items[index].name) : NULL;
       expect_same_bits(compiled->sketch, &results.items[index], &others.items[index],
@@ -197,8 +216,40 @@ double tolerance_of(Precision precision) {
   return precision == PRECISION_BF16 ? 0x1p-6 : precision == PRECISION_TF32 ? 0x1p-8 : 1e-4;
 }
 
+static Tensors copy_tensors(Arena *arena, const Tensors *tensors) {
+  Tensors copies = {0};
+  for (int index = 0; index < tensors->count; index++) {
+    Tensor copy = tensors->items[index];
+    copy.name = format_string(arena, "%s", copy.name);
+    copy.values = arena_copy(arena, copy.values, sizeof(double) * (size_t)copy.count);
+    if (copy.is_real != NULL) copy.is_real = arena_copy(arena, copy.is_real, (size_t)copy.count);
+    APPEND(arena, copies, copy);
+  }
+  return copies;
+}
+
+// Many tests give one graph the same inputs on several targets, and the interpreter is slower than the code.
+static Tensors reference_results(Sketch *sketch, int bucket, const Tensors *inputs) {
+  static Map known;
+  if (known.arena == NULL) known.arena = arena_create();
+  Text run = text_create(sketch->arena);
+  print_module(&run, sketch->module);
+  for (int index = 0; index < sketch->bindings[bucket].count; index++)
+    text_print(&run, "%" PRId64 " ", sketch->bindings[bucket].items[index].value);
+  for (const Tensor *input = inputs->items; input < inputs->items + inputs->count; input++)
+    text_print(&run, "%s %s ", input->name,
+               content_name_of_bytes(sketch->arena, input->values, sizeof(double) * (size_t)input->count));
+  const char *key = content_name(sketch->arena, run.bytes);
+  const Tensors *earlier = map_find(&known, key, strlen(key));
+  if (earlier != NULL) return copy_tensors(sketch->arena, earlier);
+  Tensors results = run_interpreter(sketch, reference_module(sketch), SKETCH_ENTRY, bucket, inputs);
+  Tensors kept = copy_tensors(known.arena, &results);
+  *map_slot(&known, key, strlen(key)) = arena_copy(known.arena, &kept, sizeof kept);
+  return results;
+}
+
 Tensors expected_results(Sketch *sketch, const Target *target, int bucket, const Tensors *inputs) {
-  Tensors expected = run_interpreter(sketch, reference_module(sketch), SKETCH_ENTRY, bucket, inputs);
+  Tensors expected = reference_results(sketch, bucket, inputs);
   if (sketch->precision == PRECISION_F32) return expected;
   PassOptions options = options_for(sketch, target);
   take_values(sketch, &expected,

@@ -21,19 +21,19 @@ const char *link_for_emulator(Sketch *sketch, const Program *program) {
 }
 
 void run_in_emulator(Sketch *sketch, const char *executable, const StapesHeader *image,
-                     const StapesEntry *entry, int threads, char *memory) {
+                     const StapesEntry *entry, int count, char *memories) {
   Arena *arena = sketch->arena;
   const char *file = format_string(arena, "%s.memory", executable);
   const char *entry_index = format_string(arena, "%td", entry - STAPES_TABLE(image, StapesEntry, entries));
   const char *command[] = {
-      EMULATOR, "-L", CROSS_ROOT, executable, entry_index, format_string(arena, "%d", threads), file, NULL};
+      EMULATOR, "-L", CROSS_ROOT, executable, entry_index, format_string(arena, "%d", count), file, NULL};
   pid_t child = 0;
   int status = -1;
-  if (write_file(arena, file, memory, (size_t)image->arena_bytes) &&
+  if (write_file(arena, file, memories, (size_t)(count * image->arena_bytes)) &&
       posix_spawn(&child, EMULATOR, NULL, NULL, (char *const *)command, environ) == 0)
     waitpid(child, &status, 0);
   const char *changed = read_file(arena, file, NULL);
   unlink(file);
   if (status != 0 || changed == NULL) fail_sketch(sketch, "%s ended with the status %d", EMULATOR, status);
-  memcpy(memory, changed, (size_t)image->arena_bytes);
+  memcpy(memories, changed, (size_t)(count * image->arena_bytes));
 }

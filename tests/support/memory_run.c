@@ -28,3 +28,11 @@ StapesStatus run_over_memory(const StapesHeader *image, const StapesKernel *kern
   stapes_unload(program);
   return status;
 }
+
+StapesStatus run_on_more_threads(const StapesHeader *image, const StapesKernel *kernels,
+                                 const StapesEntry *entry, int count, char *memories, StapesError *error) {
+  StapesStatus status = STAPES_OK;
+  for (int run = 0; status == STAPES_OK && run < count; run++)
+    status = run_over_memory(image, kernels, entry, run + 1, memories + run * image->arena_bytes, error);
+  return status;
+}

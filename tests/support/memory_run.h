@@ -15,3 +15,6 @@ void spoil_working_memory(const StapesHeader *image, Word *memory, int kind);
 // `memory` has the image's `arena_bytes`. Its state and working memory go in, and come back changed.
 StapesStatus run_over_memory(const StapesHeader *image, const StapesKernel *kernels, const StapesEntry *entry,
                              int threads, char *memory, StapesError *error);
+// Runs it on 1, 2, ... `count` threads, each time over the next of as many copies.
+StapesStatus run_on_more_threads(const StapesHeader *image, const StapesKernel *kernels,
+                                 const StapesEntry *entry, int count, char *memories, StapesError *error);
