@@ -301,6 +301,6 @@ bool parse_arguments(Arena *arena, Diagnostics *diagnostics, int count, char **w
     return false;
   }
   if (read) return true;
-  *status = parser.reader.is_unavailable ? EXIT_FAILURE : EXIT_USAGE;
+  *status = EXIT_USAGE;
   return false;
 }

@@ -20,16 +20,10 @@ bool bad_value(OptionReader *reader, const char *wanted, const char *value) {
   return report_error(reader->diagnostics, NOWHERE, "--%s takes %s, not '%s'", reader->option, wanted, value);
 }
 
-static bool unavailable(OptionReader *reader, const char *value) {
-  reader->is_unavailable = true;
-  return report_error(reader->diagnostics, NOWHERE, "--%s %s is not available in this version",
-                      reader->option, value);
-}
-
-int choose_name(OptionReader *reader, const char *value, const char *const *names, int available, int count) {
+int choose_name(OptionReader *reader, const char *value, const char *const *names, int count) {
   Text wanted = text_create(reader->arena);
   for (int index = 0; index < count; index++) {
-    if (same_string(value, names[index])) return index < available || unavailable(reader, value) ? index : -1;
+    if (same_string(value, names[index])) return index;
     text_print(&wanted, "%s%s", index == 0 ? "" : index + 1 < count ? ", " : " or ", names[index]);
   }
   bad_value(reader, wanted.bytes, value);
@@ -133,7 +127,7 @@ bool take_working_memory(OptionReader *reader, const char *value) {
 bool take_target(OptionReader *reader, const char *value) {
   static const char *const names[] = {"cpu", "cuda"};
   reader->arguments->device.target_name = value;
-  return choose_name(reader, value, names, COUNT_OF(names), COUNT_OF(names)) >= 0;
+  return choose_name(reader, value, names, COUNT_OF(names)) >= 0;
 }
 
 bool take_arch(OptionReader *reader, const char *value) {
@@ -145,7 +139,7 @@ bool take_arch(OptionReader *reader, const char *value) {
     for (int index = 0; index < count; index++) APPEND(reader->arena, names, targets[index].name);
   }
   for (int index = 0; index < chosen.count; index++) {
-    if (choose_name(reader, chosen.items[index], names.items, names.count, names.count) < 0) return false;
+    if (choose_name(reader, chosen.items[index], names.items, names.count) < 0) return false;
     APPEND(reader->arena, reader->arguments->device.architectures, chosen.items[index]);
   }
   return true;
@@ -154,13 +148,13 @@ bool take_arch(OptionReader *reader, const char *value) {
 bool take_precision(OptionReader *reader, const char *value) {
   static const char *const names[] = {"f32", "tf32", "bf16"};
   reader->arguments->device.precision_name = value;
-  return choose_name(reader, value, names, COUNT_OF(names), COUNT_OF(names)) >= 0;
+  return choose_name(reader, value, names, COUNT_OF(names)) >= 0;
 }
 
 bool take_collectives(OptionReader *reader, const char *value) {
   static const char *const names[] = {"mpi", "nccl"};
   reader->arguments->collectives = value;
-  return choose_name(reader, value, names, COUNT_OF(names), COUNT_OF(names)) >= 0;
+  return choose_name(reader, value, names, COUNT_OF(names)) >= 0;
 }
 
 bool take_local_batch_norm(OptionReader *reader, const char *value) {
@@ -172,7 +166,7 @@ bool take_local_batch_norm(OptionReader *reader, const char *value) {
 bool take_emit(OptionReader *reader, const char *value) {
   static const char *const names[] = {"program", "library", "model", "ir",       "schedule",
                                       "mlir",    "llvm",    "ptx",   "stablehlo"};
-  int index = choose_name(reader, value, names, COUNT_OF(names), COUNT_OF(names));
+  int index = choose_name(reader, value, names, COUNT_OF(names));
   if (index >= 0) reader->arguments->emit = (Emit)index;
   return index >= 0;
 }
@@ -193,7 +187,7 @@ bool take_passes(OptionReader *reader, const char *value) {
   const char *const *names = pass_names(reader->arena, &count);
   Words passes = reader->arguments->passes = split_at_commas(reader->arena, value);
   for (int index = 0; index < passes.count; index++)
-    if (choose_name(reader, passes.items[index], names, count, count) < 0) return false;
+    if (choose_name(reader, passes.items[index], names, count) < 0) return false;
   return true;
 }
 
@@ -209,7 +203,7 @@ bool take_disable(OptionReader *reader, const char *value) {
   size_t length = strcspn(value, ":");
   Disabled disabled = {copy_string(reader->arena, value, length),
                        value[length] == ':' ? value + length + 1 : NULL};
-  int index = choose_name(reader, disabled.name, names.items, names.count, names.count);
+  int index = choose_name(reader, disabled.name, names.items, names.count);
   if (index >= BY_LAYER && disabled.layer != NULL)
     return report_error(reader->diagnostics, NOWHERE, "--disable %s cannot be limited to a layer",
                         disabled.name);

@@ -7,8 +7,7 @@ typedef struct {
   Arena *arena;
   Diagnostics *diagnostics;
   Arguments *arguments;
-  const char *option;   // Its name, without the dashes.
-  bool is_unavailable;  // The error is no misuse: this version lacks what was asked for.
+  const char *option;  // Its name, without the dashes.
 } OptionReader;
 
 // Reports a bad value and returns false.
@@ -20,8 +19,8 @@ ReadOption take_output, take_variable, take_override, take_data, take_buckets, t
 
 // Reports "--<option> takes <wanted>, not '<value>'", and returns false.
 bool bad_value(OptionReader *reader, const char *wanted, const char *value);
-// The index of `value` among the names, of which only the first `available` are implemented; or -1.
-int choose_name(OptionReader *reader, const char *value, const char *const *names, int available, int count);
+// The index of `value` among the names, or -1 after an error.
+int choose_name(OptionReader *reader, const char *value, const char *const *names, int count);
 // 0 unless all of `text` is a whole number from 1 to `most`.
 int positive_number(const char *text, int most);
 bool take_bytes(OptionReader *reader, const char *value, int64_t *result);

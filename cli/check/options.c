@@ -53,7 +53,7 @@ bool take_tolerance(OptionReader *reader, const char *value) {
     return true;
   }
   int index = choose_name(reader, copy_string(reader->arena, value, (size_t)(equals - value)), names,
-                          TOLERANCE_COUNT, TOLERANCE_COUNT);
+                          TOLERANCE_COUNT);
   if (index < 0) return false;
   flags->tolerances[index] = share;
   flags->has_tolerance[index] = true;
