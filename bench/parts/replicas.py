@@ -11,7 +11,7 @@ from report import Report, median_and_range
 from parts import Setup
 
 MODEL, BAR = "rnnt", 1.8
-MPIRUN = ("mpirun", "--allow-run-as-root", "--oversubscribe", "--bind-to", "none", "-n", 2)
+MPIRUN = ("mpirun", "--allow-run-as-root", "--use-hwthread-cpus", "-n", 2)
 LOCAL = ("--mca", "pml", "ob1", "--mca", "btl", "self,vader", "--mca", "oob_tcp_if_include", "lo")
 
 

@@ -2,6 +2,7 @@
 // one, which something is about to wait for, has a communicator of its own and so passes those.
 #include "runtime/replicas/mpi.h"
 
+#include <malloc.h>
 #include <sched.h>
 #include <stdlib.h>
 #include <string.h>
@@ -34,7 +35,8 @@ static const LibraryFunction symbols[] = {
 static OptionalLibrary library = {"libmpi.so.40", "openmpi-bin", symbols, COUNT_OF(symbols), false};
 
 enum {
-  PIECE_ELEMENTS = 1 << 19,
+  PIECE_ELEMENTS_PER_REPLICA = 1 << 16,
+  MOST_PIECE_ELEMENTS = 1 << 22,
   PIECES_IN_FLIGHT = 4,
   INTEGERS_AT_ONCE = 1 << 16,
   BYTES_AT_ONCE = 1 << 26,
@@ -61,6 +63,7 @@ struct Mpi {
   int integer_room;
 
   Sum *sums;
+  int64_t piece_elements;
   int64_t started_count;                // In this run of an entry point.
   int64_t feeding, draining;            // The first sums with pieces yet to start, and yet to end.
   MpiRequest pieces[PIECES_IN_FLIGHT];  // Piece n is at n % PIECES_IN_FLIGHT.
@@ -151,7 +154,7 @@ static StapesStatus start_sum(StapesCollectives *self, int64_t number, float *va
   if (number == 0) mpi->feeding = mpi->draining = 0;
   mpi->started_count = number + 1;
   Sum *sum = &mpi->sums[number];
-  *sum = (Sum){values, count, count / (PIECE_ELEMENTS + 1) + 1, .widened = sum->widened};
+  *sum = (Sum){values, count, count / (mpi->piece_elements + 1) + 1, .widened = sum->widened};
   if (sum->piece_count > 1) return move_pieces(mpi, error);
   sum->pieces_started = 1;
   if (count < mpi->replica_count) {
@@ -201,6 +204,11 @@ static StapesStatus broadcast(StapesCollectives *self, void *bytes, int64_t coun
 }
 
 StapesCollectives *mpi_collectives(Mpi *mpi, Arena *arena, const StapesHeader *image) {
+  // Open MPI allocates a buffer for each piece, whose pages malloc would give back and fault in again.
+  mallopt(M_MMAP_THRESHOLD, 2 * (int)sizeof(float) * MOST_PIECE_ELEMENTS);
+  mallopt(M_TRIM_THRESHOLD, 2 * (int)sizeof(float) * MOST_PIECE_ELEMENTS * PIECES_IN_FLIGHT);
+  mpi->piece_elements = (int64_t)PIECE_ELEMENTS_PER_REPLICA * mpi->replica_count;
+  if (mpi->piece_elements > MOST_PIECE_ELEMENTS) mpi->piece_elements = MOST_PIECE_ELEMENTS;
   int64_t count = stapes_collective_count(image);
   mpi->sums = NEW_ARRAY(arena, Sum, count);
   for (int64_t number = 0; number < count; number++)

@@ -3,6 +3,7 @@
 import functools
 import json
 import os
+import shutil
 import signal
 import time
 from collections.abc import Callable
@@ -10,7 +11,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from harness import CONFIGS, STAPES, read_metrics, run
+from harness import CONFIGS, STAPES, evaluate, read_metrics, run
 from jobs import Network, assert_same_losses, children_of, logged_steps, mpirun, running, two_hosts
 from safetensors.numpy import load_file
 
@@ -18,6 +19,7 @@ Compiled = Callable[..., Path]
 RANDOM = ("--var=dropout=0.2", "--var=masks=2")
 ONE_BUCKET = ("--buckets=1x9", *RANDOM)
 ACCUMULATING = ("--buckets=0.45x3,1x9", *RANDOM, "--set=learning_config.ga_steps=3")
+AVERAGING = "--set=learning_config.callbacks=[{class_name: AverageCheckpoints, config: {count: 3}}]"
 MPI = "--collectives=mpi"
 IDENTICAL = "replicas hold identical weights"
 LIMIT = 4
@@ -67,20 +69,23 @@ def test_replicas_give_the_losses_of_one_process(
         np.testing.assert_allclose(ours[name], theirs[name], rtol=1e-3)
 
 
-@pytest.mark.parametrize("model", ["deepspeech2", "rnnt"])
+@pytest.mark.parametrize(
+    "model", ["deepspeech2", "rnnt"] if "STAPES_ALL_TARGETS" in os.environ else ["deepspeech2"]
+)
 def test_accumulation_and_evaluation_are_shared(
     compiled: Compiled, corpus: Path, tmp_path: Path, model: str
 ) -> None:
     one, two = tmp_path / "one", tmp_path / "two"
     options = ("--steps=20", "--eval", corpus)
     run(*train(compiled(model, *ACCUMULATING, "--batch-size=2"), corpus, one, *options))
-    program = compiled(model, *ACCUMULATING, "--batch-size=1", MPI)
-    assert IDENTICAL in run(*mpirun(2), *train(program, corpus, two, *options)).stderr
+    program = compiled(model, *ACCUMULATING, "--batch-size=1", MPI, AVERAGING)
+    messages = run(*mpirun(2), *train(program, corpus, two, *options)).stderr
+    assert IDENTICAL in messages
+    mean = evaluate(program, corpus, two / "average.safetensors")["loss"]
+    assert f"eval of the mean at step 20 (epoch 12): loss {mean:.4g}," in messages
     assert_same_losses(two, one)
     last = json.loads((two / "eval.jsonl").read_text().splitlines()[-1])
-    whole = json.loads(
-        run(program, "eval", "--data", corpus, "--weights", two / "last.safetensors", "--json").stdout
-    )
+    whole = evaluate(program, corpus, two / "last.safetensors")
     assert [last[key] for key in ("loss", "wer", "cer")] == pytest.approx(
         [whole[key] for key in ("loss", "wer", "cer")], rel=1e-7
     )
@@ -177,6 +182,16 @@ def test_a_signal_to_one_replica_stops_all_at_one_step(of_four: Path, seven: Pat
         messages = job.communicate(timeout=60)[1]
     assert f"saved step {logged_steps(tmp_path)} " in messages
     assert IDENTICAL in messages
+
+
+def test_audio_that_one_replica_loses_ends_the_job(of_four: Path, corpus: Path, tmp_path: Path) -> None:
+    data, out = shutil.copytree(corpus.parent, tmp_path / "data"), tmp_path / "run"
+    with running(
+        *mpirun(2), *train(of_four, data / "rows.tsv", out, "--steps=1000000"), out=out, steps=3
+    ) as job:
+        (data / "8.wav").unlink()
+        assert "rows.tsv:10: error: " in job.communicate(timeout=60)[1]
+    assert job.returncode == 1
 
 
 def test_a_program_without_collectives_says_so(compiled: Compiled, seven: Path, tmp_path: Path) -> None:
