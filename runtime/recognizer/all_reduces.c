@@ -10,7 +10,7 @@ static void list_those_of(const StapesHeader *image, const StapesEntry *entry, c
     if (command->kind != STAPES_ALL_REDUCE) continue;
     const char *name = stapes_name(image, command->name), *space = strchr(name, ' ');
     json_array_append_new(
-        list, json_pack("{s:s, s:I, s:s}", "per", period, "bytes", (json_int_t)(4 * command->count), "values",
+        list, json_pack("{s:s, s:I, s:s}", "per", period, "bytes", 4 * (json_int_t)command->count, "values",
                         space != NULL ? space + 1 : name));
   }
 }

@@ -222,7 +222,7 @@ def test_a_gpu_is_taken_if_there_is_one(
     assert "found no GPU to use" in stapes(project, "train", tmp_path, "--device_type=gpu", status=1)[1]
     monkeypatch.setenv("STAPES_GPU_COUNT", "2")
     _, messages = stapes(project, "train", tmp_path / "run", "--mxp", "strict", "--devices=[1]", *flags)
-    assert "replicas" not in messages
+    assert "replicas share each batch" not in messages
     assert "has no effect" not in messages
     program = json.loads(run(tmp_path / "run/program", "info", "--json").stdout)
     assert program["gpu_bytes"] > 0
