@@ -44,11 +44,11 @@ void set_lengths(Value *value, int axis, const Value *lengths) {
 
   if (value->is_real == NULL)
     value->is_real = memset(allocate_elements(value->count, sizeof(bool)), true, (size_t)value->count);
-  if (value->count == 0) return;
   // A line is all that shares its indices before `axis`, and ends in its padding.
-  int64_t step = dense_strides(&value->type).items[axis], line = size * step;
+  Integers strides = dense_strides(&value->type);
+  int64_t step = strides.items[axis], line = size * step;
   for (int64_t start = 0; start < value->count; start += line) {
-    int64_t real = value->lengths[axis][start / (value->count / rows)] * step;
+    int64_t real = value->lengths[axis][start / strides.items[0]] * step;
     memset(value->is_real + start + real, false, (size_t)(line - real));
   }
 }
