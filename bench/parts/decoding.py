@@ -118,6 +118,15 @@ def trimmed(samples: "array[int]") -> "array[int]":
     return samples[max(0, loud[0] - RATE // 20) : loud[-1] + RATE // 10]
 
 
+def background(samples: "array[int]", seconds: int) -> "array[int]":
+    """The quietest tenth of a second, forwards and backwards by turns."""
+    tenths = (
+        samples[start : start + RATE // 10] for start in range(0, len(samples) - RATE // 10, RATE // 10)
+    )
+    quietest = min(tenths, key=lambda tenth: max(tenth) - min(tenth))
+    return (quietest + quietest[::-1]) * (5 * seconds)
+
+
 def write_wave(path: Path, parts: "list[array[int]]") -> Path:
     with wave.open(str(path), "wb") as audio:
         audio.setparams((1, 2, RATE, 0, "NONE", ""))
@@ -129,19 +138,25 @@ def compare_joined(programs: list[Path], rows: list[Row], folder: Path, report: 
     recorded = [read_samples(row.audio) for row in rows]
     said = " ".join(row.text for row in rows)
     percent = 100 / len(said.split())
-    for audio, parts in {"As recorded": recorded, "Trimmed": list(map(trimmed, recorded))}.items():
+    cases = {
+        "As recorded": (recorded, recorded),
+        "With 4 s of background": (recorded, [part + background(part, 4) for part in recorded]),
+        "With 4 s of zeros": (recorded, [part + array("h", [0]) * (4 * RATE) for part in recorded]),
+        "Trimmed": (list(map(trimmed, recorded)),) * 2,
+    }
+    for audio, (parts, joined_parts) in cases.items():
         files = [write_wave(folder / f"{index}.wav", [part]) for index, part in enumerate(parts)]
-        whole = write_wave(folder / "joined.wav", parts)
+        whole = write_wave(folder / "joined.wav", joined_parts)
         for program in programs:
             window = json.loads(run(program, "info", "--json").output)["buckets"][-1]["seconds"]
             apart = percent * sum(errors_of_each(rows, run(program, "transcribe", *files).output))
             joined = percent * word_errors(said, run(program, "transcribe", whole).output)
             case = f"{audio}, in windows of {window:.0f} s"
             report.figures[case] = {"apart": apart / 100, "joined": joined / 100}
-            # Trimming leaves no pauses between speakers, to show what overlapping windows do.
+            # The other cases have no bar: they show what long pauses and overlapping windows cost.
             more = (
                 f"{joined - apart:.1f}"
-                if parts is not recorded
+                if joined_parts is not recorded
                 else report.at_most(
                     f"what joining adds, {case.lower()},", joined - apart, BAR_POINTS, "{:.1f}"
                 )

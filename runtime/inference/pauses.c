@@ -9,6 +9,12 @@ enum {
   LEAST_CONTRAST = 15,
   // ...and a background that is further down, such as digital silence, counts as this.
   MOST_CONTRAST = 50,
+  // In blocks.
+  BRIEF_PAUSE = 20,
+  SURE_PAUSE = 35,
+  LONG_PAUSE = 100,
+  MARGIN = 30,  // Of a long pause, this much stays with the speech on each side.
+  LEAST_SPEECH = 35,
 };
 
 // A pause stays in this lowest part of the way from the background to the speech.
@@ -28,31 +34,47 @@ void measure_loudness(const float *samples, int64_t sample_count, int64_t block_
   }
 }
 
-static int percentile(Loudness loudness, int64_t percent) {
+// Rank 0 is the quietest block.
+static int level_of_rank(Loudness loudness, int64_t rank) {
   int64_t counts[LEVEL_COUNT] = {0}, below = 0;
   for (int64_t block = 0; block < loudness.count; block++) counts[loudness.levels[block]]++;
   int level = 0;
-  while (level < LEVEL_COUNT - 1 && 100 * (below += counts[level]) <= percent * loudness.count) level++;
+  while (level < LEVEL_COUNT - 1 && (below += counts[level]) <= rank) level++;
   return level;
 }
 
-// The highest level of a pause, or -1.
+// The highest level of a pause, or -1. The background is the quietest twentieth, and speech the loudest, or
+// less of a long window, which may hold a single word.
 static double quiet_level(Loudness loudness) {
-  int speech = percentile(loudness, 95), contrast = speech - percentile(loudness, 5);
+  int64_t few = loudness.count / 20;
+  int speech = level_of_rank(loudness, loudness.count - 1 - (few < LEAST_SPEECH ? few : LEAST_SPEECH));
+  int contrast = speech - level_of_rank(loudness, few);
   if (contrast < LEAST_CONTRAST) return -1;
   return speech - (1 - QUIET_SHARE) * (contrast < MOST_CONTRAST ? contrast : MOST_CONTRAST);
 }
 
-Stretch find_pause(Loudness loudness, int64_t earliest, int64_t enough, int64_t least) {
+// Models have met little silence around an utterance, and more also shifts its normalization. So a long pause
+// is cut near each end, and its middle is heard apart. Not so one with digital silence, whose edges,
+// heard alone, pass for words.
+int64_t find_cut_block(Loudness loudness, int64_t earliest, bool takes_brief_pause) {
   double quiet = quiet_level(loudness);
-  Stretch longest = {0};
+  int64_t fallback = 0, longest = BRIEF_PAUSE;
   for (int64_t first = 0, end = 0; first < loudness.count; first = ++end) {
-    while (end < loudness.count && loudness.levels[end] <= quiet) end++;
-    if (first == 0 || (first + end) / 2 < earliest) continue;
-    if (end - first >= enough && end < loudness.count) return (Stretch){first, end};
-    if (end - first >= least && end - first >= longest.end - longest.first) longest = (Stretch){first, end};
+    bool has_zeros = false;
+    for (; end < loudness.count && loudness.levels[end] <= quiet; end++)
+      has_zeros |= loudness.levels[end] == 0;
+    int64_t length = end - first, middle = (first + end) / 2;
+    // One at the start has left a margin with the window before.
+    bool is_long = !has_zeros && length + (first == 0 ? MARGIN : 0) >= LONG_PAUSE;
+    if (is_long && first > 0 && first + MARGIN >= earliest) return first + MARGIN;
+    if (is_long && end - MARGIN >= earliest) return end - MARGIN;
+    if (first == 0 || middle < earliest) continue;
+    if (length >= SURE_PAUSE && end < loudness.count) return middle;
+    if (length < longest) continue;
+    fallback = middle;
+    longest = length;
   }
-  return longest;
+  return takes_brief_pause ? fallback : 0;
 }
 
 int64_t find_quietest(Loudness loudness, Stretch within, int64_t width) {

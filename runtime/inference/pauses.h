@@ -1,7 +1,10 @@
 // Finds where a recording may be cut, by its loudness alone.
 #pragma once
 
+#include <stdbool.h>
 #include <stdint.h>
+
+enum { BLOCKS_PER_SECOND = 100 };
 
 // The level of each block of samples, in decibels above a floor.
 typedef struct {
@@ -9,7 +12,7 @@ typedef struct {
   int64_t count;
 } Loudness;
 
-// A run of blocks. It is empty if there is none.
+// A run of blocks.
 typedef struct {
   int64_t first, end;
 } Stretch;
@@ -17,9 +20,9 @@ typedef struct {
 // `levels` must have room for every whole block.
 void measure_loudness(const float *samples, int64_t sample_count, int64_t block_samples, Loudness *loudness);
 
-// The first pause of at least `enough` blocks between two sounds. Failing that, the longest of at least
-// `least` blocks that follows a sound. Its middle is not before `earliest`.
-Stretch find_pause(Loudness loudness, int64_t earliest, int64_t enough, int64_t least);
+// A block from `earliest` on at which to cut, or 0. It is in the first pause that surely is one or, failing
+// that and if `takes_brief_pause`, in the longest brief one.
+int64_t find_cut_block(Loudness loudness, int64_t earliest, bool takes_brief_pause);
 
 // The middle block of the quietest `width` blocks, of those whose middle lies in `within`.
 int64_t find_quietest(Loudness loudness, Stretch within, int64_t width);

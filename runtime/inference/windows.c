@@ -11,10 +11,7 @@
 #include "runtime/search/calls.h"
 
 enum {
-  BLOCKS_PER_SECOND = 100,
   // In blocks.
-  SURE_PAUSE = 35,
-  LEAST_PAUSE = 20,
   SEAM_WIDTH = 10,
   MOST_CONTEXT = 200,
   // An overlap is context, the places for the seam, and context again: each this part of a window at most.
@@ -130,11 +127,11 @@ static int64_t block_at(const Windows *self, int64_t frame) {
   return frame * self->timing.frame_samples / self->block_samples;
 }
 
-// The frame in the middle of a pause among the samples held, or 0.
-static int64_t find_cut(Windows *self, int64_t least_pause) {
+// A frame in a pause among the samples held, or 0.
+static int64_t find_cut(Windows *self, bool takes_brief_pause) {
   measure_loudness(self->held, self->held_count, self->block_samples, &self->loudness);
-  Stretch pause = find_pause(self->loudness, block_at(self, self->earliest_cut), SURE_PAUSE, least_pause);
-  return least(frame_at(self, (pause.first + pause.end) / 2), self->held_count / self->timing.frame_samples);
+  int64_t block = find_cut_block(self->loudness, block_at(self, self->earliest_cut), takes_brief_pause);
+  return least(frame_at(self, block), self->held_count / self->timing.frame_samples);
 }
 
 static StapesStatus cut_at(Windows *self, int64_t frame, StapesError *error) {
@@ -148,7 +145,7 @@ static StapesStatus make_room(Windows *self, StapesError *error) {
     return stapes_fail(error, STAPES_INVALID_ARGUMENT,
                        "the audio is longer than the longest bucket, whose %g s are too short to be a window",
                        (double)self->longest.samples / (double)self->timing.sample_rate);
-  int64_t cut = find_cut(self, LEAST_PAUSE);
+  int64_t cut = find_cut(self, true);
   if (cut > 0) return cut_at(self, cut, error);
   int64_t context = most(1, least(frames / CONTEXTS_PER_WINDOW, frame_at(self, MOST_CONTEXT)));
   Stretch seams = {block_at(self, frames - 2 * context), block_at(self, frames - context) + 1};
@@ -180,7 +177,7 @@ static void reset_windows(FrameSource *source) {
 static StapesStatus finish_windows(FrameSource *source, StapesError *error) {
   Windows *self = (Windows *)source;
   // The end of a long recording is cut as the rest was.
-  for (int64_t cut; self->held_frame > 0 && (cut = find_cut(self, INT64_MAX)) > 0;)
+  for (int64_t cut; self->held_frame > 0 && (cut = find_cut(self, false)) > 0;)
     RETURN_IF_FAILED(cut_at(self, cut, error));
   if (self->held_count > 0)
     RETURN_IF_FAILED(

@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "runtime/inference/frame_source.h"
+#include "runtime/inference/pauses.h"
 #include "tests/runtime/image_builder.h"
 
 enum { RATE = 1000, FRAME = 20, WINDOW_FRAMES = 140 };
@@ -97,10 +98,10 @@ static Recording recording_of(const int *lengths, int count) {
 }
 #define RECORDING(...) recording_of((int[]){__VA_ARGS__}, COUNT_OF(((int[]){__VA_ARGS__})))
 
-static Hearing hear(Recording recording, int batch, int piece) {
+static Hearing hear_in_windows(Recording recording, int batch, int piece, int64_t window_frames) {
   ImageBuilder builder = image_begin();
-  add_bucket(&builder, (StapesBucket){WINDOW_FRAMES * FRAME / 2, 0, batch + 1});
-  add_bucket(&builder, (StapesBucket){WINDOW_FRAMES * FRAME + 7, 0, batch});
+  add_bucket(&builder, (StapesBucket){window_frames * FRAME / 2, 0, batch + 1});
+  add_bucket(&builder, (StapesBucket){window_frames * FRAME + 7, 0, batch});
   const StapesHeader *image = image_finish(&builder);
   StapesProgram *program = NULL;
   FrameSource *source = NULL;
@@ -122,6 +123,10 @@ static Hearing hear(Recording recording, int batch, int piece) {
   source->methods->close(source);
   stapes_unload(program);
   return hearing;
+}
+
+static Hearing hear(Recording recording, int batch, int piece) {
+  return hear_in_windows(recording, batch, piece, WINDOW_FRAMES);
 }
 
 static void assert_each_frame_once(Hearing hearing, Recording recording) {
@@ -153,6 +158,31 @@ static void a_long_recording_is_cut_in_the_middle_of_its_pauses(void **state) {
     Heard first = hearing.frames.items[cuts[index]];
     assert_true(first.starts_utterance && first.values[FRAMES_BEFORE] == 0);
   }
+}
+
+// In a window of 30 s, the last words are less than a twentieth.
+static void a_long_pause_is_heard_apart_from_the_speech_around_it(void **state) {
+  (void)state;
+  enum { MARGIN = 15 };
+  Recording recording = RECORDING(0, 80, 40, 60, 50, 400, 30, 2000, 25, 90);
+  for (int window = WINDOW_FRAMES; window <= 1500; window += 1500 - WINDOW_FRAMES) {
+    Hearing hearing = hear_in_windows(recording, 1, 1000, window);
+    assert_each_frame_once(hearing, recording);
+    const Stretch words[] = {{80, 120}, {180, 230}, {630, 660}, {2660, 2685}};
+    for (const Stretch *word = words; word < words + COUNT_OF(words); word++) {
+      assert_int_equal(hearing.frames.items[word->first].values[FRAMES_BEFORE], MARGIN);
+      assert_int_equal(hearing.frames.items[word->end - 1].values[FRAMES_AFTER], MARGIN);
+    }
+  }
+}
+
+static void a_long_pause_with_digital_silence_is_cut_once(void **state) {
+  (void)state;
+  Recording recording = RECORDING(40, 60, 100);
+  memset(&recording.samples.items[1200], 0, sizeof(float) * 400);
+  Hearing hearing = hear(recording, 1, 1000);
+  assert_int_equal(hearing.pause_count, 1);
+  assert_true(hearing.frames.items[70].starts_utterance);
 }
 
 static void without_pauses_windows_overlap_and_meet_where_it_is_quietest(void **state) {
@@ -211,6 +241,8 @@ int main(void) {
   const struct CMUnitTest tests[] = {
       SCRATCH_TEST(what_fits_a_bucket_is_one_window),
       SCRATCH_TEST(a_long_recording_is_cut_in_the_middle_of_its_pauses),
+      SCRATCH_TEST(a_long_pause_is_heard_apart_from_the_speech_around_it),
+      SCRATCH_TEST(a_long_pause_with_digital_silence_is_cut_once),
       SCRATCH_TEST(without_pauses_windows_overlap_and_meet_where_it_is_quietest),
       SCRATCH_TEST(pieces_and_batches_change_nothing),
       SCRATCH_TEST(frames_beyond_the_samples_are_kept_and_never_go_back)};
