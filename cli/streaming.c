@@ -18,48 +18,68 @@ static const char *const causes[] = {
     [OBSTACLE_UNKNOWN] = "it uses time in a way that the compiler cannot bound",
 };
 
-static const char *feature_changes(Arena *arena, const SpeechSpec *speech) {
+// What the config must say for an obstacle to go, and the key that it starts with. Zeros if no key governs
+// it.
+typedef struct {
+  const char *key, *advice;
+} Change;
+
+static Change feature_changes(Arena *arena, const SpeechSpec *speech) {
   const struct {
     bool is_needed;
-    const char *change;
+    const char *key, *value;
   } changes[] = {
-      {speech->normalize_signal, "normalize_signal: false"},
-      {isfinite(speech->top_db), "top_db: null"},
-      {speech->normalize_zscore && speech->zscore_over != ZSCORE_FREQUENCY, "normalize_zscore: false"},
-      {speech->normalize_min_max, "normalize_min_max: false"},
+      {speech->normalize_signal, "normalize_signal", "false"},
+      {isfinite(speech->top_db), "top_db", "null"},
+      {speech->normalize_zscore && speech->zscore_over != ZSCORE_FREQUENCY, "normalize_zscore", "false"},
+      {speech->normalize_min_max, "normalize_min_max", "false"},
   };
+  const char *first = NULL;
   Text text = text_create(arena);
-  for (int index = 0; index < COUNT_OF(changes); index++)
-    if (changes[index].is_needed)
-      text_print(&text, "%s%s", text.length > 0 ? " and " : "", changes[index].change);
-  return text.length > 0 ? format_string(arena, "%s in speech_config", text.bytes) : NULL;
+  for (int index = 0; index < COUNT_OF(changes); index++) {
+    if (!changes[index].is_needed) continue;
+    text_print(&text, "%s%s: %s", first != NULL ? " and " : "", changes[index].key, changes[index].value);
+    if (first == NULL) first = changes[index].key;
+  }
+  return first != NULL ? (Change){first, format_string(arena, "%s in speech_config", text.bytes)}
+                       : (Change){0};
 }
 
-static const char *alignment_change(const Node *node, EncoderType encoder) {
-  if (node->op != OP_CONVOLUTION) return "pool_size: 2 in encoder_subsampling";
+static Change alignment_change(const Node *node, EncoderType encoder) {
+  if (node->op != OP_CONVOLUTION)
+    return (Change){"encoder_subsampling", "pool_size: 2 in encoder_subsampling"};
   switch (encoder) {
-    case ENCODER_DEEPSPEECH2: return "conv_padding: causal";
-    case ENCODER_JASPER: return "padding: causal";
-    case ENCODER_CONTEXTNET: return "padding: causal in encoder_blocks";
-    default: return "causal paddings in encoder_subsampling";
+    case ENCODER_DEEPSPEECH2: return (Change){"conv_padding", "conv_padding: causal"};
+    case ENCODER_JASPER: return (Change){"padding", "padding: causal"};
+    case ENCODER_CONTEXTNET: return (Change){"encoder_blocks", "padding: causal in encoder_blocks"};
+    default: return (Change){"encoder_subsampling", "causal paddings in encoder_subsampling"};
   }
 }
 
-// What the config must say for the obstacle to go, or NULL if no key governs it.
-static const char *change_for(Arena *arena, const ModelSpec *spec, Obstacle obstacle) {
+static Change change_for(Arena *arena, const ModelSpec *spec, Obstacle obstacle) {
   bool is_deepspeech2 = spec->encoder.type == ENCODER_DEEPSPEECH2;
   switch (obstacle.kind) {
     case OBSTACLE_SUMMARY:
       if (same_string(obstacle.node->scope, "features")) return feature_changes(arena, &spec->speech);
-      return is_deepspeech2 ? "rnn_norm: batch or none" : NULL;
-    case OBSTACLE_REVERSAL: return is_deepspeech2 ? "rnn_bidirectional: false" : NULL;
+      return is_deepspeech2 ? (Change){"rnn_norm", "rnn_norm: batch or none"} : (Change){0};
+    case OBSTACLE_REVERSAL:
+      return is_deepspeech2 ? (Change){"rnn_bidirectional", "rnn_bidirectional: false"} : (Change){0};
     case OBSTACLE_ALIGNMENT: return alignment_change(obstacle.node, spec->encoder.type);
     case OBSTACLE_FULL_ATTENTION:
     case OBSTACLE_ENDLESS_PAST:
-      return obstacle.node->attributes.chunk > 0 ? "an encoder_history_size of 0 or more"
-                                                 : "an encoder_chunk_size and an encoder_history_size";
-    default: return NULL;
+      return obstacle.node->attributes.chunk > 0
+                 ? (Change){"encoder_history_size", "an encoder_history_size of 0 or more"}
+                 : (Change){"encoder_chunk_size", "an encoder_chunk_size and an encoder_history_size"};
+    default: return (Change){0};
   }
+}
+
+// The key's line or, if the config leaves it to its default, that of its block.
+static Location location_of(const ModelSpec *spec, const char *key, Location block) {
+  for (int index = 0; key != NULL && index < spec->written_keys.count; index++)
+    if (same_string(spec->written_keys.items[index].key, key))
+      return spec->written_keys.items[index].location;
+  return block;
 }
 
 // Each cause and change once, at its first layer.
@@ -68,15 +88,16 @@ static bool report_obstacles(const StreamTrace *trace, const ModelSpec *spec) {
   LIST(const char *) reported = {0};
   for (int index = 0; index < trace->obstacles.count; index++) {
     Obstacle obstacle = trace->obstacles.items[index];
-    const char *change = change_for(arena, spec, obstacle), *reason = causes[obstacle.kind];
-    if (change != NULL) reason = format_string(arena, "%s; train it with %s", reason, change);
+    Change change = change_for(arena, spec, obstacle);
+    const char *reason = causes[obstacle.kind];
+    if (change.key != NULL) reason = format_string(arena, "%s; train it with %s", reason, change.advice);
     bool is_new = true;
     for (int earlier = 0; earlier < reported.count; earlier++)
       is_new &= !same_string(reported.items[earlier], reason);
     if (!is_new) continue;
     APPEND(arena, reported, reason);
-    report_error(trace->module->diagnostics, obstacle.node->location, "%s cannot stream: %s",
-                 obstacle.node->scope, reason);
+    report_error(trace->module->diagnostics, location_of(spec, change.key, obstacle.node->location),
+                 "%s cannot stream: %s", obstacle.node->scope, reason);
   }
   return false;
 }

@@ -117,6 +117,13 @@ static void check_transducer(Section *section, const ModelSpec *model, long enco
                 encoder_width, prediction_width);
 }
 
+static void note_written_keys(Setting mapping, ModelSpec *model) {
+  for (int index = 0; mapping.item->kind == ITEM_MAPPING && index < mapping.item->children.count; index++) {
+    const Item *item = &mapping.item->children.items[index];
+    APPEND(mapping.reader->arena, model->written_keys, (KeyLocation){item->key, item->location});
+  }
+}
+
 void config_read_model(Setting setting, ModelSpec *model) {
   Setting config;
   int chosen = setting_class(setting, classes, &config);
@@ -131,7 +138,10 @@ void config_read_model(Setting setting, ModelSpec *model) {
   section_set_defaults(&section, family->defaults);
   section_read(&section, model_keys, model);
   model->vocab_size_location = section_get(&section, "vocab_size").item->location;
-  config_read_speech(section_get(&section, "speech_config"), &model->speech);
+  Setting speech = section_get(&section, "speech_config");
+  note_written_keys(config, model);
+  note_written_keys(speech, model);
+  config_read_speech(speech, &model->speech);
   long encoder_width = family->read_encoder(&section, model);
   section_read(&section, model->head == HEAD_CTC ? ctc_keys : transducer_keys, model);
   section_close(&section);

@@ -253,6 +253,11 @@ typedef struct {
 typedef enum { HEAD_CTC, HEAD_TRANSDUCER } HeadType;
 
 typedef struct {
+  const char *key;
+  Location location;
+} KeyLocation;
+
+typedef struct {
   const char *name;
   int vocab_size, blank;  // 0 and -1 leave them to the vocabulary: its size, and its last token.
   Location vocab_size_location;
@@ -264,4 +269,6 @@ typedef struct {
   JointSpec joint;
   RegularizerSpec kernel_regularizer, bias_regularizer;
   Location location;
+  LIST(KeyLocation)
+  written_keys;  // The model's and its speech_config's, for messages that ask to change one.
 } ModelSpec;

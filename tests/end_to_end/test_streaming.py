@@ -116,7 +116,8 @@ def test_a_refusal_names_the_layer_and_leaves_no_program(tmp_path: Path, shared:
         tmp_path / "program",
     )
     errors = run(STAPES, "compile", folder / "config.yml", *options, status=1).stderr
-    assert "encoder/layers/rnn_module/blocks/rnn_block/rnn cannot stream" in errors
+    line = (folder / "config.yml").read_text().partition("rnn_bidirectional:")[0].count("\n") + 1
+    assert f"config.yml:{line}: error: encoder/layers/rnn_module/blocks/rnn_block/rnn cannot stream" in errors
     assert "rnn_bidirectional: false" in errors
     assert not list(tmp_path.iterdir())
 
