@@ -20,6 +20,7 @@
 #include "passes/passes.h"
 #include "passes/schedule.h"
 #include "runtime/recognizer/report.h"
+#include "runtime/search/search.h"
 #include "runtime/transcripts/inference_report.h"
 
 enum { MOST_CACHED_PROGRAM_BYTES = 500 * 1000 * 1000 };
@@ -60,6 +61,8 @@ bool prepare_source(const Invocation *invocation, const Spec *spec, const Model 
     APPEND(invocation->arena, source->attachments, settings);
   }
   if (language_model.bytes != NULL) APPEND(invocation->arena, source->attachments, language_model);
+  if (spec->search.norm_score)
+    APPEND(invocation->arena, source->attachments, (Attachment){NORM_SCORE_ATTACHMENT, "", 1});
   tokenizer_destroy(tokenizer);
   return prepared;
 }

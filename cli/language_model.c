@@ -175,6 +175,7 @@ bool load_language_model(const Invocation *invocation, const Spec *spec, const T
                    excuse);
     return true;
   }
+  if (!check_not_overwritten(invocation, file.path)) return false;
   if (spec->search.beam_width < 2)
     report_warning(diagnostics, file.location,
                    "lm_config: only a beam search uses it; set beam_width, or give the program --beam N");

@@ -104,8 +104,10 @@ static void settle_vocabulary(Section *section, TokenizerSpec *tokenizer) {
 
 static void read_search(Section *section, const ModelSpec *model, SearchSpec *search) {
   static const Rule beam_rule = INTEGER_RULE(0, 4096);
-  static const Key keys[] = {{"beam_width", &beam_rule, "0", FIELD(SearchSpec, beam_width), .nullable = true},
-                             {0}};
+  static const Key keys[] = {
+      {"beam_width", &beam_rule, "0", FIELD(SearchSpec, beam_width), .nullable = true},
+      {"norm_score", &flag_rule, "false", FIELD(SearchSpec, norm_score), .nullable = true},
+      {0}};
   static const Key weight_keys[] = {{"alpha", &nonnegative_rule, "0.5", FIELD(SearchSpec, alpha)},
                                     {"beta", &real_rule, "1", FIELD(SearchSpec, beta)},
                                     {0}};
@@ -114,12 +116,8 @@ static void read_search(Section *section, const ModelSpec *model, SearchSpec *se
   search->language_model = config_read_path(section_get(&language, "model_path"));
   section_read(&language, weight_keys, search);
   section_close(&language);
-
-  Setting norm_score = section_get(section, "norm_score");
-  bool divides = false;
-  if (norm_score.item->kind != ITEM_NULL) flag_rule.read(norm_score, &flag_rule, &divides);
-  if (divides && search->beam_width > 1 && model->head == HEAD_TRANSDUCER)
-    setting_warning(norm_score, "has no effect: hypotheses are ranked by probability, whatever their length");
+  search->norm_score &=
+      model->head == HEAD_TRANSDUCER;  // As in TensorFlowASR, whose CTC configs all have it.
 }
 
 void config_read_decoder(Setting setting, Spec *spec) {

@@ -37,4 +37,5 @@ typedef struct {
   int beam_width;           // 0 and 1 are greedy.
   PathSpec language_model;  // lm_config's model_path.
   double alpha, beta;
+  bool norm_score;  // Only ever set for a transducer.
 } SearchSpec;

@@ -150,17 +150,22 @@ static void exchange(Prefix *left, Prefix *right) {
 }
 
 // Drops those whose score is -infinity too.
-static void sort_kept(Beam *beam) {
+static void sort_kept_by(Beam *beam, bool per_token) {
   Ranking *order = &beam->choices;
   order->count = 0;
-  for (int place = 0; place < beam->kept.count; place++)
-    offer_choice(order, (Choice){beam->kept.items[place].score, .parent = place});
+  for (int place = 0; place < beam->kept.count; place++) {
+    const Prefix *prefix = &beam->kept.items[place];
+    double divisor = per_token ? fmax(1, (double)(beam->search->committed_count + prefix->count)) : 1;
+    offer_choice(order, (Choice){prefix->score / divisor, .parent = place});
+  }
   sort_ranking(order);
   for (int rank = 0; rank < order->count; rank++)
     exchange(&beam->next.items[rank], &beam->kept.items[order->items[rank].parent]);
   beam->next.count = order->count;
   swap_prefixes(&beam->kept, &beam->next);
 }
+
+static void sort_kept(Beam *beam) { sort_kept_by(beam, false); }
 
 // Prefixes that differ only in where the pauses fell become one: the best of them.
 static void end_utterance(Beam *beam, void (*end)(const LanguageModel *, Sentence *)) {
@@ -180,7 +185,12 @@ static void end_utterance(Beam *beam, void (*end)(const LanguageModel *, Sentenc
 }
 
 void pause_beam(Beam *beam) { end_utterance(beam, end_word); }
-void finish_beam(Beam *beam) { end_utterance(beam, end_sentence); }
+
+void finish_beam(Beam *beam) {
+  end_utterance(beam, end_sentence);
+  if (stapes_find_attachment(beam->search->image, NORM_SCORE_ATTACHMENT, NULL) != NULL)
+    sort_kept_by(beam, true);
+}
 
 // ---- Committing
 

@@ -12,6 +12,9 @@ enum {
   SEARCH_MOST_UNDECIDED = 256,  // Tokens that a hypothesis may hold beyond those that are committed.
 };
 
+// If a program has this attachment, a beam ranks a finished recording's hypotheses by their score per token.
+#define NORM_SCORE_ATTACHMENT "norm_score"
+
 typedef struct {
   int64_t frame;          // Where it was emitted. Never before that of the token ahead of it.
   int32_t label;          // Never 0, the blank.
@@ -66,7 +69,7 @@ typedef struct {
   const SearchToken *tokens;  // Valid until the search's next push, pause, finish or reset.
   int count;
   double log_probability;  // The acoustic model's, summed over the alignments that the search kept.
-  double score;            // With the language model's part. Hypotheses are ranked by it.
+  double score;            // With the language model's part. Hypotheses are ranked by it, or by it per token.
 } SearchHypothesis;
 
 // The n-best list after search_finish, and before it the guesses so far. Rank 0 is the best, and always

@@ -50,6 +50,21 @@ def test_a_wide_beams_scores_are_the_losses(
     assert [-one["score"] for one in file["n_best"]] == pytest.approx(losses, abs=2e-3)
 
 
+def test_norm_score_ranks_the_same_hypotheses_by_their_score_per_token(
+    program: Path, weights: Path, corpus: Path, tmp_path: Path
+) -> None:
+    options = ("--inference", "--weights", weights, "--buckets=1s", "--set=decoder_config.norm_score=true")
+    run(STAPES, "compile", CONFIGS / "rnnt.yml", *options, "-o", tmp_path / "normed")
+    search = ("--n-best=8", corpus.parent / "3.wav")
+    (normed,) = transcribe(tmp_path / "normed", *search)
+    (plain,) = transcribe(program, "--weights", weights, *search)
+    # Each letter is a token.
+    wanted = sorted(plain["n_best"], key=lambda one: -one["score"] / max(1, len(one["text"])))
+    assert wanted != plain["n_best"]
+    assert normed["n_best"] == [pytest.approx(one, abs=2e-3) for one in wanted]
+    assert normed["text"] == wanted[0]["text"]
+
+
 def test_a_gpu_finds_the_same(
     program: Path, weights: Path, corpus: Path, tmp_path: Path, monkeypatch: pytest.MonkeyPatch
 ) -> None:
@@ -79,6 +94,8 @@ def test_the_configs_beam_and_language_model_fill_their_column(
     assert {word for row in rows for word in row[3].split()} == {"ab", "ca"}
     assert rates["wer"] == pytest.approx(greedy["wer"])
     assert rates["beam"]["cer"] != rates["cer"]
+    onto_it = run(STAPES, "compile", "rnnt.yml", BUCKET, *search, "-o", "lm.arpa", cwd=configs, status=1)
+    assert "would overwrite an input" in onto_it.stderr
 
 
 @pytest.mark.parametrize("command", ["eval", "transcribe"])

@@ -245,8 +245,6 @@ static void options_that_may_surprise_warn(void **state) {
   assert_true(spec->learning.weight_noise.joint_net.stddev == 0);
   spec = load_with_warning(RNNT, STRINGS(LEARNING "gradn_config.stddev=1"), "without step");
   assert_true(spec->learning.gradient_noise.stddev == 0);
-  load_with_warning(RNNT, STRINGS("decoder_config.beam_width=4", "decoder_config.norm_score=true"),
-                    "warning: decoder_config.norm_score: has no effect");
   load_with_warning(RNNT, STRINGS("decoder_config.vocab_size=30"), "differs from the model's");
   load_with_warning(RNNT, STRINGS(SPEECH "sample_rate=8000"), "above half the sample rate");
   load_with_warning(RNNT, STRINGS(SPEECH "sample_rate=48000"), "512 is less than the frame's 1200 samples");
