@@ -105,6 +105,11 @@ def test_a_cuda_program_streams_from_a_pipe(
         )
 
 
+def test_emit_model_shows_the_chunks_entry_point() -> None:
+    options = ("--inference", "--streaming", "--chunk=0.24", "--emit=model")
+    assert 'entry "stream"' in run(STAPES, "compile", CONFIGS / "rnnt.yml", *options).stdout
+
+
 def test_a_refusal_names_the_layer_and_leaves_no_program(tmp_path: Path, shared: Path) -> None:
     folder = shared / "conformance/deepspeech2"
     options = (
