@@ -41,7 +41,7 @@ int main(int count, char **words) {
   static const char *const models[] = {"jasper", "conformer_transducer", "contextnet", "deepspeech2",
                                        "rnnt",   "transformer_ctc"};
   Suite suite = suite_create();
-  // Its ReLUs and batch norms make Jasper the most sensitive.
+  // Jasper has ReLUs and batch norms, which amplify rounding, and few kernels to compile.
   for (int index = 0; index < (getenv("STAPES_ALL_TARGETS") != NULL ? COUNT_OF(models) : 1); index++)
     add_test(&suite, models[index], differs_by_under_half_the_tolerance,
              format_string(suite.arena, "tests/locks/%s.yml", models[index]));
