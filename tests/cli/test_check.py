@@ -18,6 +18,7 @@ ROOT = Path(__file__).resolve().parents[2]
 STAPES = Path(os.environ.get("STAPES", ROOT / "build/bin/stapes")).resolve()
 LOCKS = ROOT / "tests/locks"
 ARCHITECTURES = ("x86-64-v3", "sm_80")
+OUR_CONFIGS = sorted([*ROOT.glob("examples/*.yml"), *LOCKS.glob("*.yml")])
 CONFIG, LOCK = "deepspeech2.yml", Path("model.lock")
 DENSE = "encoder.fc_module.fc_block"
 RECURRENT = "encoder.rnn_module.rnn_block_1"
@@ -60,6 +61,13 @@ def edit_config(old: str, new: str, config: str = CONFIG) -> None:
 
 def setting(key: str, value: object) -> str:
     return f"--set=model_config.config.{key}={value}"
+
+
+@pytest.mark.parametrize("arch", ARCHITECTURES)
+@pytest.mark.parametrize("config", OUR_CONFIGS, ids=lambda config: config.stem)
+def test_our_own_locks_hold(config: Path, arch: str) -> None:
+    """If a change is meant, scripts/update-locks accepts it."""
+    assert f"({arch}): passed\n" in check(config=config, lock=LOCKS / f"{config.stem}.{arch}.lock")
 
 
 # ---- What it catches
