@@ -62,7 +62,24 @@ static bool describe_model(const Invocation *invocation, const Spec *spec, Bucke
   return true;
 }
 
+// A program does these things around the graph. With an export, they fall to the host.
+static void warn_of_what_is_left_out(const Invocation *invocation, const Spec *spec) {
+  Diagnostics *diagnostics = invocation->diagnostics;
+  if (spec->search.language_model.path != NULL)
+    report_warning(diagnostics, spec->search.language_model.location,
+                   "lm_config: an export has no beam search, and so no language model");
+  if (invocation->arguments.inference) return;
+  if (spec->learning.pretrained.path != NULL)
+    report_warning(diagnostics, spec->learning.pretrained.location,
+                   "learning_config.pretrained is not in an export, whose init gives new weights; load them "
+                   "in the host, as train.py's --weights does");
+  if (spec->data.train.speed_perturbation.count > 0)
+    report_warning(diagnostics, spec->data.train.location,
+                   "speed_perturbation is not in an export, which takes the samples that the host gives it");
+}
+
 bool emit_stablehlo(const Invocation *invocation, const Source *source) {
+  warn_of_what_is_left_out(invocation, source->spec);
   PassOptions passes = lowering_options(invocation->arena, &invocation->arguments, source->buckets, 0);
   if (!run_portable_passes(source->module, &passes)) return false;
   if (invocation->arguments.inference && !embed_weights(invocation, source->spec, source->module))

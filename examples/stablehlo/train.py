@@ -127,6 +127,8 @@ def main() -> None:
     parser.add_argument("--weights", type=Path, help="weights to start from, or a checkpoint to go on from")
     parser.add_argument("--seed", type=int, default=0)
     arguments = parser.parse_args()
+    if arguments.out.suffix != ".safetensors" or arguments.out.is_dir():
+        parser.error("--out must name a .safetensors file")
 
     export = Export(arguments.export)
     batches = make_batches(read_rows(arguments.data, export.facts), export)

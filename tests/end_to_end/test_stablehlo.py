@@ -129,6 +129,29 @@ def test_one_entry_point_becomes_main() -> None:
     assert "model's: train, evaluate," in run(*command, "--buckets=0.2x3", "--entry=step", status=1).stderr
 
 
+def test_what_an_export_leaves_out_is_named(tmp_path: Path) -> None:
+    command = (STAPES, "compile", TINY / "rnnt.yml", "--emit=stablehlo", "--buckets=0.2x3", "--entry=init")
+    assert "export" not in run(*command).stderr
+    said = run(
+        *command,
+        f"--set=learning_config.pretrained={tmp_path}/weights.safetensors",
+        "--set=data_config.train_dataset_config.speed_perturbation=[0.9, 1.1]",
+        f"--set=decoder_config.lm_config.model_path={tmp_path}/words.arpa",
+    ).stderr
+    assert "pretrained is not in an export" in said
+    assert "speed_perturbation is not in an export" in said
+    assert "an export has no beam search" in said
+
+
+def test_the_example_refuses_a_bad_output_before_it_trains(
+    example: Any, tmp_path: Path, monkeypatch: pytest.MonkeyPatch, capsys: pytest.CaptureFixture[str]
+) -> None:
+    monkeypatch.setattr(sys, "argv", ["train.py", "a.mlir", "--data=a.tsv", "--steps=1", f"--out={tmp_path}"])
+    with pytest.raises(SystemExit):
+        example.main()
+    assert "--out must name a .safetensors file" in capsys.readouterr().err
+
+
 def test_an_inference_export_has_its_weights_built_in(example: Any, shared: Path, tmp_path: Path) -> None:
     folder = shared / "conformance/deepspeech2"
     options = ("--inference", f"--weights={folder}/model.weights.h5", "--buckets=2.1s")
