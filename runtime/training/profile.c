@@ -122,11 +122,15 @@ static bool may_be_replaced(const char *path) {
   return is_trace;
 }
 
+static bool check_replaceable(const Recognizer *recognizer, const char *path) {
+  return may_be_replaced(path) ||
+         cannot_write(recognizer, path, "--profile must name a new file or an earlier trace");
+}
+
 bool start_profile(Recognizer *recognizer, ProfileOutput output, StapesTrace *trace) {
   const char *path = output.trace_path;
   if (path == NULL) return true;
-  if (!may_be_replaced(path))
-    return cannot_write(recognizer, path, "--profile must name a new file or an earlier trace");
+  if (!check_replaceable(recognizer, path)) return false;
   const char *folder = folder_of(recognizer->arena, path);
   if (!make_folders(recognizer->arena, folder) || access(folder, W_OK) != 0)
     return cannot_write(recognizer, path, strerror(errno));
@@ -142,8 +146,10 @@ bool finish_profile(Recognizer *recognizer, ProfileOutput output, const StapesTr
   print_tables(output.tables, arena, recognizer->image, stapes_profile(recognizer->program), input, steps);
   Text text = text_create(arena);
   int64_t traced = print_trace(&text, recognizer->image, trace, recognizer->settings.model, first_step);
-  bool written = write_file(arena, output.trace_path, text.bytes, text.length) ||
-                 cannot_write(recognizer, output.trace_path, strerror(errno));
+  // The run may have written a file of that name since it began.
+  bool written = check_replaceable(recognizer, output.trace_path) &&
+                 (write_file(arena, output.trace_path, text.bytes, text.length) ||
+                  cannot_write(recognizer, output.trace_path, strerror(errno)));
   if (written)
     fprintf(output.tables, "Trace: %s holds %s %" PRId64 " step%s; open it at ui.perfetto.dev\n",
             output.trace_path, traced < steps ? "the first" : "the", traced, traced == 1 ? "" : "s");

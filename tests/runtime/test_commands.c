@@ -153,6 +153,8 @@ static void a_trace_numbers_its_steps_and_replaces_only_a_trace(void **state) {
   assert_fails("train --data m.tsv --out b --profile m.tsv", 1, "a new file or an earlier trace");
   assert_fails("train --data m.tsv --out b --profile m.tsv/trace", 1, "the trace cannot be written");
   assert_false(path_exists("b/last.safetensors"));
+  assert_fails("train --data m.tsv --steps 1 --out c --profile c/last.safetensors", 1, "an earlier trace");
+  assert_int_equal(run("eval --data m.tsv --weights c/last.safetensors"), 0);
 }
 
 static void epochs_end_with_an_evaluation(void **state) {
