@@ -1,4 +1,5 @@
 // Fills page/page.html with its style, its scripts and the plan as JSON. page/plan.js describes that JSON.
+#include <inttypes.h>
 #include <string.h>
 
 #include "base/layer_names.h"
@@ -56,6 +57,15 @@ static json_t *type_number(Writer *writer, const Type *type) {
   return string_number(writer, describe_type(&writer->plan->schedule->module->sizes, type));
 }
 
+// A loop's history holds its value once for each round.
+static json_t *contents_number(Writer *writer, const Buffer *buffer, const Node *holder) {
+  bool may_be_history = !buffer->is_permanent && holder->op != OP_ALL_REDUCE && stored_bytes(holder) > 0;
+  int64_t copies = may_be_history ? buffer->bytes / stored_bytes(holder) : 1;
+  if (copies <= 1) return type_number(writer, &holder->type);
+  const char *type = describe_type(&writer->plan->schedule->module->sizes, &holder->type);
+  return string_number(writer, format_string(writer->arena, "%" PRId64 " × %s", copies, type));
+}
+
 // `value` is one that lies in the buffer.
 static json_t *buffer_number(Writer *writer, const Buffer *buffer, const Node *value) {
   json_t *number = number_in_table(&writer->buffers, &buffer, sizeof(Buffer *));
@@ -69,7 +79,7 @@ static json_t *buffer_number(Writer *writer, const Buffer *buffer, const Node *v
   int last = (int)smaller(writer->last_moment, (int64_t)writer->first_moment + buffer->last);
   return add_to_table(&writer->buffers, &buffer, sizeof(Buffer *),
                       json_pack("[ooo Iii]", string_number(writer, layer), string_number(writer, name),
-                                type_number(writer, &holder->type), (json_int_t)buffer->bytes,
+                                contents_number(writer, buffer, holder), (json_int_t)buffer->bytes,
                                 (int)smaller(first, writer->last_moment), last));
 }
 

@@ -28,8 +28,14 @@ static const char *title_of(Arena *arena, CostList layers, const char *family) {
   return count > 1 ? format_string(arena, "%s (%d times)", family, count) : member;
 }
 
-static void print_row(Arena *arena, const char *title, int64_t parameters, const Costs *costs, int columns) {
-  printf("%11s", parameters > 0 ? format_string(arena, "%" PRId64, parameters) : "-");
+// An inference program's weights have become constants, so its table has no such column.
+static void print_parameters(Arena *arena, const Module *module, const char *family) {
+  if (parameters_in(arena, module, NULL) == 0) return;
+  int64_t count = parameters_in(arena, module, family);
+  printf("%11s", count > 0 ? format_string(arena, "%" PRId64, count) : "-");
+}
+
+static void print_row(Arena *arena, const char *title, const Costs *costs, int columns) {
   for (int metric = 0; metric < columns; metric++)
     printf(" %11s", costs->of[metric] > 0 ? describe_amount(arena, metric, (double)costs->of[metric]) : "-");
   printf("  %s\n", title);
@@ -40,13 +46,14 @@ void print_layer_table(Arena *arena, const Plan *plan) {
   Survey layers = survey_bucket(arena, plan->schedule, plan->buckets.count - 1);
   Survey families = survey_families(arena, plan->schedule, plan->buckets.count - 1);
   int columns = layers.step.of[METRIC_COLLECTIVES] > 0 ? METRIC_COUNT : METRIC_COLLECTIVES;
-  printf("\n%11s", "parameters");
+  printf("\n%s", parameters_in(arena, module, NULL) > 0 ? " parameters" : "");
   for (int metric = 0; metric < columns; metric++) printf(" %11s", metric_names[metric]);
   printf("  layer%s\n", plan->buckets.count > 1 ? ", in the last bucket" : "");
   for (int index = 0; index < families.layers.count; index++) {
     const Costs *costs = &families.layers.items[index];
-    print_row(arena, title_of(arena, layers.layers, costs->name), parameters_in(arena, module, costs->name),
-              costs, columns);
+    print_parameters(arena, module, costs->name);
+    print_row(arena, title_of(arena, layers.layers, costs->name), costs, columns);
   }
-  print_row(arena, "the whole step", parameters_in(arena, module, NULL), &layers.step, columns);
+  print_parameters(arena, module, NULL);
+  print_row(arena, "the whole step", &layers.step, columns);
 }

@@ -1,6 +1,7 @@
 """`stapes plan`: its table, and its page in a real browser."""
 
 import json
+import math
 import os
 import re
 import subprocess
@@ -102,6 +103,16 @@ def test_memory_stays_within_the_plan(browser: Browser) -> None:
     assert len(browser.texts("#buffers tbody tr")) == 12
     browser.point_at("#memory svg")
     assert re.match(r"\S+ \w?B during \w", browser.texts("#tip:not([hidden])")[0])
+
+
+def test_a_buffers_shape_accounts_for_its_size(browser: Browser) -> None:
+    """The prediction network's loop keeps a value for each of its rounds."""
+    buffers = browser.evaluate("view.step.buffers.map(({type, bytes}) => [type, bytes])")
+    histories = [
+        (re.findall(r"(?<![if])\b\d+", shape), size) for shape, size in buffers if " \u00d7 " in shape
+    ]
+    assert histories
+    assert all(4 * math.prod(map(int, sizes)) == size for sizes, size in histories)
 
 
 def test_layers_and_the_graph_unfold(browser: Browser) -> None:

@@ -159,6 +159,8 @@ def test_buckets_share_their_weights_and_positions(weights: Shipped) -> None:
     )
     one, three = (json.loads(run(*words, "--buckets", buckets).stdout) for buckets in ("2s", "0.5s,1s,2s"))
     assert 4 * one["parameters"] < one["weight_bytes"] == three["weight_bytes"]
+    table = run(*words[:-1], "--buckets=2s").stdout
+    assert re.search(r"\n\n +flops +moved +memory +launches  layer\n", table)  # With no empty column.
 
 
 def test_default_buckets_follow_the_data(weights: Shipped, corpus: Path) -> None:
