@@ -1,5 +1,6 @@
 // `stapes check`: writes a lock, or holds a config against one.
 #include <errno.h>
+#include <limits.h>
 #include <pthread.h>
 #include <stdlib.h>
 #include <string.h>
@@ -18,6 +19,13 @@ static Invocation writing_to(const Invocation *invocation, const char *path) {
   return writer;
 }
 
+// One name for all the ways to spell a file that need not exist yet.
+static const char *plain_name(Arena *arena, const char *path) {
+  const char *folder = realpath(folder_of(arena, path), arena_allocate(arena, PATH_MAX));
+  const char *slash = strrchr(path, '/');
+  return folder == NULL ? path : join_path(arena, folder, slash != NULL ? slash + 1 : path);
+}
+
 // The lock is an input to the reports, and each report to the next.
 static bool check_outputs(const Invocation *invocation) {
   const Arguments *arguments = &invocation->arguments;
@@ -31,7 +39,8 @@ static bool check_outputs(const Invocation *invocation) {
     for (int earlier = 0; earlier < index; earlier++) {
       if (paths[earlier] == NULL) continue;
       if (!check_not_overwritten(&writer, paths[earlier])) return false;
-      if (same_string(paths[earlier], paths[index]))
+      if (same_string(plain_name(invocation->arena, paths[earlier]),
+                      plain_name(invocation->arena, paths[index])))
         return report_error(invocation->diagnostics, (Location){paths[index], 0}, "is named for two outputs");
     }
   }

@@ -319,6 +319,7 @@ def test_junit_and_markdown_reports() -> None:
         ("--arch=native", 2, "--arch cannot be native"),
         ("--tolerance=0.05", 2, "takes a percentage"),
         ("--tolerance=speed=5%", 2, "takes flops, moved, memory, launches, collectives or numbers"),
+        ("--markdown=parts/../model.lock", 1, "is named for two outputs"),
         ("--max-launches=0", 2, "a whole number above 0"),
         ("--disable=differentiate", 2, "--disable takes fusion, buffer_reuse, "),
         ("--disable=merge_loops:encoder", 2, "cannot be limited to a layer"),
