@@ -135,20 +135,23 @@ static void compare_program(Findings *findings, const CheckFlags *flags, const L
 }
 
 // A fused kernel counts for one layer, so a better compiler may move work from one layer to the next. That is
-// no regression unless the step as a whole costs more.
+// no regression unless the step as a whole costs more. And a few bytes more would double a tiny layer, so
+// none is held closer than one that has a hundredth of the step.
 static void compare_layer(Findings *findings, const CheckFlags *flags, const LockSection *locked,
                           const LockSection *now, const char *name) {
   for (int metric = 0; metric < METRIC_COUNT; metric++) {
     double whole = number_in(find_row(locked, STEP_ROW), metric);
+    double slack = allowed_share(flags, metric) * whole / 100;
     Finding finding = {TOPIC_LAYERS,
-                       number_in(find_row(now, STEP_ROW), metric) > whole ? REGRESSION : NOTE,
+                       number_in(find_row(now, STEP_ROW), metric) > whole + slack ? REGRESSION : NOTE,
                        name,
                        bucket_of(now),
                        metric_names[metric],
                        .before = number_in(find_row(locked, name), metric),
                        .after = number_in(find_row(now, name), metric)};
     finding.weight = fabs(finding.after - finding.before) / fmax(1, whole);
-    compare_amounts(findings, finding, (Metric)metric, allowed_share(flags, metric));
+    if (fabs(finding.after - finding.before) > slack)
+      compare_amounts(findings, finding, (Metric)metric, allowed_share(flags, metric));
   }
 }
 

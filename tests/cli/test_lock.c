@@ -102,16 +102,33 @@ static void a_lock_that_is_cut_anywhere_is_refused(void **state) {
 }
 
 // As in "regression step launches;".
-static const char *verdicts_on(const char *text) {
+static const char *verdicts_between(const char *locked, const char *text) {
   static const char *const names[] = {"regression", "improvement", "note"};
   Findings findings = {.arena = arena};
-  compare_structure(&findings, &(CheckFlags){0}, parse(SAMPLE), parse(text));
+  compare_structure(&findings, &(CheckFlags){0}, parse(locked), parse(text));
   Text list = text_create(arena);
   for (int index = 0; index < findings.list.count; index++) {
     Finding finding = findings.list.items[index];
     text_print(&list, "%s %s %s;", names[finding.verdict], finding.subject, finding.quantity);
   }
   return list.bytes;
+}
+
+static const char *verdicts_on(const char *text) { return verdicts_between(SAMPLE, text); }
+
+// The sample, with two more layers that move these many bytes.
+static const char *with_layers_moving(int large, int tiny) {
+  return edited(SAMPLE, "(step) 1000 800 500 13 0\n",
+                format_string(arena, "(step) 1000 %d 500 13 0\nlarge 0 %d 0 0 0\ntiny 0 %d 0 0 0\n",
+                              800 + large + tiny, large, tiny));
+}
+
+static void a_few_bytes_in_a_large_step_fail_nothing(void **state) {
+  (void)state;
+  const char *locked = with_layers_moving(999100, 100);
+  assert_string_equal(verdicts_between(locked, with_layers_moving(999100, 299)), "");
+  assert_string_equal(verdicts_between(locked, with_layers_moving(999100, 301)), "regression tiny moved;");
+  assert_string_equal(verdicts_between(locked, with_layers_moving(998104, 1100)), "note tiny moved;");
 }
 
 static void a_layer_may_take_over_work_if_the_step_costs_no_more(void **state) {
@@ -139,6 +156,7 @@ int main(int count, char **words) {
   ADD_TEST(&suite, damage_is_named_with_its_line);
   ADD_TEST(&suite, a_lock_that_is_cut_anywhere_is_refused);
   ADD_TEST(&suite, a_layer_may_take_over_work_if_the_step_costs_no_more);
+  ADD_TEST(&suite, a_few_bytes_in_a_large_step_fail_nothing);
   ADD_TEST(&suite, small_changes_and_new_entry_points_pass);
   return run_suite(&suite, count, words);
 }
