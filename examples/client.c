@@ -2,8 +2,9 @@
 // its times. The input is 16-bit mono samples at the model's rate.
 //
 //   stapes compile CONFIG --weights FILE --emit library -o speech
-//   cc client.c $(pkg-config --cflags --libs speech/lib/pkgconfig/speech.pc) -Wl,-rpath,"$PWD/speech/lib" -o
-//   client sox recording.flac -t raw -e signed -b 16 -c 1 -r 16000 - | ./client
+//   export PKG_CONFIG_PATH=speech/lib/pkgconfig LD_LIBRARY_PATH=speech/lib
+//   cc client.c $(pkg-config --cflags --libs speech) -o client
+//   sox recording.flac -t raw -e signed -b 16 -c 1 -r 16000 - | ./client
 #include <speech.h>
 #include <stdio.h>
 #include <stdlib.h>

@@ -180,6 +180,12 @@ static bool is_plain_pcm(const Decoder *decoder) {
   return !is_flac(decoder) && encoding >= SF_FORMAT_PCM_S8 && encoding <= SF_FORMAT_PCM_U8;
 }
 
+static bool cut_off(const Decoder *decoder, int64_t declared_frames, AudioError *error) {
+  return fail(error, "is cut off after %.2f s of %.2f s",
+              (double)decoder->frames_read / decoder->info.samplerate,
+              (double)declared_frames / decoder->info.samplerate);
+}
+
 static bool decode_to_end(Decoder *decoder, AudioError *error) {
   int64_t count = 1;
   while (count > 0) count = decode_block(decoder, error);
@@ -187,9 +193,7 @@ static bool decode_to_end(Decoder *decoder, AudioError *error) {
   // The length in a lossy format's header may be an estimate.
   bool is_exact = decoder->file == NULL || is_flac(decoder);
   if (!is_exact || !declares_length(decoder) || decoder->frames_read >= decoder->info.frames) return true;
-  return fail(error, "is cut off after %.2f s of %.2f s",
-              (double)decoder->frames_read / decoder->info.samplerate,
-              (double)decoder->info.frames / decoder->info.samplerate);
+  return cut_off(decoder, decoder->info.frames, error);
 }
 
 bool measure_audio(AudioSource source, int sample_rate, bool trust_header, int64_t *sample_count,
@@ -301,7 +305,7 @@ void close_audio_stream(AudioStream *stream) {
   free(stream);
 }
 
-int64_t read_audio_stream(AudioStream *stream, const float **samples, AudioError *error) {
+static int64_t read_resampled(AudioStream *stream, const float **samples, AudioError *error) {
   Decoder *decoder = &stream->decoder;
   *samples = stream->resampler != NULL ? stream->resampled : decoder->block;
   if (stream->resampler == NULL) return decode_block(decoder, error);
@@ -323,4 +327,12 @@ int64_t read_audio_stream(AudioStream *stream, const float **samples, AudioError
     stream->taken = 0;
     stream->has_ended = count == 0;
   }
+}
+
+int64_t read_audio_stream(AudioStream *stream, const float **samples, AudioError *error) {
+  const Decoder *decoder = &stream->decoder;
+  int64_t count = read_resampled(stream, samples, error);
+  if (count != 0 || decoder->wav.lost_frames == 0) return count;
+  cut_off(decoder, decoder->frames_read + decoder->wav.lost_frames, error);
+  return -1;
 }

@@ -155,6 +155,8 @@ int64_t wav_read(WavFile *wav, float *values) {
   ssize_t bytes = wav->is_pipe ? read_pipe(wav->descriptor, (char *)&stored, wanted, (size_t)frame_bytes)
                                : pread(wav->descriptor, &stored, wanted, wav->position);
   if (bytes < 0) return -1;
+  if (wav->is_pipe && bytes < frame_bytes && wav->end != INT64_MAX && left > MOST_MISCOUNTED_BYTES)
+    wav->lost_frames = left / frame_bytes;
   int64_t frames = bytes / frame_bytes;
   wav->position += frames * frame_bytes;
   convert(wav, &stored, frames * wav->channels, values);

@@ -10,6 +10,7 @@
 //
 // No call prints, exits or aborts, and none but stapes_model_open allocates. A recognizer serves one thread
 // at a time; any number may run at once, and on a CPU they share the weights. `error` may be NULL.
+// A CUDA library leaves its GPU's primary context current on each thread that calls it.
 #pragma once
 
 #include <stdbool.h>

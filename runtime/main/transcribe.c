@@ -87,7 +87,8 @@ static bool transcribe_stream(Session *session, AudioStream *audio, const char *
     if (going) write_transcript(&session->writer, &piece);
   }
   end_transcript(&session->writer, (double)total / session->sample_rate);
-  return going && write_hypotheses(session) && (count == 0 || audio_failed(session, path, &fault));
+  return going && write_hypotheses(session) &&
+         (count == 0 || stop_signal != 0 || audio_failed(session, path, &fault));
 }
 
 static bool transcribe_files(Session *session, const int64_t *sample_counts) {

@@ -238,9 +238,10 @@ def test_a_file_on_standard_input_may_have_any_format(shipped: Shipped, shared: 
     assert [file | {"path": str(path)}] == files_of(run(*transcribe, path).stdout)
 
 
-def test_a_bad_pipe_is_named(shipped: Shipped) -> None:
+def test_a_bad_pipe_is_named(shipped: Shipped, recording: Path) -> None:
     transcribe = (shipped("speech"), "transcribe", "-")
     assert "standard input does not start as plain WAV" in pipe(b"fLaC" * 20, *transcribe, status=1)
+    assert "is cut off after 0.50 s of 0." in pipe(recording.read_bytes()[: 45 + RATE], *transcribe, status=1)
     assert "not finite" in pipe(struct.pack("<2f", 0, np.nan), *transcribe, "--raw=f32le", status=1)
 
 
