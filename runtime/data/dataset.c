@@ -1,11 +1,10 @@
 #include "runtime/data/dataset.h"
 
-#include <inttypes.h>
-#include <math.h>
 #include <string.h>
 #include <xxhash.h>
 
 #include "runtime/core/thread_pool.h"
+#include "runtime/data/row_fit.h"
 #include "runtime/data/rows.h"
 
 enum { ROWS_PER_SCRATCH = 256, MOST_COPIES_NAMED = 3 };
@@ -42,43 +41,6 @@ static int64_t *count_samples(Arena *arena, Manifest manifest, DatasetOptions op
   return check.sample_counts;
 }
 
-static const char *choose_bucket(Arena *arena, const ProgramSettings *settings, Utterance *utterance) {
-  for (utterance->bucket = 0; utterance->bucket < settings->bucket_count; utterance->bucket++) {
-    StapesBucket bucket = settings->buckets[utterance->bucket];
-    if (utterance->sample_count <= bucket.samples && utterance->labels.count <= bucket.tokens) return NULL;
-  }
-  StapesBucket longest = settings->buckets[settings->bucket_count - 1];
-  double rate = settings->sample_rate, seconds = (double)utterance->sample_count / rate;
-  const ManifestRow *row = utterance->row;
-  if (row->transcript == NULL)
-    return format_string(
-        arena, "'%s' lasts %.2f s and the longest bucket %g s; compile with --buckets %.0fx%" PRId64,
-        row->path, seconds, (double)longest.samples / rate, ceil(seconds), longest.tokens);
-  return format_string(arena,
-                       "no bucket holds %.2f s with %d tokens (the longest is %gx%" PRId64
-                       "); compile with --data %s, or add %.0fx%d to --buckets",
-                       seconds, utterance->labels.count, (double)longest.samples / rate, longest.tokens,
-                       row->location.file, ceil(seconds),
-                       utterance->labels.count > 0 ? utterance->labels.count : 1);
-}
-
-// Without enough frames no alignment exists, and the loss is infinite.
-static const char *check_frames(Arena *arena, const ProgramSettings *settings, const Utterance *utterance) {
-  int64_t frames = encoder_frames_of(settings, utterance->sample_count);
-  double seconds = (double)utterance->sample_count / settings->sample_rate;
-  if (frames < 1)
-    return format_string(arena, "the audio (%.3f s) is too short to give the model a frame", seconds);
-  if (!same_string(settings->decoder, "ctc")) return NULL;
-  Labels labels = utterance->labels;
-  int needed = labels.count;
-  for (int index = 1; index < labels.count; index++) needed += labels.items[index] == labels.items[index - 1];
-  if (frames >= needed) return NULL;
-  return format_string(arena,
-                       "the audio (%.3f s) gives %" PRId64
-                       " frames, and CTC needs %d: one for each of %d labels and one between repeated labels",
-                       seconds, frames, needed, labels.count);
-}
-
 // Returns what is wrong, or NULL.
 static const char *check_row(Arena *arena, DatasetOptions options, Utterance *utterance, AudioError *error) {
   const ManifestRow *row = utterance->row;
@@ -86,10 +48,11 @@ static const char *check_row(Arena *arena, DatasetOptions options, Utterance *ut
   if (utterance->sample_count == 0 &&
       !measure_row_audio(row, options.settings->sample_rate, false, &utterance->sample_count, error))
     return format_string(arena, "'%s' %s", row->audio_file, error->cause);
-  if (row->transcript == NULL || options.only_audio) return choose_bucket(arena, options.settings, utterance);
-  const char *problem = tokenizer_encode(options.tokenizer, arena, row->transcript, &utterance->labels);
-  if (problem == NULL) problem = check_frames(arena, options.settings, utterance);
-  return problem != NULL ? problem : choose_bucket(arena, options.settings, utterance);
+  const char *problem = options.only_audio
+                            ? NULL
+                            : tokenizer_encode(options.tokenizer, arena, row->transcript, &utterance->labels);
+  MeasuredRow measured = {row, utterance->sample_count, utterance->labels, !options.only_audio};
+  return problem != NULL ? problem : fit_row(arena, options.settings, measured, &utterance->bucket);
 }
 
 // A missing library ends the check: it is no fault of the rows, so they are neither listed nor skipped.
@@ -174,8 +137,8 @@ bool perturb_speeds(Arena *arena, Dataset *dataset, Diagnostics *diagnostics) {
       Utterance copy = dataset->utterances.items[index];
       copy.speed = settings->speeds.items[speed];
       copy.sample_count = length_at_speed(copy.sample_count, copy.speed);
-      const char *problem = check_frames(arena, settings, &copy);
-      if (problem == NULL) problem = choose_bucket(arena, settings, &copy);
+      MeasuredRow measured = {copy.row, copy.sample_count, copy.labels, .has_loss = true};
+      const char *problem = fit_row(arena, settings, measured, &copy.bucket);
       if (problem == NULL)
         APPEND(arena, perturbed.utterances, copy);
       else if (++left_out <= MOST_COPIES_NAMED)
