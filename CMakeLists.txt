@@ -22,6 +22,16 @@ if(STAPES_SANITIZE)
   string(APPEND CMAKE_EXE_LINKER_FLAGS " -fsanitize=${STAPES_SANITIZE}")
 endif()
 
+# GNU ld takes seconds over MLIR's symbols, for each executable. Programs that stapes links keep the default.
+include(CheckLinkerFlag)
+foreach(linker lld gold)
+  check_linker_flag(C -fuse-ld=${linker} HAS_LINKER_${linker})
+  if(HAS_LINKER_${linker})
+    add_link_options(-fuse-ld=${linker})
+    break()
+  endif()
+endforeach()
+
 find_package(Threads REQUIRED)
 find_package(PkgConfig REQUIRED)
 
