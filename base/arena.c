@@ -5,7 +5,20 @@
 #include <stdlib.h>
 #include <string.h>
 
+// AddressSanitizer is told which bytes of a block are given out, or it would see no overflow within one.
+#if defined(__has_feature)
+#if __has_feature(address_sanitizer)
+#define HAS_ADDRESS_SANITIZER
+#endif
+#endif
+#if defined(__SANITIZE_ADDRESS__) || defined(HAS_ADDRESS_SANITIZER)
+#include <sanitizer/asan_interface.h>
+enum { BLOCK_BYTES = 16 * 1024 };  // It maps each large block anew, which is slow.
+#else
+#define ASAN_POISON_MEMORY_REGION(start, bytes)
+#define ASAN_UNPOISON_MEMORY_REGION(start, bytes)
 enum { BLOCK_BYTES = 256 * 1024 };
+#endif
 
 typedef struct Block {
   struct Block *previous;
@@ -62,14 +75,16 @@ void arena_destroy(Arena *arena) {
 
 void *arena_allocate(Arena *arena, size_t bytes) {
   if (bytes > BLOCK_BYTES / 4) return add_block(arena, bytes);
-  bytes = (bytes / alignof(max_align_t) + 1) * alignof(max_align_t);
-  if (bytes > arena->free_bytes) {
+  size_t room = (bytes / alignof(max_align_t) + 1) * alignof(max_align_t);
+  if (room > arena->free_bytes) {
     arena->free_space = add_block(arena, BLOCK_BYTES);
     arena->free_bytes = BLOCK_BYTES;
+    ASAN_POISON_MEMORY_REGION(arena->free_space, BLOCK_BYTES);
   }
   void *memory = arena->free_space;
-  arena->free_space += bytes;
-  arena->free_bytes -= bytes;
+  ASAN_UNPOISON_MEMORY_REGION(memory, bytes);
+  arena->free_space += room;
+  arena->free_bytes -= room;
   return memory;
 }
 
