@@ -55,10 +55,6 @@ void print_text_report(Text *text, const CheckResult *result) {
 
 // ---- JSON
 
-static json_t *json_text(Arena *arena, const char *string) {
-  return string == NULL ? json_null() : json_string(as_printable(arena, string));
-}
-
 // Counts are whole, and nine digits would round them.
 static json_t *json_amount(const Finding *finding, double number) {
   return finding->topic != TOPIC_NUMBERS && fabs(number) < 0x1p63 ? json_integer((json_int_t)number)
@@ -66,22 +62,20 @@ static json_t *json_amount(const Finding *finding, double number) {
 }
 
 void print_json_report(Text *text, const CheckResult *result) {
-  Arena *arena = text->arena;
   json_t *list = json_array();
   for (int index = 0; index < result->findings.list.count; index++) {
     const Finding *finding = &result->findings.list.items[index];
     json_array_append_new(
         list, json_pack("{s:s, s:s, s:o, s:o, s:o, s:o, s:o, s:o}", "kind", verdict_names[finding->verdict],
-                        "topic", topics[finding->topic].name, "subject", json_text(arena, finding->subject),
-                        "bucket", json_text(arena, finding->bucket), "quantity",
-                        json_text(arena, finding->quantity), "before", json_amount(finding, finding->before),
-                        "after", json_amount(finding, finding->after), "change",
-                        json_text(arena, finding->change)));
+                        "topic", topics[finding->topic].name, "subject", json_text(finding->subject),
+                        "bucket", json_text(finding->bucket), "quantity", json_text(finding->quantity),
+                        "before", json_amount(finding, finding->before), "after",
+                        json_amount(finding, finding->after), "change", json_text(finding->change)));
   }
   append_json(text,
               json_pack("{s:i, s:o, s:s, s:s, s:s, s:o}", "version", REPORT_VERSION, "lock",
-                        json_text(arena, result->lock), "target", result->target, "arch", result->arch,
-                        "status", status_names[result->status], "findings", list),
+                        json_text(result->lock), "target", result->target, "arch", result->arch, "status",
+                        status_names[result->status], "findings", list),
               JSON_INDENT(2));
   text_print(text, "\n");
 }

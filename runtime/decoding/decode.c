@@ -98,9 +98,10 @@ static void print_as_json(FILE *stream, const Dataset *dataset, const DatasetSco
     for (int token = 0; token < hypothesis->tokens.count; token++)
       json_array_append_new(tokens, json_integer(hypothesis->tokens.items[token]));
     json_array_append_new(
-        utterances, json_pack("{s:s, s:o, s:o, s:s, s:s}", "path", dataset->utterances.items[index].row->path,
-                              "loss", json_number_or_null(hypothesis->loss), "tokens", tokens, "text",
-                              hypothesis->text, "reference", hypothesis->reference));
+        utterances,
+        json_pack("{s:o, s:o, s:o, s:o, s:o}", "path", json_text(dataset->utterances.items[index].row->path),
+                  "loss", json_number_or_null(hypothesis->loss), "tokens", tokens, "text",
+                  json_text(hypothesis->text), "reference", json_text(hypothesis->reference)));
   }
   print_json_document(
       stream, json_pack("{s:f, s:f, s:o, s:i, s:o}", "wer", error_rate(score->errors.words), "cer",

@@ -4,6 +4,10 @@
 #include <jansson.h>
 #include <math.h>
 
+// Jansson refuses bytes that are not UTF-8, which a path or a model's output may hold. Here each such
+// sequence becomes U+FFFD. NULL gives null.
+json_t *json_text(const char *text);
+
 // JSON has no NaN or infinity.
 static inline json_t *json_number_or_null(double value) {
   return isfinite(value) ? json_real(value) : json_null();

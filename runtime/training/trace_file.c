@@ -1,8 +1,9 @@
 #include "runtime/training/trace_file.h"
 
 #include <inttypes.h>
-#include <jansson.h>
 #include <string.h>
+
+#include "runtime/recognizer/json_output.h"
 
 typedef struct {
   Text *text;
@@ -17,8 +18,8 @@ static int append_bytes(const char *bytes, size_t length, void *text) {
 }
 
 static void print_string(Text *text, const char *string, size_t length) {
-  json_t *value = json_stringn(string, length);
-  if (json_dump_callback(value, append_bytes, text, JSON_ENCODE_ANY) != 0) text_print(text, "\"\"");
+  json_t *value = json_text(copy_string(text->arena, string, length));
+  json_dump_callback(value, append_bytes, text, JSON_ENCODE_ANY);
   json_decref(value);
 }
 

@@ -20,6 +20,12 @@ static void print_time(const Subtitles *subtitles, double seconds, const char *a
           time / 60000 % 60, time / 1000 % 60, subtitles->is_vtt ? '.' : ',', time % 1000, after);
 }
 
+// SRT has no escapes, but players read <i>, {\an8} and \N as markup, and a line with --> as the next cue's
+// times. An invisible word joiner after these bytes keeps them text.
+static bool starts_srt_markup(const char *byte, const char *end) {
+  return strchr("<{\\", *byte) != NULL || (*byte == '-' && byte + 1 < end && byte[1] == '>');
+}
+
 static void print_cue(Subtitles *subtitles, double latest_end) {
   FILE *stream = subtitles->stream;
   if (subtitles->length == 0) return;
@@ -28,11 +34,12 @@ static void print_cue(Subtitles *subtitles, double latest_end) {
   if (!subtitles->is_vtt) fprintf(stream, "%" PRId64 "\n", ++subtitles->cue_count);
   print_time(subtitles, subtitles->start, " --> ");
   print_time(subtitles, subtitles->end, "\n");
-  for (const char *byte = subtitles->text; byte < subtitles->text + subtitles->length; byte++) {
+  for (const char *byte = subtitles->text, *end = byte + subtitles->length; byte < end; byte++) {
     if (subtitles->is_vtt && strchr("&<>", *byte) != NULL)
       fputs(*byte == '&' ? "&amp;" : *byte == '<' ? "&lt;" : "&gt;", stream);
     else
       fputc(*byte, stream);
+    if (!subtitles->is_vtt && starts_srt_markup(byte, end)) fputs("\u2060", stream);
   }
   fputs("\n\n", stream);
   subtitles->length = 0;

@@ -3,6 +3,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "runtime/recognizer/json_output.h"
 #include "runtime/transcripts/writer.h"
 #include "tests/runtime/support.h"
 
@@ -92,6 +93,21 @@ static const char *written(TranscriptFormat format, const char *path, const Stap
   return text;
 }
 
+static void words_are_no_markup_in_subtitles(void **state) {
+  (void)state;
+  const StapesWord words[] = {{"1-->2", 0, 1, 1}, {"<i>{\\b1}", 1, 2, 1}, {"a-b-", 2, 3, 1}};
+  assert_contains(written(FORMAT_SRT, "", words, COUNT_OF(words)),
+                  "\n1--\u2060>2 <\u2060i>{\u2060\\\u2060b1} a-b-\n");
+  assert_contains(written(FORMAT_VTT, "", words, COUNT_OF(words)), "\n1--&gt;2 &lt;i&gt;{\\b1} a-b-\n");
+}
+
+static void any_bytes_make_a_json_string(void **state) {
+  (void)state;
+  json_t *value = json_text("caf\xe9 \"\u00e9\xe2\x82\n\xed\xa0");
+  assert_string_equal(json_string_value(value), "caf\uFFFD \"\u00e9\uFFFD\n\uFFFD\uFFFD");
+  json_decref(value);
+}
+
 static void cues_end_at_pauses_and_after_two_lines(void **state) {
   (void)state;
   const char *long_word = "\u00e9bcdefghijklmnopqrstuvwxyz0123456789ABCD";
@@ -119,9 +135,12 @@ static void json_keeps_any_text(void **state) {
 }
 
 int main(void) {
-  const struct CMUnitTest tests[] = {
-      SCRATCH_TEST(words_span_their_tokens), SCRATCH_TEST(bytes_become_characters),
-      SCRATCH_TEST(a_run_without_spaces_is_cut_into_words),
-      SCRATCH_TEST(cues_end_at_pauses_and_after_two_lines), SCRATCH_TEST(json_keeps_any_text)};
+  const struct CMUnitTest tests[] = {SCRATCH_TEST(words_span_their_tokens),
+                                     SCRATCH_TEST(bytes_become_characters),
+                                     SCRATCH_TEST(a_run_without_spaces_is_cut_into_words),
+                                     SCRATCH_TEST(words_are_no_markup_in_subtitles),
+                                     SCRATCH_TEST(any_bytes_make_a_json_string),
+                                     SCRATCH_TEST(cues_end_at_pauses_and_after_two_lines),
+                                     SCRATCH_TEST(json_keeps_any_text)};
   return cmocka_run_group_tests(tests, NULL, NULL);
 }
