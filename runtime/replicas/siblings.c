@@ -64,7 +64,10 @@ static void judge_child(Family *family, int index, int status) {
 static void watch_children(Family *family, const sigset_t *signals) {
   while (family->living > 0) {
     int number = sigwaitinfo(signals, NULL);
-    if (number == SIGINT || number == SIGTERM) signal_children(family, *family->stop_signal = number);
+    if (number == SIGINT || number == SIGTERM) {
+      *family->stop_signal = number;
+      signal_children(family, number);
+    }
     for (int index = 0, status = 0; index < family->count; index++) {
       if (family->children[index] <= 0 || waitpid(family->children[index], &status, WNOHANG) <= 0) continue;
       family->children[index] = 0;
