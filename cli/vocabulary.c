@@ -27,9 +27,10 @@ Tokenizer *open_vocabulary(const Invocation *invocation, const Spec *spec, Token
   const char *path = spec->tokenizer.vocabulary;
   Location location = spec->tokenizer.vocabulary_location;
   *settings = tokenizer_settings_of(spec);
-  if (path == NULL) {
-    settings->vocabulary = ENGLISH;
-    settings->vocabulary_bytes = strlen(ENGLISH);
+  const char *contents = spec->tokenizer.contents;
+  if (contents != NULL || path == NULL) {
+    settings->vocabulary = contents != NULL ? contents : ENGLISH;
+    settings->vocabulary_bytes = contents != NULL ? spec->tokenizer.content_bytes : strlen(ENGLISH);
     return tokenizer_create(invocation->arena, settings, location, invocation->diagnostics);
   }
   if (!check_not_overwritten(invocation, path)) return NULL;

@@ -1,15 +1,45 @@
 // A config is rendered (template/), parsed and overridden (document/), translated if it is old (older/), and
-// then read key by key (keys/).
+// then read key by key (keys/). Its model may be a Hugging Face folder's (huggingface/).
 #include "frontend/config.h"
 
 #include <string.h>
+#include <sys/stat.h>
 
+#include "base/files.h"
+#include "frontend/huggingface/folder.h"
 #include "frontend/keys/parts.h"
 #include "frontend/older/older.h"
 #include "frontend/template/render.h"
 
+// The model folder that stands for a config, or NULL. Its config.json does so too.
+static const char *folder_named(Arena *arena, const char *path) {
+  struct stat status;
+  if (stat(path, &status) != 0) return NULL;
+  if (S_ISDIR(status.st_mode)) return path;
+  if (!same_string(path, "config.json") && !ends_with(path, "/config.json")) return NULL;
+  const char *text = S_ISREG(status.st_mode) ? read_file(arena, path, NULL) : NULL;
+  return text != NULL && strstr(text, "\"model_config\"") == NULL ? folder_of(arena, path) : NULL;
+}
+
+static const Item *config_of_folder(Arena *arena, const char *path) {
+  Location location = {path, 0};
+  Item model = {ITEM_MAPPING, "model_config", .location = location},
+       root = {ITEM_MAPPING, .location = location};
+  APPEND(arena, model.children,
+         (Item){ITEM_SCALAR, FOLDER_KEY, location, .text = path, .from_command_line = true});
+  APPEND(arena, root.children, model);
+  return arena_copy(arena, &root, sizeof root);
+}
+
+static bool names_folder(const Item *root) {
+  const Item *model = document_find(root, "model_config");
+  return model != NULL && document_find(model, FOLDER_KEY) != NULL;
+}
+
 static const Item *parse_file(Arena *arena, const ConfigSource *source, Diagnostics *diagnostics) {
   if (source->path == NULL) return document_parse_text(arena, "{}", NOWHERE, diagnostics);
+  const char *folder = folder_named(arena, source->path);
+  if (folder != NULL) return config_of_folder(arena, folder);
   const Passage *passage =
       template_render(arena, source->path, source->variables, source->variable_count, diagnostics);
   const Item *root = passage == NULL ? NULL : document_parse(arena, passage, diagnostics);
@@ -48,6 +78,7 @@ static const Item *load_document(ConfigReader *reader, const ConfigSource *sourc
   if (written == NULL) return NULL;
   Item top = *written;
   top.location = (Location){source->path, 0};
+  if (names_folder(&top)) return apply_overrides(reader, source, &top, ALL_OVERRIDES);
   const Item *early = apply_overrides(reader, source, &top, EARLY_OVERRIDES);
   if (early == NULL) return NULL;
   Schema schema = find_schema((Setting){reader, early, ""});
@@ -72,8 +103,17 @@ Spec *load_config(Arena *arena, const ConfigSource *source, Diagnostics *diagnos
   Spec *spec = NEW(arena, Spec);
   Setting model = section_get(&root, "model_config"), decoder = section_get(&root, "decoder_config");
   Setting learning = section_get(&root, "learning_config");
-  if (!source->text_only && is_present(model)) config_read_model(model, &spec->model);
-  config_read_decoder(decoder, spec);
+  if (names_folder(top) && source->text_only) {
+    setting_error(model,
+                  "a folder's model has its own tokenizer, or takes decoder_config.vocabulary; build one "
+                  "without this config");
+  } else if (names_folder(top)) {
+    config_read_folder(model, decoder, spec);
+    if (spec->model.name == NULL) return NULL;
+  } else {
+    if (!source->text_only && is_present(model)) config_read_model(model, &spec->model);
+    config_read_decoder(decoder, spec);
+  }
   if (!source->text_only) config_read_learning(learning, &spec->model, &spec->learning);
   config_read_data(section_get(&root, "data_config"), &spec->model, &spec->data);
   // Keys such as x-defaults are the user's own, to hang anchors on.

@@ -1,4 +1,4 @@
-// From a config file (a Jinja template of YAML) to a checked Spec.
+// From a config file (a Jinja template of YAML), or a Hugging Face model folder, to a checked Spec.
 #pragma once
 
 #include "frontend/spec.h"

@@ -8,6 +8,7 @@
 #include "models/heads/transducer.h"
 #include "models/training/optimizer.h"
 #include "models/training/replicas.h"
+#include "models/training/tuning.h"
 
 static Size symbol(Network *network, const char *name) {
   return size_symbol(&network->builder.module->sizes, name);
@@ -110,6 +111,7 @@ static Network *build_train(Module *module, const Spec *spec) {
   Node *loss = op_multiply(builder, loss_sum, share);
   bool sums_replicas = network->replication.is_replicated && spec->learning.ga_steps == 1;
   if (!sums_replicas) op_output(builder, "loss", loss);
+  check_patterns(network, &spec->learning);
   if (network->weights.count == 0)
     builder_error(builder, "every part of the model is frozen, so nothing can train");
   if (module->failed) return network;

@@ -2,6 +2,8 @@
 
 #include <string.h>
 
+#include "models/training/tuning.h"
+
 Network *begin_network(Module *module, const char *entry_name, const ModelSpec *spec) {
   Network *network = NEW(module->arena, Network);
   network->builder = builder_at_end(module, add_entry(module, entry_name, -1));
@@ -11,9 +13,20 @@ Network *begin_network(Module *module, const char *entry_name, const ModelSpec *
   return network;
 }
 
+static const char *with_dots(Arena *arena, const char *parent, const char *name) {
+  char *path = format_string(arena, "%s%s%s", parent, parent[0] != '\0' ? "." : "", name);
+  for (char *slash = strchr(path, '/'); slash != NULL; slash = strchr(slash, '/')) *slash = '.';
+  return path;
+}
+
 Layer top_layer(Network *network, const char *name, bool trainable, NoiseSpec weight_noise) {
+  // The prefix that nearly all of a folder's layers share would tell reports nothing.
+  const char *path = with_dots(network->builder.module->arena, "", name);
+  const char *prefix = network->spec->pretrained.base_prefix;
+  if (prefix != NULL && starts_with(path, prefix)) name += strlen(prefix);
   return (Layer){.builder = builder_in_scope(&network->builder, name),
                  .network = network,
+                 .path = path,
                  .trainable = trainable,
                  .weight_noise = weight_noise,
                  .kernel_initializer = INITIALIZER_GLOROT_UNIFORM,
@@ -24,6 +37,7 @@ Layer top_layer(Network *network, const char *name, bool trainable, NoiseSpec we
 Layer sublayer(const Layer *parent, const char *name) {
   Layer layer = *parent;
   layer.builder = builder_in_scope(&parent->builder, name);
+  layer.path = with_dots(parent->builder.module->arena, parent->path, name);
   return layer;
 }
 
@@ -44,15 +58,16 @@ Node *add_noise(Builder *builder, Node *value, NoiseSpec noise, Node *key, Node 
   return op_add(builder, value, op_multiply(builder, draws, stddev));
 }
 
-static Node *layer_variable(const Layer *layer, int index, Weight weight, bool trainable) {
+Node *named_variable(const Layer *layer, Weight weight, bool trainable) {
   Network *network = layer->network;
   Builder builder = network->builder;
   builder.scope = layer->builder.scope;
   Arena *arena = builder.module->arena;
-  weight.name = format_string(arena, "%s/vars/%d", builder.scope, index);
   void **value = map_slot(&network->values, weight.name, strlen(weight.name));
   if (*value != NULL) return *value;
 
+  APPEND(arena, network->variable_names, weight.name);
+  trainable = trainable && !is_frozen(network->spec, weight.name);
   Role role = trainable ? ROLE_WEIGHT : ROLE_STATISTIC;
   *value = weight.variable = read_variable(&builder, weight.name, weight.type, role, weight.first_value);
   if (!trainable) return *value;
@@ -60,6 +75,19 @@ static Node *layer_variable(const Layer *layer, int index, Weight weight, bool t
   if (is_training(layer))
     *value = add_noise(&builder, weight.variable, layer->weight_noise, network->key, network->step);
   return *value;
+}
+
+static const char *keras_name(const Layer *layer, int index) {
+  return format_string(layer->builder.module->arena, "%s/vars/%d", layer->builder.scope, index);
+}
+
+static Node *layer_variable(const Layer *layer, int index, Weight weight, bool trainable) {
+  weight.name = keras_name(layer, index);
+  return named_variable(layer, weight, trainable);
+}
+
+bool is_layer_frozen(const Layer *layer) {
+  return !layer->trainable || is_frozen(layer->network->spec, keras_name(layer, 0));
 }
 
 Node *layer_weight(const Layer *layer, int index, Integers sizes, FirstValue first_value,

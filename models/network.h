@@ -19,6 +19,8 @@ typedef struct {
   Node *variable, *next;
 } MovingStatistic;
 
+typedef LIST(const char *) NameList;
+
 typedef struct {
   Builder builder;  // At the end of the entry point.
   const ModelSpec *spec;
@@ -28,16 +30,19 @@ typedef struct {
   WeightNoiseSpec weight_noise;
   LIST(Weight) weights;  // The trainable ones.
   LIST(MovingStatistic) statistics;
-  Map values;  // What the layers see of each variable, by name.
+  NameList variable_names, linear_names;  // What a config's patterns choose from.
+  Map values;                             // What the layers see of each variable, by name.
 } Network;
 
 // A place in the network. Its scope is its path in a Keras weights file, and sublayers inherit the rest.
 typedef struct {
   Builder builder;
   Network *network;
+  const char *path;  // As a PyTorch module's, with dots.
   bool trainable;
   NoiseSpec weight_noise;
   InitializerType kernel_initializer;
+  double weight_deviation;  // If not 0, it takes the initializer's place in models/layers/modules.h.
   RegularizerSpec kernel_regularizer, bias_regularizer;
   bool gamma_is_bias;  // For the regularizers.
 } Layer;
@@ -51,11 +56,14 @@ Layer sublayer(const Layer *parent, const char *name);
 // How Keras names the members of a list: "name", "name_1", "name_2"...
 const char *numbered(const Layer *layer, const char *name, int index);
 
-// The layer's variable `vars/<index>`. It is read once, outside all loops, so all uses share its noise.
+// A variable is read once, outside all loops, so all uses share its noise. The config may freeze it.
+Node *named_variable(const Layer *layer, Weight weight, bool trainable);
+// The layer's variable `vars/<index>`.
 Node *layer_weight(const Layer *layer, int index, Integers sizes, FirstValue first_value,
                    RegularizerSpec regularizer);
 Node *layer_kernel(const Layer *layer, int index, Integers sizes);
 Node *layer_bias(const Layer *layer, int index, Integers sizes);
+bool is_layer_frozen(const Layer *layer);
 Node *layer_statistic(const Layer *layer, int index, Integers sizes, double first_value);
 
 Node *read_variable(Builder *builder, const char *name, Type type, Role role, FirstValue first_value);

@@ -27,11 +27,26 @@ static const Key learning_keys[] = {
     {0},
 };
 
-void config_read_learning(Setting setting, const ModelSpec *model, LearningSpec *learning) {
+static void read_label_smoothing(Section *section, ModelSpec *model) {
+  static const Key keys[] = {{"label_smoothing", &fraction_rule, "null", FIELD(ModelSpec, label_smoothing)},
+                             {0}};
+  section_read(section, keys, model);
+  bool has_lattice = model->head == HEAD_CTC || model->head == HEAD_TRANSDUCER;
+  if (model->name != NULL && has_lattice && model->label_smoothing > 0)
+    setting_error(section_get(section, "label_smoothing"), "only a model with an attention decoder has it");
+}
+
+void config_read_learning(Setting setting, ModelSpec *model, LearningSpec *learning) {
   Section section = section_open(setting);
+  bool is_pretrained = model->pretrained.folder != NULL;
+  if (is_pretrained)
+    section_set_defaults(&section, "{batch_size: 8, num_epochs: 3}");  // As transformers' Trainer.
   learning->ga_steps = 1;
+  learning->has_batch_size = section_has(&section, "batch_size");
   section_read(&section, learning_keys, learning);
-  config_read_optimizer(section_get(&section, "optimizer_config"), &learning->optimizer);
+  config_read_optimizer(section_get(&section, "optimizer_config"), is_pretrained, &learning->optimizer);
+  config_read_tuning(&section, &model->tuning);
+  read_label_smoothing(&section, model);
   // A value that is all one undefined variable is empty, which is how a template makes this optional.
   Setting pretrained = section_get(&section, "pretrained");
   if (pretrained.item->undefined_variable == NULL || pretrained.item->text[0] != '\0')

@@ -47,6 +47,14 @@ static const Key polynomial_keys[] = {
     {0},
 };
 
+// transformers' get_linear_schedule_with_warmup.
+static const Key linear_keys[] = {
+    {"peak_learning_rate", &nonnegative_rule, NULL, FIELD(ScheduleSpec, warmup_target)},
+    {"warmup_steps", &nonnegative_rule, "0", FIELD(ScheduleSpec, warmup_steps)},
+    {"total_steps", &positive_rule, "null", FIELD(ScheduleSpec, total_steps)},
+    {0},
+};
+
 // Keras warms up only towards a target.
 static void settle_warmup(Section *section, ScheduleSpec *schedule) {
   if (section_get(section, "warmup_target").item->kind != ITEM_NULL) return;
@@ -58,7 +66,7 @@ static void settle_warmup(Section *section, ScheduleSpec *schedule) {
 
 static bool read_schedule(Setting setting, const Rule *rule, void *field) {
   ScheduleSpec *schedule = field;
-  *schedule = (ScheduleSpec){.type = SCHEDULE_CONSTANT, .max_lr = INFINITY};
+  *schedule = (ScheduleSpec){.type = SCHEDULE_CONSTANT, .max_lr = INFINITY, .total_steps = INFINITY};
   if (setting.item->kind != ITEM_MAPPING)
     return nonnegative_rule.read(setting, &nonnegative_rule, &schedule->initial_learning_rate);
   Setting config;
@@ -70,7 +78,8 @@ static bool read_schedule(Setting setting, const Rule *rule, void *field) {
                                     [SCHEDULE_EXPONENTIAL] = decay_keys,
                                     [SCHEDULE_COSINE] = decay_keys,
                                     [SCHEDULE_CYCLIC] = cyclic_keys,
-                                    [SCHEDULE_POLYNOMIAL] = decay_keys};
+                                    [SCHEDULE_POLYNOMIAL] = decay_keys,
+                                    [SCHEDULE_LINEAR] = linear_keys};
   section_read(&section, keys[chosen], schedule);
   if (schedule->type == SCHEDULE_EXPONENTIAL) section_read(&section, exponential_keys, schedule);
   if (schedule->type == SCHEDULE_POLYNOMIAL) section_read(&section, polynomial_keys, schedule);
@@ -81,6 +90,9 @@ static bool read_schedule(Setting setting, const Rule *rule, void *field) {
   if (schedule->min_lr > schedule->max_lr)
     setting_error(section_get(&section, "min_lr"), "%g is above max_lr, %g", schedule->min_lr,
                   schedule->max_lr);
+  if (schedule->total_steps <= schedule->warmup_steps)
+    setting_error(section_get(&section, "total_steps"), "%g is not above warmup_steps, %g",
+                  schedule->total_steps, schedule->warmup_steps);
   section_close(&section);
   return section_is_sound(&section);
 }
@@ -90,6 +102,7 @@ static const Choice schedule_classes[] = {
     {"ExponentialDecay", SCHEDULE_EXPONENTIAL},
     {"CosineDecay", SCHEDULE_COSINE},
     {"PolynomialDecay", SCHEDULE_POLYNOMIAL},
+    {"LinearSchedule", SCHEDULE_LINEAR},
     {"tensorflow_asr.optimizers.schedules>CyclicTransformerSchedule", SCHEDULE_CYCLIC},
     {0},
 };
@@ -122,6 +135,7 @@ static const Key rmsprop_keys[] = {
 static const Key shared_keys[] = {
     {"learning_rate", &schedule_rule, "0.001", FIELD(OptimizerSpec, learning_rate)},
     {"weight_decay", &nonnegative_rule, "null", FIELD(OptimizerSpec, weight_decay)},
+    {"exclude_from_weight_decay", &patterns_rule, "null", FIELD(OptimizerSpec, undecayed)},
     {"clipnorm", &positive_rule, "null", FIELD(OptimizerSpec, clipnorm)},
     {"global_clipnorm", &positive_rule, "null", FIELD(OptimizerSpec, global_clipnorm)},
     {"clipvalue", &positive_rule, "null", FIELD(OptimizerSpec, clipvalue)},
@@ -156,16 +170,42 @@ static const Choice optimizer_classes[] = {{"Adam", ADAM},
                                            {"Nadam", NOT_SUPPORTED},
                                            {0}};
 
-void config_read_optimizer(Setting setting, OptimizerSpec *optimizer) {
-  Setting config = setting;
-  int chosen = setting.item->kind == ITEM_NULL ? ADAM : setting_class(setting, optimizer_classes, &config);
-  if (chosen == NOT_SUPPORTED) return;
+// Without a class, a folder's model trains as transformers' Trainer would have it, but at a constant rate.
+static const char trainer_defaults[] = "{learning_rate: 5e-5, epsilon: 1e-8, global_clipnorm: 1}";
+
+// Returns the class's defaults, or NULL after an error.
+static const char *choose_optimizer(Setting setting, bool is_pytorchs, int *chosen, Setting *config) {
+  *config = setting;
+  *chosen = ADAM;
+  if (is_pytorchs && setting.item->kind != ITEM_SCALAR && document_find(setting.item, "class_name") == NULL) {
+    Section section = section_open(setting);
+    section_get(&section, "class_name");
+    *config = section_get(&section, "config");
+    section_close(&section);
+    bool clips = document_find(config->item, "clipnorm") || document_find(config->item, "clipvalue");
+    return clips ? "{learning_rate: 5e-5, epsilon: 1e-8}" : trainer_defaults;
+  }
+  if (setting.item->kind != ITEM_NULL) *chosen = setting_class(setting, optimizer_classes, config);
+  if (*chosen == NOT_SUPPORTED) return NULL;
+  if (!is_pytorchs || optimizers[*chosen].type != OPTIMIZER_ADAM) return optimizers[*chosen].defaults;
+  return *chosen == ADAMW ? "{epsilon: 1e-8, weight_decay: 0.01}" : "{epsilon: 1e-8}";
+}
+
+void config_read_optimizer(Setting setting, bool is_pytorchs, OptimizerSpec *optimizer) {
+  Setting config;
+  int chosen = NOT_SUPPORTED;
+  const char *defaults = choose_optimizer(setting, is_pytorchs, &chosen, &config);
+  if (defaults == NULL) return;
   optimizer->type = optimizers[chosen].type;
+  optimizer->is_pytorchs = is_pytorchs;
+  if (is_pytorchs) optimizer->undecayed = name_patterns(setting.reader->arena, "bias *layer_norm");
   Section section = section_open(config);
-  section_set_defaults(&section, optimizers[chosen].defaults);
+  section_set_defaults(&section, defaults);
   section_read(&section, shared_keys, optimizer);
   section_read(&section, optimizers[chosen].keys, optimizer);
   section_close(&section);
+  if (optimizer->weight_decay == 0 && section_has(&section, "exclude_from_weight_decay"))
+    setting_warning(section_get(&section, "exclude_from_weight_decay"), "has no effect without weight_decay");
   if (optimizer->nesterov && optimizer->momentum == 0)
     setting_warning(section_get(&section, "nesterov"), "has no effect without momentum");
   if ((optimizer->clipnorm > 0) + (optimizer->global_clipnorm > 0) + (optimizer->clipvalue > 0) > 1)

@@ -8,10 +8,16 @@
 void config_read_model(Setting setting, ModelSpec *model);
 void config_read_speech(Setting setting, SpeechSpec *speech);
 void config_read_decoder(Setting setting, Spec *spec);  // The tokenizer, the blank and the search.
-void config_read_learning(Setting setting, const ModelSpec *model, LearningSpec *learning);
-void config_read_optimizer(Setting setting, OptimizerSpec *optimizer);
+void config_read_learning(Setting setting, ModelSpec *model, LearningSpec *learning);
+// For a Hugging Face folder's model, the classes are PyTorch's and not Keras's.
+void config_read_optimizer(Setting setting, bool is_pytorchs, OptimizerSpec *optimizer);
 void config_read_data(Setting setting, const ModelSpec *model, DataSpec *data);
 void config_read_callbacks(Setting setting, CallbacksSpec *callbacks);
+
+// These read their own keys among decoder_config's and learning_config's.
+void config_read_search(Section *section, const ModelSpec *model, SearchSpec *search);
+void config_read_tuning(Section *learning, TuningSpec *tuning);
+extern const Rule patterns_rule;  // NamePatterns, from one or a list.
 
 // A path that may be absent, or need a variable that only some commands do.
 PathSpec config_read_path(Setting setting);

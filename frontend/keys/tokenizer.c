@@ -102,7 +102,7 @@ static void settle_vocabulary(Section *section, TokenizerSpec *tokenizer) {
     setting_warning(section_get(section, "add_blank"), "has no effect but for characters");
 }
 
-static void read_search(Section *section, const ModelSpec *model, SearchSpec *search) {
+void config_read_search(Section *section, const ModelSpec *model, SearchSpec *search) {
   static const Rule beam_rule = INTEGER_RULE(0, 4096);
   static const Key keys[] = {
       {"beam_width", &beam_rule, "0", FIELD(SearchSpec, beam_width), .nullable = true},
@@ -128,7 +128,7 @@ void config_read_decoder(Setting setting, Spec *spec) {
   section_read(&section, tokenizer_keys, &options);
   section_read(&section, recipe_keys, &options);
   read_train_files(section_get(&section, "train_files"), &options.spec.recipe);
-  read_search(&section, model, &spec->search);
+  config_read_search(&section, model, &spec->search);
   section_close(&section);
   check_deleted_token(&section, "unknown_token", options.unknown_token, "<unk>");
   check_deleted_token(&section, "pad_token", options.pad_token, "<pad>");

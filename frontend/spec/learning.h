@@ -3,6 +3,7 @@
 
 #include <stdbool.h>
 
+#include "base/name_patterns.h"
 #include "frontend/spec/callbacks.h"
 #include "frontend/spec/data.h"
 
@@ -19,6 +20,7 @@
 //   polynomial   end + (initial_learning_rate - end) * (1 - min(1, s / d))^power, where d is decay_steps or,
 //   with
 //                cycle, its first positive multiple that is at least s
+//   linear       a line from 0 to warmup_target at warmup_steps, and from there to 0 at total_steps
 typedef enum {
   SCHEDULE_CONSTANT,
   SCHEDULE_TRANSFORMER,
@@ -26,6 +28,7 @@ typedef enum {
   SCHEDULE_COSINE,
   SCHEDULE_CYCLIC,
   SCHEDULE_POLYNOMIAL,
+  SCHEDULE_LINEAR,
 } ScheduleType;
 
 typedef struct {
@@ -40,6 +43,7 @@ typedef struct {
   double step_size;
   double end_learning_rate, power;
   bool cycle;
+  double total_steps;  // INFINITY for a rate that stays at its peak.
 } ScheduleSpec;
 
 // AdamW is Adam with a weight decay.
@@ -56,7 +60,9 @@ typedef struct {
   bool nesterov;    // SGD's.
   double rho;       // RMSprop's, like centered.
   bool centered;
+  bool is_pytorchs;  // Adam's epsilon meets the second moment after its bias is corrected.
   double weight_decay;
+  NamePatterns undecayed;
   double clipnorm;  // Limits each variable's gradient on its own.
   double global_clipnorm, clipvalue;
 } OptimizerSpec;
@@ -83,6 +89,7 @@ typedef struct {
   WeightNoiseSpec weight_noise;          // gwn_config
   NoiseSpec gradient_noise;              // gradn_config
   int batch_size, ga_steps, num_epochs;  // Each at least 1.
+  bool has_batch_size;                   // Whether the config gives one.
   PathSpec pretrained;
   CallbacksSpec callbacks;
   ReplicationSpec replication;

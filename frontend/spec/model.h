@@ -3,6 +3,7 @@
 
 #include <stdbool.h>
 
+#include "frontend/spec/pretrained.h"
 #include "frontend/spec/speech.h"
 
 // ---- Parts of layers ----
@@ -268,6 +269,9 @@ typedef struct {
   PredictionSpec prediction;  // For HEAD_TRANSDUCER, like the joint.
   JointSpec joint;
   RegularizerSpec kernel_regularizer, bias_regularizer;
+  PretrainedSpec pretrained;
+  TuningSpec tuning;
+  double label_smoothing;  // In training.
   Location location;
   LIST(KeyLocation)
   written_keys;  // The model's and its speech_config's, for messages that ask to change one.

@@ -26,6 +26,8 @@ typedef struct {
 typedef struct {
   TokenizerType type;
   const char *vocabulary;  // A resolved path, which may not exist. NULL for the English alphabet.
+  const char *contents;    // If not NULL, the vocabulary itself, and no file is read.
+  size_t content_bytes;
   Location vocabulary_location;
   const char *normalization_form;  // "NFC", "NFD", "NFKC" or "NFKD".
   bool keep_whitespace, keep_format_characters;

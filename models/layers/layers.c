@@ -76,7 +76,7 @@ Node *batch_norm(const Layer *parent, const char *name, Node *input) {
   Builder *builder = &layer.builder;
   Node *moving_mean = layer_statistic(&layer, 2, INTEGERS(width_of(input)), 0);
   Node *moving_variance = layer_statistic(&layer, 3, INTEGERS(width_of(input)), 1);
-  bool uses_batch = is_training(&layer) && layer.trainable;
+  bool uses_batch = is_training(&layer) && !is_layer_frozen(&layer);
 
   Moments moments = {moving_mean, moving_variance, NULL};
   if (uses_batch) {

@@ -41,12 +41,15 @@ static Node *one_minus(Builder *builder, Node *value) {
   return op_subtract(builder, op_real(builder, 1), value);
 }
 
-static Node *adam_step_size(Builder *builder, const OptimizerSpec *adam, Node *learning_rate, Node *step) {
-  Node *count = op_convert(builder, op_offset(builder, step, 1), F32);
+static void correct_adams_bias(Update *update) {
+  const OptimizerSpec *adam = &update->spec->optimizer;
+  Builder *builder = &update->builder;
+  Node *count = op_convert(builder, op_offset(builder, update->step, 1), F32);
   Node *first_correction = one_minus(builder, power_of(builder, adam->beta_1, count));
   Node *second_correction = one_minus(builder, power_of(builder, adam->beta_2, count));
-  Node *correction = op_divide(builder, op_unary(builder, OP_SQRT, second_correction), first_correction);
-  return op_multiply(builder, learning_rate, correction);
+  Node *root = op_unary(builder, OP_SQRT, second_correction);
+  update->step_size = op_multiply(builder, update->learning_rate, op_divide(builder, root, first_correction));
+  if (adam->is_pytorchs) update->epsilon = op_scale(builder, root, adam->epsilon);
 }
 
 Update begin_update(Network *network, const LearningSpec *spec, Node *key, Node *step) {
@@ -55,8 +58,7 @@ Update begin_update(Network *network, const LearningSpec *spec, Node *key, Node 
                    key,     step, .regularization = regularization(network)};
   Builder *builder = &update.builder;
   update.step_size = update.learning_rate = scheduled_rate(builder, &optimizer->learning_rate, step);
-  if (optimizer->type == OPTIMIZER_ADAM)
-    update.step_size = adam_step_size(builder, optimizer, update.learning_rate, step);
+  if (optimizer->type == OPTIMIZER_ADAM) correct_adams_bias(&update);
   update.decay = op_scale(builder, update.learning_rate, optimizer->weight_decay);
   return update;
 }
@@ -131,7 +133,7 @@ static Node *moving_average(Builder *builder, Node *average, Node *sample, doubl
 
 // These three follow Keras. Each updates a weight's slots, and returns what to take from the weight.
 
-// Epsilon meets the second moment before its bias is corrected.
+// Keras's epsilon meets the second moment before its bias is corrected.
 static Node *adam_change(Update *update, const Weight *weight, Node *gradient, Node *finite) {
   const OptimizerSpec *spec = &update->spec->optimizer;
   Builder *builder = &update->builder;
@@ -144,7 +146,9 @@ static Node *adam_change(Update *update, const Weight *weight, Node *gradient, N
   if (spec->amsgrad)
     second = assign_if(builder, finite, largest, op_binary(builder, OP_MAXIMUM, largest, second));
 
-  Node *spread = op_offset(builder, op_unary(builder, OP_SQRT, second), spec->epsilon);
+  Node *spread = op_unary(builder, OP_SQRT, second);
+  spread = spec->is_pytorchs ? op_add(builder, spread, update->epsilon)
+                             : op_offset(builder, spread, spec->epsilon);
   return op_divide(builder, op_multiply(builder, first, update->step_size), spread);
 }
 
@@ -189,7 +193,7 @@ static void update_weight(Update *update, const Weight *weight, Node *gradient, 
   const OptimizerSpec *spec = &update->spec->optimizer;
   Builder *builder = &update->builder;
   Node *change = changes[spec->type](update, weight, gradient, finite);
-  if (spec->weight_decay != 0)
+  if (spec->weight_decay != 0 && !any_pattern_matches(spec->undecayed, weight->name))
     change = op_add(builder, change, op_multiply(builder, weight->variable, update->decay));
   assign_if(builder, finite, weight->variable, op_subtract(builder, weight->variable, change));
 }

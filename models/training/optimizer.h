@@ -13,6 +13,7 @@ typedef struct {
   Node *key, *step;
   Node *regularization, *learning_rate;
   Node *step_size;  // The learning rate, in Adam with its bias correction.
+  Node *epsilon;    // Of PyTorch's Adam, with the same correction.
   Node *decay;      // The share of each weight that weight decay takes away.
 } Update;
 

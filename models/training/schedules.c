@@ -70,6 +70,18 @@ static Node *polynomial_rate(Builder *builder, const ScheduleSpec *spec, Node *s
                    spec->end_learning_rate);
 }
 
+static Node *linear_rate(Builder *builder, const ScheduleSpec *spec, Node *step) {
+  Node *share = op_real(builder, 1);
+  if (isfinite(spec->total_steps)) {
+    Node *left = op_subtract(builder, op_real(builder, spec->total_steps), step);
+    share = op_scale(builder, op_with_number(builder, OP_MAXIMUM, left, 0),
+                     1 / (spec->total_steps - spec->warmup_steps));
+  }
+  if (spec->warmup_steps > 0)
+    share = op_binary(builder, OP_MINIMUM, share, op_scale(builder, step, 1 / spec->warmup_steps));
+  return op_scale(builder, share, spec->warmup_target);
+}
+
 Node *scheduled_rate(Builder *builder, const ScheduleSpec *spec, Node *step) {
   switch (spec->type) {
     case SCHEDULE_TRANSFORMER: return transformer_rate(builder, spec, op_convert(builder, step, F32));
@@ -77,6 +89,7 @@ Node *scheduled_rate(Builder *builder, const ScheduleSpec *spec, Node *step) {
     case SCHEDULE_COSINE: return cosine_rate(builder, spec, op_convert(builder, step, F32));
     case SCHEDULE_CYCLIC: return cyclic_rate(builder, spec, op_convert(builder, step, F32));
     case SCHEDULE_POLYNOMIAL: return polynomial_rate(builder, spec, op_convert(builder, step, F32));
+    case SCHEDULE_LINEAR: return linear_rate(builder, spec, op_convert(builder, step, F32));
     case SCHEDULE_CONSTANT: break;
   }
   return op_real(builder, spec->initial_learning_rate);
