@@ -36,9 +36,4 @@ static const char *split_characters(const Vocabulary *vocabulary, Arena *arena, 
   return NULL;
 }
 
-static void join_characters(const Vocabulary *vocabulary, Ids ids, Text *text) {
-  for (int index = 0; index < ids.count; index++)
-    text_print(text, "%s", vocabulary->tokens.items[ids.items[index]]);
-}
-
-const VocabularyKind characters_kind = {"characters", read_characters, split_characters, join_characters};
+const VocabularyKind characters_kind = {"characters", read_characters, split_characters, .join = join_tokens};

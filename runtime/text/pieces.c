@@ -27,4 +27,4 @@ static void join_pieces(const Vocabulary *vocabulary, Ids ids, Text *text) {
   text_print(text, "%s", sentencepiece_decode(vocabulary->pieces, ids.items, ids.count));
 }
 
-const VocabularyKind sentencepiece_kind = {"sentencepiece", read_pieces, split_pieces, join_pieces};
+const VocabularyKind sentencepiece_kind = {"sentencepiece", read_pieces, split_pieces, .join = join_pieces};

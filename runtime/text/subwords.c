@@ -101,4 +101,4 @@ static void join_subwords(const Vocabulary *vocabulary, Ids ids, Text *text) {
   }
 }
 
-const VocabularyKind subwords_kind = {"subwords", read_subwords, split_subwords, join_subwords};
+const VocabularyKind subwords_kind = {"subwords", read_subwords, split_subwords, .join = join_subwords};

@@ -13,7 +13,7 @@ struct Tokenizer {
 
 static const char *read_vocabulary(Tokenizer *tokenizer, const TokenizerSettings *settings) {
   static const VocabularyKind *const kinds[] = {&characters_kind, &sentencepiece_kind, &wordpiece_kind,
-                                                &subwords_kind};
+                                                &subwords_kind, &byte_pairs_kind};
   Vocabulary *vocabulary = &tokenizer->vocabulary;
   Arena *arena = vocabulary->arena;
   if (!is_normalization_form(vocabulary->form))
@@ -27,6 +27,7 @@ static const char *read_vocabulary(Tokenizer *tokenizer, const TokenizerSettings
   const char *problem = tokenizer->kind->read(vocabulary, settings->vocabulary, settings->vocabulary_bytes);
   if (problem != NULL) return problem;
   tokenizer->output_width = settings->output_width > 0 ? settings->output_width : vocabulary->size;
+  if (tokenizer->kind->has_no_blank) return NULL;
   tokenizer->blank = settings->rules.blank == BLANK_LAST ? vocabulary->size - 1 : settings->rules.blank;
   // The blank may be an output that the vocabulary has no token for.
   if (tokenizer->blank >= 0 &&
@@ -54,6 +55,8 @@ void tokenizer_destroy(Tokenizer *tokenizer) {
 
 int tokenizer_size(const Tokenizer *tokenizer) { return tokenizer->vocabulary.size; }
 
+bool tokenizer_has_blank(const Tokenizer *tokenizer) { return !tokenizer->kind->has_no_blank; }
+
 uint64_t tokenizer_fingerprint(const Tokenizer *tokenizer) {
   return tokenizer->vocabulary.fingerprint + (uint64_t)tokenizer->blank;
 }
@@ -73,7 +76,16 @@ Labels tokenizer_ids(const Tokenizer *tokenizer, Arena *arena, Labels labels) {
 char *tokenizer_normalize(const Tokenizer *tokenizer, Arena *arena, const char *transcript) {
   const Vocabulary *vocabulary = &tokenizer->vocabulary;
   if (!is_utf8(transcript)) return NULL;
+  if (tokenizer->kind->is_verbatim) return as_one_line(arena, transcript);
   return normalize_transcript(arena, vocabulary->form, vocabulary->rules.keep_format_characters, transcript);
+}
+
+const char *tokenizer_comparable(const Tokenizer *tokenizer, Arena *arena, const char *text) {
+  return tokenizer->kind->is_verbatim ? bare_words(arena, text) : text;
+}
+
+static bool is_blank(const Tokenizer *tokenizer, int32_t id) {
+  return !tokenizer->kind->has_no_blank && id == tokenizer->blank;
 }
 
 static const char *text_of(const Tokenizer *tokenizer, Arena *arena, Ids ids) {
@@ -83,9 +95,9 @@ static const char *text_of(const Tokenizer *tokenizer, Arena *arena, Ids ids) {
 }
 
 static const char *check_id(const Tokenizer *tokenizer, Arena *arena, int32_t id) {
-  if (id != tokenizer->blank && id < tokenizer->output_width) return NULL;
+  if (!is_blank(tokenizer, id) && id < tokenizer->output_width) return NULL;
   const char *token = text_of(tokenizer, arena, (Ids){&id, 1, 1});
-  if (id != tokenizer->blank)
+  if (!is_blank(tokenizer, id))
     return format_string(arena, "'%s' has the label %d, beyond the model's %d outputs (vocab_size)", token,
                          id, tokenizer->output_width);
   return format_string(arena, "'%s' has the label %d, which is the blank; %s the vocabulary with %s", token,
@@ -110,7 +122,7 @@ char *tokenizer_decode(const Tokenizer *tokenizer, Arena *arena, Labels labels) 
   Ids ids = {0};
   for (int index = 0; index < labels.count; index++) {
     int32_t id = tokenizer_id_of(tokenizer, labels.items[index]);
-    if (labels.items[index] > 0 && id < tokenizer->vocabulary.size) APPEND(arena, ids, id);
+    if (id >= 0 && !is_blank(tokenizer, id) && id < tokenizer->vocabulary.size) APPEND(arena, ids, id);
   }
   return tokenizer_normalize(tokenizer, arena, text_of(tokenizer, arena, ids));
 }
@@ -118,7 +130,7 @@ char *tokenizer_decode(const Tokenizer *tokenizer, Arena *arena, Labels labels) 
 const char *tokenizer_spelling(const Tokenizer *tokenizer, Arena *arena, int32_t label) {
   const Vocabulary *vocabulary = &tokenizer->vocabulary;
   int32_t id = tokenizer_id_of(tokenizer, label);
-  if (label == 0 || id >= vocabulary->size) return "";
+  if (is_blank(tokenizer, id) || id >= vocabulary->size) return "";
   Text text = text_create(arena);
   if (vocabulary->pieces != NULL)
     text_print(&text, "%s", sentencepiece_spell(vocabulary->pieces, id));

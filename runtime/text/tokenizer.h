@@ -1,5 +1,6 @@
 // Transcripts to labels and back. Label 0 is the blank. A label is otherwise a token's id in its vocabulary:
-// if the blank's id is not 0, it and token 0 trade places.
+// if the blank's id is not 0, it and token 0 trade places. The vocabularies of attention decoders have no
+// blank, and their labels are their ids.
 #pragma once
 
 #include <stdint.h>
@@ -18,7 +19,7 @@ typedef struct {
 } TextRules;
 
 typedef struct {
-  const char *kind;                // "characters", "sentencepiece", "wordpiece" or "subwords".
+  const char *kind;                // "characters", "sentencepiece", "wordpiece", "byte_pairs"...
   const char *normalization_form;  // "NFC", "NFKC", "NFD" or "NFKD".
   const char *vocabulary;          // The bytes of the vocabulary file or of the SentencePiece model.
   size_t vocabulary_bytes;
@@ -39,6 +40,8 @@ void tokenizer_destroy(Tokenizer *tokenizer);
 // The number of tokens in the vocabulary, the blank included.
 int tokenizer_size(const Tokenizer *tokenizer);
 
+bool tokenizer_has_blank(const Tokenizer *tokenizer);
+
 // Equal for vocabularies that give each label the same meaning.
 uint64_t tokenizer_fingerprint(const Tokenizer *tokenizer);
 
@@ -48,7 +51,11 @@ Labels tokenizer_ids(const Tokenizer *tokenizer, Arena *arena, Labels labels);
 // The transcript as the model is taught to write it. NULL if it is not UTF-8.
 char *tokenizer_normalize(const Tokenizer *tokenizer, Arena *arena, const char *transcript);
 
-// Normalizes and splits. Returns NULL, with every label in [1, output_width), or else what is wrong.
+// Normalized text as error rates see it: without the case and punctuation that a verbatim vocabulary keeps.
+const char *tokenizer_comparable(const Tokenizer *tokenizer, Arena *arena, const char *text);
+
+// Normalizes and splits. Returns NULL, with no blank and every label below output_width, or else what is
+// wrong.
 const char *tokenizer_encode(const Tokenizer *tokenizer, Arena *arena, const char *transcript,
                              Labels *labels);
 

@@ -14,8 +14,7 @@ char *next_line(char **rest) {
   return line;
 }
 
-// Steps over one character. Negative if the text is not UTF-8 there.
-static int32_t take_character(const char **text) {
+int32_t take_character(const char **text) {
   int32_t character = -1;
   utf8proc_ssize_t length = utf8proc_iterate((const uint8_t *)*text, -1, &character);
   *text += length > 0 ? length : 1;
@@ -44,6 +43,12 @@ char *describe_character(Arena *arena, const char *text) {
 bool is_word_character(const char *text) {
   int32_t character = take_character(&text);
   return character == '_' || strchr("LN", utf8proc_category_string(character)[0]) != NULL;
+}
+
+bool is_white_space(int32_t character) {
+  enum { NEXT_LINE = 0x85 };
+  return (character >= '\t' && character <= '\r') || character == NEXT_LINE ||
+         utf8proc_category_string(character)[0] == 'Z';
 }
 
 char *repair_utf8(Arena *arena, const char *text) {
@@ -140,4 +145,34 @@ char *normalize_transcript(Arena *arena, const char *form, bool keep_format_char
   delete_all(result, "<pad>");
   collapse_and_trim_spaces(result);
   return lower_case(arena, result);
+}
+
+char *as_one_line(Arena *arena, const char *text) {
+  char *result = copy_string(arena, text, strlen(text));
+  for (char *byte = result; *byte != '\0'; byte++)
+    if ((uint8_t)*byte < ' ' || *byte == '\x7f') *byte = ' ';
+  collapse_and_trim_spaces(result);
+  return result;
+}
+
+static bool is_letter(int32_t character) { return utf8proc_category_string(character)[0] == 'L'; }
+
+char *bare_words(Arena *arena, const char *text) {
+  enum { CURLY_APOSTROPHE = 0x2019 };
+  Text result = text_create(arena);
+  text = lower_case(arena, apply_normalization_form(arena, "NFKC", text));
+  for (int32_t previous = ' '; *text != '\0';) {
+    int32_t character = take_character(&text);
+    const char *ahead = text, *category = utf8proc_category_string(character);
+    if (same_string(category, "Cf")) continue;
+    if ((character == '\'' || character == CURLY_APOSTROPHE) && is_letter(previous) &&
+        is_letter(take_character(&ahead)))
+      character = '\'';
+    else if (strchr("PSZ", category[0]) != NULL || same_string(category, "Cc"))
+      character = ' ';
+    append_character(&result, character);
+    previous = character;
+  }
+  collapse_and_trim_spaces(result.bytes);
+  return result.bytes;
 }

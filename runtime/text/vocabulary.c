@@ -29,6 +29,11 @@ int32_t find_longest(const Vocabulary *vocabulary, const Map *tokens, const char
   return -1;
 }
 
+void join_tokens(const Vocabulary *vocabulary, Ids ids, Text *text) {
+  for (int index = 0; index < ids.count; index++)
+    text_print(text, "%s", vocabulary->tokens.items[ids.items[index]]);
+}
+
 bool is_empty_line(const Vocabulary *vocabulary, const char *line) {
   return line[strspn(line, " \t")] == '\0' && (line[0] != ' ' || map_find(&vocabulary->ids, " ", 1) != NULL);
 }

@@ -6,6 +6,7 @@
 #include "runtime/text/tokenizer.h"
 
 typedef LIST(int32_t) Ids;
+typedef struct BytePairs BytePairs;
 
 typedef struct {
   Arena *arena;
@@ -18,6 +19,7 @@ typedef struct {
   Map ids;                    // From a token to its id, as an int32_t.
   size_t longest;             // The most bytes in a token.
   Map unsplit;                // Of subwords: those that mix word characters with others.
+  BytePairs *pairs;           // Of byte-level BPE.
 } Vocabulary;
 
 // `read` and `split` return what is wrong, or NULL. `join` gets ids that the vocabulary has.
@@ -26,9 +28,13 @@ typedef struct {
   const char *(*read)(Vocabulary *vocabulary, const char *bytes, size_t length);
   const char *(*split)(const Vocabulary *vocabulary, Arena *arena, const char *text, Ids *ids);
   void (*join)(const Vocabulary *vocabulary, Ids ids, Text *text);
+  // Transcripts reach `split` as they were written, and error rates overlook case and punctuation.
+  bool is_verbatim;
+  bool has_no_blank;  // Labels are ids, and 0 is a token like any other.
 } VocabularyKind;
 
-extern const VocabularyKind characters_kind, sentencepiece_kind, wordpiece_kind, subwords_kind;
+extern const VocabularyKind characters_kind, sentencepiece_kind, wordpiece_kind, subwords_kind,
+    byte_pairs_kind;
 
 // A vocabulary file as one string, for `next_line`. NULL if it is not UTF-8 text.
 char *vocabulary_text(const Vocabulary *vocabulary, const char *bytes, size_t length);
@@ -39,6 +45,9 @@ void vocabulary_add(Vocabulary *vocabulary, const char *token);
 // The id of the longest token in `tokens` that the first `*length` bytes of `text` start with, or -1.
 // `*length` becomes its length.
 int32_t find_longest(const Vocabulary *vocabulary, const Map *tokens, const char *text, size_t *length);
+
+// A `join` for tokens that are spelled as they stand.
+void join_tokens(const Vocabulary *vocabulary, Ids ids, Text *text);
 
 // A line of nothing but spaces is the space's token once, and after that a stray empty line.
 bool is_empty_line(const Vocabulary *vocabulary, const char *line);

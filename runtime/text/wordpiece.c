@@ -54,4 +54,5 @@ static void join_wordpieces(const Vocabulary *vocabulary, Ids ids, Text *text) {
   }
 }
 
-const VocabularyKind wordpiece_kind = {"wordpiece", read_wordpieces, split_wordpieces, join_wordpieces};
+const VocabularyKind wordpiece_kind = {"wordpiece", read_wordpieces, split_wordpieces,
+                                       .join = join_wordpieces};
