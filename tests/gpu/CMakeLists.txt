@@ -1,4 +1,11 @@
 # The stand-in CUDA driver, <build>/tests/gpu/libcuda.so.1. See docs/gpu-testing.md.
+set(STAPES_STAND_IN_DRIVER "" CACHE FILEPATH "Another build's libcuda.so.1, to use in place of building one")
+if(STAPES_STAND_IN_DRIVER)
+  add_library(stand_in_cuda SHARED IMPORTED GLOBAL)
+  set_target_properties(stand_in_cuda PROPERTIES IMPORTED_LOCATION ${STAPES_STAND_IN_DRIVER})
+  return()
+endif()
+
 file(GLOB driver_sources CONFIGURE_DEPENDS driver/*.c)
 file(GLOB ptx_sources CONFIGURE_DEPENDS ptx/*.c)
 add_library(stand_in_cuda SHARED ${driver_sources} ${ptx_sources})
