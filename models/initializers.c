@@ -73,6 +73,17 @@ static Node *lstm_bias(Builder *builder, Type type) {
   return op_convert(builder, op_with_number(builder, OP_EQUAL, gate, 1), F32);
 }
 
+static Node *sinusoids(Builder *builder, Type type) {
+  int64_t half = ceil_divide(type.axes[1].size, 2);
+  Node *channel = op_iota(builder, type, 1);
+  Node *pair = op_convert(builder, op_with_number(builder, OP_REMAINDER, channel, (double)half), F32);
+  Node *rate = op_unary(builder, OP_EXP, op_scale(builder, pair, log(1e-4) / (double)larger(1, half - 1)));
+  Node *angle = op_multiply(builder, op_convert(builder, op_iota(builder, type, 0), F32), rate);
+  Node *is_sine = op_with_number(builder, OP_LESS, channel, (double)half);
+  Node *sine = op_unary(builder, OP_SIN, angle);
+  return op_select(builder, is_sine, sine, op_unary(builder, OP_COS, angle));
+}
+
 Node *build_first_value(Builder *builder, Node *key, Type type, const void *context) {
   const FirstValue *first = context;
   switch (first->kind) {
@@ -80,6 +91,7 @@ Node *build_first_value(Builder *builder, Node *key, Type type, const void *cont
     case FIRST_TRUNCATED_NORMAL: return truncated_normal(builder, key, type, first->scale);
     case FIRST_ORTHOGONAL: return orthogonal(builder, key, type);
     case FIRST_LSTM_BIAS: return lstm_bias(builder, type);
+    case FIRST_SINUSOIDS: return sinusoids(builder, type);
     case FIRST_CONSTANT: break;
   }
   return op_constant(builder, type, first->scale);

@@ -10,6 +10,8 @@ typedef enum {
   FIRST_TRUNCATED_NORMAL,  // A normal cut at two standard deviations, and then scaled to one of `scale`.
   FIRST_ORTHOGONAL,        // A matrix of orthonormal rows, whose width is a multiple of its height.
   FIRST_LSTM_BIAS,         // 1 for the forget gate, 0 for the others.
+  FIRST_SINUSOIDS,  // Whisper's positions, [positions, width]: sines and then cosines, at rates from 1 to
+                    // 1e-4.
 } FirstValueKind;
 
 typedef struct {

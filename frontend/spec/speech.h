@@ -33,11 +33,22 @@ typedef struct {
   int count;
 } AugmentationList;
 
+// transformers' masks along one axis. There are none if the share is 0.
+typedef struct {
+  double share;  // That the spans would cover if none overlapped.
+  int length, least_count;
+} SpanSpec;
+
+typedef struct {
+  SpanSpec time, features;
+} SpanMasksSpec;
+
 typedef enum {
   FEATURE_LOG_MEL_SPECTROGRAM,
   FEATURE_SPECTROGRAM,
   FEATURE_MFCC,
   FEATURE_LOG_GAMMATONE_SPECTROGRAM,
+  FEATURE_WHISPER,
 } FeatureType;
 
 typedef enum { LOG_BASE_E, LOG_BASE_10, LOG_DECIBELS } LogBase;
@@ -52,6 +63,7 @@ typedef struct {
   int frame_length, frame_step;  // The same in samples.
   int nfft;                      // Any positive size. At least frame_length with use_librosa_like_stft.
   int num_feature_bins;
+  int window_samples;  // Whisper's: every utterance is filled out to it with silence. Otherwise 0.
   double preemphasis;  // 0 for none.
   bool pad_end, use_librosa_like_stft;
   bool center;  // The signal is mirrored by nfft / 2 samples at both ends.

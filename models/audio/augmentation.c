@@ -20,8 +20,7 @@ static Node *mask_value(Builder *builder, Node *input, MaskValue value) {
   return op_broadcast_along(builder, of_rows, input->type, utterance);
 }
 
-// Whether each index of [batch, size] lies in one of its row's spans, which are [batch, masks].
-static Node *covered_by_spans(Builder *builder, Size size, Node *starts, Node *widths) {
+Node *covered_by_spans(Builder *builder, Size size, Node *starts, Node *widths) {
   Type grid = TENSOR(F32, size_of(starts, 0), size_of(starts, 1), size);
   Node *index = op_convert(builder, op_iota(builder, with_element(grid, I32), 2), F32);
   Node *place = op_subtract(builder, index, op_broadcast_along(builder, starts, grid, INTEGERS(2)));

@@ -110,6 +110,7 @@ Node *extract_features(Network *network, Node *audio) {
   const SpeechSpec *spec = &network->spec->speech;
   Builder builder = builder_in_scope(&network->builder, "features");
   builder.location = spec->location;
+  if (spec->feature_type == FEATURE_WHISPER) return whisper_features(&builder, audio, spec);
   if (network->key != NULL) audio = augment(&builder, network->row_key, audio, spec->signal_augment);
   Node *features = spectral_features(&builder, condition_signal(&builder, audio, spec), spec);
   Integers zscore_axes =

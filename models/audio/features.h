@@ -4,3 +4,5 @@
 #include "models/network.h"
 
 Node *extract_features(Network *network, Node *audio);
+
+Node *whisper_features(Builder *builder, Node *audio, const SpeechSpec *spec);

@@ -27,6 +27,34 @@ const float *mel_filters(Arena *arena, const SpeechSpec *spec) {
   return weights;
 }
 
+// Slaney's scale is linear up to 1 kHz, which is 15, and then takes 27 steps to 6.4 kHz.
+static double slaney_mel_of(double hertz) {
+  return hertz < 1000 ? 15 * hertz / 1000 : 15 + 27 * log(hertz / 1000) / log(6.4);
+}
+
+static double hertz_of_slaney_mel(double mel) {
+  return mel < 15 ? 1000 * mel / 15 : 1000 * pow(6.4, (mel - 15) / 27);
+}
+
+// Triangles that are linear in hertz and have an area of 1, as librosa's.
+const float *slaney_filters(Arena *arena, const SpeechSpec *spec) {
+  int bins = spectrum_bins(spec), filters = spec->num_feature_bins;
+  float *weights = NEW_ARRAY(arena, float, (size_t)bins *filters);
+  double lowest = slaney_mel_of(spec->lower_edge_hertz);
+  double spacing = (slaney_mel_of(spec->upper_edge_hertz) - lowest) / (filters + 1);
+  for (int filter = 0; filter < filters; filter++) {
+    double left = hertz_of_slaney_mel(lowest + spacing * filter);
+    double peak = hertz_of_slaney_mel(lowest + spacing * (filter + 1));
+    double right = hertz_of_slaney_mel(lowest + spacing * (filter + 2));
+    for (int bin = 0; bin < bins; bin++) {
+      double hertz = (double)spec->sample_rate * bin / spec->nfft;
+      double height = fmin((hertz - left) / (peak - left), (right - hertz) / (right - peak));
+      weights[(size_t)bin * filters + filter] = (float)(fmax(0, height) * 2 / (right - left));
+    }
+  }
+  return weights;
+}
+
 // |H| at the angle `frequency`, for Slaney's fourth-order gammatone filter with poles at radius e^(+-i
 // angle).
 static double gammatone_response(double frequency, double radius, double angle) {

@@ -8,8 +8,9 @@ static inline int spectrum_bins(const SpeechSpec *spec) { return spec->nfft / 2 
 // [length], periodic.
 const float *hann_window(Arena *arena, int length);
 
-// Both are [spectrum bins, feature bins].
+// All are [spectrum bins, feature bins].
 const float *mel_filters(Arena *arena, const SpeechSpec *spec);
+const float *slaney_filters(Arena *arena, const SpeechSpec *spec);
 const float *gammatone_filters(Arena *arena, const SpeechSpec *spec);
 
 // [size, size]: a DCT-II with the factor sqrt(2 / size) on every coefficient.

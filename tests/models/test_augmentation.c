@@ -2,6 +2,7 @@
 #include <math.h>
 
 #include "models/audio/augmentation.h"
+#include "models/audio/span_masks.h"
 #include "models/layers/layers.h"
 #include "tests/models/trial.h"
 
@@ -186,8 +187,49 @@ static void randomness_follows_the_step_and_only_trains(void **state) {
   }
 }
 
+static Values with_spans_masked(SpanMasksSpec masks, Feed feed) {
+  Spec *spec = tiny_spec("rnnt", NULL);
+  Network *network = begin_network(module_create(arena, &diagnostics), "main", &spec->model);
+  Builder *builder = &network->builder;
+  Node *audio = audio_input(network);
+  start_training(network, &spec->learning);
+  Node *features =
+      op_broadcast_along(builder, audio, insert_axis(audio->type, 2, (Axis){.size = BINS}), INTEGERS(2));
+  Layer layer = top_layer(network, "masks", true, (NoiseSpec){0});
+  op_output(builder, "masked",
+            mask_time_and_features(&layer, features, op_constant(builder, TENSOR(F32, BINS), MARK), &masks));
+  Trial *trial = start_module(builder->module);
+  run_entry(trial, "main", feed);
+  return output_of(trial, "masked");
+}
+
+static double share_equal_to(Values values, double value) {
+  int64_t count = 0;
+  for (int64_t index = 0; index < values.count; index++) count += values.items[index] == value;
+  return (double)count / (double)values.count;
+}
+
+static void spans_cover_their_share_of_the_real_frames(void **state) {
+  (void)state;
+  Feed feed = many_rows(20);
+  // Half of the rows get a span, which lies wholly inside them.
+  assert_near(share_equal_to(with_spans_masked((SpanMasksSpec){.time = {0.1, 4, 0}}, feed), MARK), 0.1,
+              0.015);
+  assert_near(share_equal_to(with_spans_masked((SpanMasksSpec){.time = {0.001, 15, 3}}, feed), MARK), 0.75,
+              1e-9);
+  assert_near(share_equal_to(with_spans_masked((SpanMasksSpec){.time = {0.5, 21, 2}}, feed), MARK), 0, 0);
+  assert_near(share_equal_to(with_spans_masked((SpanMasksSpec){.features = {0.001, 6, 1}}, feed), 0), 0.6,
+              1e-9);
+  SpanMasksSpec both = {{0.3, 2, 2}, {0.2, 2, 0}};
+  feed.count = 20;
+  Values padded = with_spans_masked(both, feed);
+  feed.spare_samples = 0;
+  assert_same_values(with_spans_masked(both, feed), padded, 0);
+}
+
 int main(void) {
   const struct CMUnitTest tests[] = {
+      TRIAL_TEST(spans_cover_their_share_of_the_real_frames),
       TRIAL_TEST(masks_have_their_ranges),
       TRIAL_TEST(masks_cope_with_extreme_limits),
       TRIAL_TEST(each_mask_has_its_own_chance),
