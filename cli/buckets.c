@@ -20,7 +20,23 @@ static bool makes_a_frame(const Model *model, int64_t samples) {
   return evaluate_size(&model->module->sizes, model->frames, &binding, 1) > 0;
 }
 
-// Rows that are too short for the model cannot be trained on, so they get no bucket of their own.
+// The most that the model can take, whatever the buckets.
+static RowLength limits_of(const Spec *spec) {
+  const AttentionDecoderSpec *decoder = &spec->model.decoder;
+  if (spec->model.head == HEAD_ATTENTION)
+    return (RowLength){.samples = decoder->most_samples, .tokens = decoder->positions};
+  return (RowLength){.samples = INT32_MAX, .tokens = INT32_MAX};
+}
+
+static RowLengths rows_within(Arena *arena, RowLengths rows, RowLength limits) {
+  RowLengths kept = {0};
+  for (int index = 0; index < rows.count; index++)
+    if (rows.items[index].samples <= limits.samples && rows.items[index].tokens <= limits.tokens)
+      APPEND(arena, kept, rows.items[index]);
+  return kept;
+}
+
+// Rows that are too short or too long for the model cannot be trained on, so they get no bucket of their own.
 static bool choose_buckets(const Invocation *invocation, const Spec *spec, const Model *model,
                            RowLengths rows, BucketList *buckets) {
   Location config = {invocation->arguments.operands.items[0], 0};
@@ -28,6 +44,12 @@ static bool choose_buckets(const Invocation *invocation, const Spec *spec, const
     return report_error(invocation->diagnostics, config,
                         "there is no data to choose buckets from: give --data MANIFEST, or name the buckets, "
                         "as in --buckets 4x30,8x60");
+  RowLength limits = limits_of(spec);
+  rows = rows_within(invocation->arena, rows, limits);
+  if (rows.count == 0)
+    return report_error(invocation->diagnostics, config,
+                        "every row of the data is beyond the model's limits of %g s and %" PRId64 " tokens",
+                        (double)limits.samples / spec->model.speech.sample_rate, (int64_t)limits.tokens);
   RowLengths usable = {0};
   for (int index = 0; index < rows.count; index++)
     if (makes_a_frame(model, rows.items[index].samples)) APPEND(invocation->arena, usable, rows.items[index]);
@@ -60,11 +82,18 @@ static int by_samples_then_tokens(const void *left, const void *right) {
   return (difference > 0) - (difference < 0);
 }
 
-static bool take_requested_buckets(const Invocation *invocation, int sample_rate, BucketList *buckets) {
+static bool take_requested_buckets(const Invocation *invocation, const Spec *spec, BucketList *buckets) {
+  int sample_rate = spec->model.speech.sample_rate;
+  RowLength limits = limits_of(spec);
   for (int index = 0; index < invocation->arguments.buckets.count; index++) {
     BucketRequest request = invocation->arguments.buckets.items[index];
     StapesBucket bucket = {.samples = llround(fmin(request.seconds * sample_rate, INT32_MAX)),
                            .tokens = request.tokens};
+    if (bucket.samples > limits.samples || bucket.tokens > limits.tokens)
+      return report_error(
+          invocation->diagnostics, NOWHERE,
+          "--buckets %gx%" PRId64 " is beyond the model's limits of %g s and %" PRId64 " tokens",
+          request.seconds, request.tokens, (double)limits.samples / sample_rate, (int64_t)limits.tokens);
     for (int earlier = 0; earlier < index; earlier++)
       if (by_samples_then_tokens(&buckets->items[earlier], &bucket) == 0)
         return report_error(invocation->diagnostics, NOWHERE, "--buckets names %gx%" PRId64 " twice",
@@ -99,12 +128,14 @@ static void allow_largest_batches(BucketList buckets, RowLengths rows) {
 
 // On a CPU, padding costs about a fifth of what audio does, and each length about a second of compiling. A
 // GPU has time to spare, and a streaming model uses its buckets only to get through short files.
-static BucketList ladder_of_buckets(const Invocation *invocation, const Model *model, int sample_rate,
+static BucketList ladder_of_buckets(const Invocation *invocation, const Spec *spec, const Model *model,
                                     RowLengths rows) {
+  int sample_rate = spec->model.speech.sample_rate;
   const Arguments *arguments = &invocation->arguments;
   double longest = rows.count > 0 ? 0 : USUAL_WINDOW_SECONDS;
   for (int index = 0; index < rows.count; index++)
     longest = fmin(fmax(longest, (double)rows.items[index].samples / sample_rate), LONGEST_WINDOW_SECONDS);
+  longest = fmin(longest, (double)limits_of(spec).samples / sample_rate);
   double doublings = log2(fmax(1, longest / SHORTEST_RUNG_SECONDS));
   bool is_coarse = arguments->streaming || arguments->device.target->capability > 0;
   int count = arguments->bucket_count > 0 ? arguments->bucket_count
@@ -127,16 +158,16 @@ static bool plan_inference_buckets(const Invocation *invocation, const Spec *spe
   int sample_rate = spec->model.speech.sample_rate;
   BucketList lengths = {0};
   if (arguments->buckets.count > 0) {
-    if (!take_requested_buckets(invocation, sample_rate, &lengths)) return false;
+    if (!take_requested_buckets(invocation, spec, &lengths)) return false;
   } else if (arguments->bucket_count > 0 && rows.count > 0) {
     if (!choose_buckets(invocation, spec, model, rows, &lengths)) return false;
   } else {
-    lengths = ladder_of_buckets(invocation, model, sample_rate, rows);
+    lengths = ladder_of_buckets(invocation, spec, model, rows);
   }
   for (int index = 0; index < lengths.count; index++) {
-    int64_t samples = lengths.items[index].samples;
+    int64_t samples = smaller(lengths.items[index].samples, limits_of(spec).samples);
     if (!check_bucket(invocation->diagnostics, model, sample_rate, samples)) return false;
-    if (index == 0 || samples > lengths.items[index - 1].samples)
+    if (index == 0 || samples > buckets->items[buckets->count - 1].samples)
       APPEND(invocation->arena, *buckets, (StapesBucket){samples, 0, larger(1, arguments->batch_size)});
   }
   return true;
@@ -156,20 +187,28 @@ bool plan_buckets(const Invocation *invocation, const Spec *spec, const Model *m
   // other data has no say in those.
   RowLengths deciding = rows;
   if (arguments->command == RUN_TRAIN) deciding.count = training_count;
-  bool chosen = arguments->buckets.count > 0
-                    ? take_requested_buckets(invocation, speech->sample_rate, &buckets)
-                    : choose_buckets(invocation, spec, model, deciding, &buckets);
+  bool chosen = arguments->buckets.count > 0 ? take_requested_buckets(invocation, spec, &buckets)
+                                             : choose_buckets(invocation, spec, model, deciding, &buckets);
   if (!chosen) return false;
+  // The others are reported before step 1, and no bucket could help them.
+  RowLengths possible = rows_within(invocation->arena, rows, limits_of(spec));
   if (arguments->command == RUN_TRAIN && arguments->buckets.count == 0)
-    add_bucket_for_misfits(invocation->arena, rows, speech->frame_step, &buckets);
+    add_bucket_for_misfits(invocation->arena, possible, speech->frame_step, &buckets);
   for (int index = 0; index < buckets.count; index++) {
+    buckets.items[index].samples = smaller(buckets.items[index].samples, limits_of(spec).samples);
+    buckets.items[index].tokens = smaller(buckets.items[index].tokens, limits_of(spec).tokens);
     if (!check_bucket(invocation->diagnostics, model, speech->sample_rate, buckets.items[index].samples))
       return false;
     buckets.items[index].batch =
         arguments->batch_size > 0 ? arguments->batch_size : spec->learning.batch_size;
   }
   if (arguments->memory > 0 && arguments->batch_size == 0) allow_largest_batches(buckets, deciding);
-  BucketFit fit = fit_rows(buckets, rows, speech->frame_step);
+  if (possible.count < rows.count)
+    report_warning(invocation->diagnostics, NOWHERE,
+                   "%d of the data's %d rows are beyond the model's limits of %g s and %" PRId64 " tokens",
+                   rows.count - possible.count, rows.count,
+                   (double)limits_of(spec).samples / speech->sample_rate, (int64_t)limits_of(spec).tokens);
+  BucketFit fit = fit_rows(buckets, possible, speech->frame_step);
   if (fit.misfits > 0)
     report_warning(invocation->diagnostics, NOWHERE,
                    "no bucket holds %d of the data's %d rows; a bucket of %gx%" PRId64 " would", fit.misfits,

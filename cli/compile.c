@@ -17,10 +17,11 @@
 #include "cli/weight_files.h"
 #include "codegen/program_cache.h"
 #include "ir/text_form.h"
+#include "models/heads/attention_decoder.h"
 #include "passes/passes.h"
 #include "passes/schedule.h"
 #include "runtime/recognizer/report.h"
-#include "runtime/search/search.h"
+#include "runtime/search/generator.h"
 #include "runtime/transcripts/inference_report.h"
 
 enum { MOST_CACHED_PROGRAM_BYTES = 500 * 1000 * 1000 };
@@ -42,8 +43,24 @@ const char *cache_folder(const Invocation *invocation) {
   return NULL;
 }
 
+static bool add_generator(const Invocation *invocation, const Spec *spec, Source *source) {
+  const AttentionDecoderSpec *decoder = &spec->model.decoder;
+  PathSpec language_model = spec->search.language_model;
+  if (language_model.path != NULL || language_model.undefined_variable != NULL)
+    return report_error(invocation->diagnostics, language_model.location,
+                        "lm_config: an attention decoder's search takes no language model");
+  GeneratorSettings settings = {decoder->start_token,        decoder->end_token,
+                                decoder->positions,          widest_decoder_beam(&spec->search),
+                                spec->search.early_stopping, (float)spec->search.length_penalty};
+  APPEND(invocation->arena, source->attachments,
+         (Attachment){GENERATOR_ATTACHMENT, arena_copy(invocation->arena, &settings, sizeof settings),
+                      sizeof settings});
+  return true;
+}
+
 bool prepare_source(const Invocation *invocation, const Spec *spec, const Model *model, Source *source) {
   *source = (Source){.spec = spec, .module = model->module};
+  if (spec->model.head == HEAD_ATTENTION && !add_generator(invocation, spec, source)) return false;
   Attachment vocabulary, settings, language_model = {0};
   Tokenizer *tokenizer = load_vocabulary(invocation, spec, &vocabulary);
   if (tokenizer == NULL) return false;
@@ -216,7 +233,7 @@ static bool emit_program(const Invocation *invocation, const Source *source) {
 
 // `stapes test` only decodes, which compiles in a fraction of the time and needs no memory for training.
 static void keep_only_decoding(Module *module) {
-  const Entry *first = find_entry(module, "decode", -1);  // Only a transducer's steps follow it.
+  const Entry *first = find_entry(module, "decode", -1);  // Only the searches' steps follow it.
   module->entries.count -= (int)(first - module->entries.items);
   memmove(module->entries.items, first, sizeof *first * (size_t)module->entries.count);
 }

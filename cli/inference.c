@@ -35,7 +35,7 @@ static Node *count_parameters(Builder *builder, Node *node, void *context) {
 
 static Attachment describe(Arena *arena, const Spec *spec, const Model *model, const Tokenizer *tokenizer) {
   ProgramSettings settings = {.model = spec->model.name,
-                              .decoder = spec->model.head == HEAD_CTC ? "ctc" : "transducer",
+                              .decoder = head_name(spec->model.head),
                               .tokenizer = tokenizer_settings_of(spec).kind,
                               .sample_rate = spec->model.speech.sample_rate,
                               .vocabulary_size = spec->model.vocab_size,

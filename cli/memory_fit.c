@@ -21,6 +21,7 @@ PassOptions lowering_options(Arena *arena, const Arguments *arguments, BucketLis
   options.buckets = sizes;
   options.bucket_count = buckets.count;
   options.disabled = arguments->disabled;
+  options.has_fixed_weights = arguments->inference;
   return options;
 }
 

@@ -114,6 +114,10 @@ static int64_t choose_chunk(const StreamTrace *trace, double seconds, double rat
 }
 
 bool add_streaming_entry(Module *module, const ModelSpec *spec, double chunk_seconds, Attachment *layout) {
+  if (spec->head == HEAD_ATTENTION)
+    return report_error(
+        module->diagnostics, spec->location,
+        "--streaming: an attention decoder cannot stream, since each token attends to the whole utterance");
   StreamTrace *trace = trace_stream(module, "decode", "frames");
   if (trace->obstacles.count > 0) return report_obstacles(trace, spec);
   int64_t chunk = choose_chunk(trace, chunk_seconds, spec->speech.sample_rate);

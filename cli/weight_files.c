@@ -36,7 +36,7 @@ static bool begin_conversion(Conversion *conversion, const Invocation *invocatio
   conversion->module = model->module;
   for (int index = 0; index < model->module->state.count; index++) {
     const StateSlot *slot = &model->module->state.items[index];
-    if (slot->role == ROLE_SLOT) continue;
+    if (slot->role == ROLE_SLOT || slot->role == ROLE_CACHE) continue;
     StoredTensor tensor = {.name = slot->name, .dtype = "F32", .rank = slot->type.rank};
     for (int axis = 0; axis < tensor.rank; axis++) tensor.sizes[axis] = slot->type.axes[axis].size;
     APPEND(invocation->arena, conversion->table.tensors, tensor);

@@ -21,7 +21,7 @@ typedef struct {
   Arena *arena;
   const Schedule *schedule;
   Program *program;
-  int64_t scratch_bytes;
+  int64_t scratch_bytes, state_count;
   Text strings;
   Map string_offsets, kernel_numbers, known_launches;
   LIST(StapesTensor) tensors;
@@ -227,7 +227,7 @@ static StapesHeader *assemble_image(Writer *writer, const ProgramOptions *option
       .arena_bytes = schedule->arena_bytes,
       .scratch_bytes = writer->scratch_bytes,
       .kernel_count = writer->program->kernels.count,
-      .state_count = schedule->module->state.count,
+      .state_count = writer->state_count,
       .constants_offset = schedule->constants_offset,
       .architecture = add_string(writer, options->target->capability > 0 ? "cuda" : options->target->name)};
   memcpy(header.magic, STAPES_PROGRAM_MAGIC, sizeof header.magic);
@@ -280,8 +280,10 @@ Program *generate_program(Arena *arena, const Schedule *schedule, const ProgramO
   add_string(&writer, "");
   for (int index = 0; index < schedule->module->state.count; index++) {
     const StateSlot *slot = &schedule->module->state.items[index];
-    add_tensor(&writer, slot->name, roles[slot->role], &slot->type, &schedule->state[index]);
+    if (slot->role != ROLE_CACHE)
+      add_tensor(&writer, slot->name, roles[slot->role], &slot->type, &schedule->state[index]);
   }
+  writer.state_count = writer.tensors.count;
   for (int index = 0; index < schedule->entries.count; index++)
     add_entry_point(&writer, &schedule->entries.items[index]);
   program->image = assemble_image(&writer, options);

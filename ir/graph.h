@@ -20,7 +20,9 @@ typedef enum {
   TILED = 32,  // A GPU has a kernel for it, and all else takes its decomposition: see ir/tiled_attention.h.
 } Trait;
 
-typedef enum { ROLE_NONE, ROLE_WEIGHT, ROLE_STATISTIC, ROLE_SLOT } Role;
+// A cache passes values from one entry point to another, and the runtime never sees it. It may hold anything
+// at first, and again after an entry point that updates state of another role.
+typedef enum { ROLE_NONE, ROLE_WEIGHT, ROLE_STATISTIC, ROLE_SLOT, ROLE_CACHE } Role;
 // The `mantissa` bits that a product keeps of its operands, if not all.
 typedef enum { PRECISION_F32 = 0, PRECISION_TF32 = 10, PRECISION_BF16 = 7 } Precision;
 typedef enum { ALIGN_VALID, ALIGN_SAME, ALIGN_CAUSAL } Alignment;

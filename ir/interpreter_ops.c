@@ -155,14 +155,21 @@ static void evaluate_scatter(int axis, const Value *updates, const Value *indice
   free(offsets);
 }
 
-static void evaluate_add_rows(const Value *table, const Value *indices, const Value *updates, Value *result) {
-  memcpy(result->elements, table->elements, (size_t)result->count * sizeof(double));
+static void update_rows(const Value *indices, const Value *updates, bool clears, Value *result) {
   for (int64_t at = 0; at < updates->count; at++) {
     int64_t width = updates->count / indices->count;
     double row = indices->elements[at / width];
-    if (row >= 0 && row < (double)table->type.axes[0].size)
-      result->elements[(int64_t)row * width + at % width] += updates->elements[at];
+    if (row < 0 || row >= (double)result->type.axes[0].size) continue;
+    double *element = &result->elements[(int64_t)row * width + at % width];
+    *element = clears ? 0 : *element + updates->elements[at];
   }
+}
+
+static void evaluate_add_rows(const Node *node, const Value *table, const Value *indices,
+                              const Value *updates, Value *result) {
+  memcpy(result->elements, table->elements, (size_t)result->count * sizeof(double));
+  if (node->attributes.clears) update_rows(indices, updates, true, result);
+  update_rows(indices, updates, false, result);
 }
 
 static void evaluate_reduction(const Node *node, const Value *source, Value *result) {
@@ -351,7 +358,7 @@ bool evaluate_op(const Node *node, Value *const *operands, Value *result) {
     case OP_CONCATENATE: evaluate_concatenate(node, operands, result); return true;
     case OP_GATHER: evaluate_gather(axis, operands[0], operands[1], result); return true;
     case OP_SCATTER: evaluate_scatter(axis, operands[0], operands[1], result); return true;
-    case OP_ADD_ROWS: evaluate_add_rows(operands[0], operands[1], operands[2], result); return true;
+    case OP_ADD_ROWS: evaluate_add_rows(node, operands[0], operands[1], operands[2], result); return true;
     case OP_REDUCE_SUM:
     case OP_REDUCE_MAX: evaluate_reduction(node, operands[0], result); return true;
     case OP_DOT: evaluate_dot(node, operands, result); return true;

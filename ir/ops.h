@@ -102,8 +102,10 @@ Node *op_permute(Builder *builder, Node *value, int axis, Node *indices, Node *i
 // `count` axes of updates and indices.
 Node *op_scatter(Builder *builder, Node *updates, int axis, int count, Node *indices, Size size);
 // `table` with each row of `updates` added, in order, to the row that its item of `indices` names. All are
-// dense. A loop's carry is updated in place, so the cost follows the updates and not the table.
+// dense. A loop's carry or a cache is updated in place, so the cost follows the updates and not the table.
 Node *op_add_rows(Builder *builder, Node *table, Node *indices, Node *updates);
+// An add_rows that first `clears` the rows that are named.
+Node *op_set_rows(Builder *builder, Node *table, Node *indices, Node *updates);
 // Composed, from here to the reductions. table[indices, ...], as for an embedding.
 Node *op_take(Builder *builder, Node *table, Node *indices);
 // Reverses each row's real elements.

@@ -15,6 +15,7 @@ typedef struct Buffer {
   int64_t bytes;
   int64_t offset;      // In the arena.
   bool is_permanent;   // State or a constant.
+  bool is_laid_out;    // A cache that holds a pack or a stage.
   bool is_unshared;    // No other buffer may ever have its bytes.
   int depth;           // How many control steps are around the place that makes it.
   int first, last;     // The steps that it must outlive, numbered through the whole entry point.
@@ -129,7 +130,7 @@ typedef struct {
   PortList ports;
   StepList steps;
   LIST(Collective *) collectives;
-  int64_t working_bytes;
+  int64_t working_bytes;         // With the caches, unless it may overwrite them.
   LIST(const Buffer *) buffers;  // Those of its working memory, largest first.
 } ScheduledEntry;
 

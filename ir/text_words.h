@@ -9,7 +9,7 @@
 #define DEFAULT_ENTRY "main"
 
 // In the order of their values.
-#define ROLE_WORDS ((const char *const[]){"none", "weight", "statistic", "slot"})
+#define ROLE_WORDS ((const char *const[]){"none", "weight", "statistic", "slot", "cache"})
 #define ALIGNMENT_WORDS ((const char *const[]){"valid", "same", "causal"})
 #define FLAG_WORDS ((const char *const[]){"false", "true"})
 

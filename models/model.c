@@ -4,6 +4,7 @@
 
 #include "models/audio/features.h"
 #include "models/encoders/encoders.h"
+#include "models/heads/attention_decoder.h"
 #include "models/heads/heads.h"
 #include "models/heads/transducer.h"
 #include "models/training/optimizer.h"
@@ -68,6 +69,12 @@ static Node *accumulated_loss(Builder *builder) {
   return read_variable(builder, "optimizer/accumulated_loss", SCALAR(F32), ROLE_SLOT, filled_with(0));
 }
 
+// NULL unless the head's gradient is a mean over other things than rows.
+static Node *accumulated_terms(Builder *builder, const ModelSpec *spec) {
+  if (head_of(spec)->count_terms == NULL) return NULL;
+  return read_variable(builder, "optimizer/accumulated_terms", SCALAR(F32), ROLE_SLOT, filled_with(0));
+}
+
 // A step's first micro-batch overwrites the sum, so an interrupted or skipped step leaves nothing behind.
 static void add_to_sum(Builder *builder, Node *is_first, Node *sum, Node *term) {
   Node *earlier = op_select(builder, is_first, op_real(builder, 0), sum);
@@ -76,7 +83,7 @@ static void add_to_sum(Builder *builder, Node *is_first, Node *sum, Node *term) 
 
 // Sums over utterances and counts them, so that a short batch weighs no more than its rows do. Returns
 // whether this batch's gradient is finite.
-static Node *accumulate(Network *network, Node *loss_sum, Node *rows, Node *micro_batch) {
+static Node *accumulate(Network *network, Node *loss_sum, Node *rows, Node *terms, Node *micro_batch) {
   Builder builder = builder_in_scope(&network->builder, "optimizer");
   Node *is_first = op_with_number(&builder, OP_EQUAL, micro_batch, 0);
   Node **gradients = gradients_of(network, loss_sum);
@@ -87,15 +94,18 @@ static Node *accumulate(Network *network, Node *loss_sum, Node *rows, Node *micr
   }
   add_to_sum(&builder, is_first, accumulated_rows(&builder), rows);
   add_to_sum(&builder, is_first, accumulated_loss(&builder), loss_sum);
+  if (terms != NULL) add_to_sum(&builder, is_first, accumulated_terms(&builder, network->spec), terms);
   return finite;
 }
 
-static Node *update_with_replicas(Network *network, const LearningSpec *spec, Node *loss_sum, Node *rows) {
+static Node *update_with_replicas(Network *network, const LearningSpec *spec, Node *loss_sum, Node *rows,
+                                  Node *terms) {
   Update update = begin_update(network, spec, network->key, network->step);
   Node **sums = gradients_of(network, loss_sum);
   if (network->builder.module->failed) return loss_sum;
   sum_over_replicas(network, sums, &loss_sum, &rows);
-  return finish_update_from_sums(&update, sums, loss_sum, rows);
+  if (terms != NULL) terms = op_all_reduce(&update.builder, terms);
+  return finish_update_from_sums(&update, sums, loss_sum, rows, terms);
 }
 
 static Network *build_train(Module *module, const Spec *spec) {
@@ -106,7 +116,9 @@ static Network *build_train(Module *module, const Spec *spec) {
   Node *micro_batch = start_training(network, &spec->learning);
   Node *rows = op_convert(builder, op_lengths(builder, audio->type.axes[0]), F32);
   Node *share = share_of_each(builder, rows);
-  Node *losses = head_of(&spec->model)->losses(network, encode_audio(network, audio), labels);
+  const Head *head = head_of(&spec->model);
+  Node *terms = head->count_terms != NULL ? head->count_terms(network, labels) : NULL;
+  Node *losses = head->losses(network, encode_audio(network, audio), labels);
   Node *loss_sum = op_reduce_sum(builder, losses, INTEGERS(0));
   Node *loss = op_multiply(builder, loss_sum, share);
   bool sums_replicas = network->replication.is_replicated && spec->learning.ga_steps == 1;
@@ -118,11 +130,12 @@ static Network *build_train(Module *module, const Spec *spec) {
 
   Node *finite;
   if (spec->learning.ga_steps > 1) {
-    finite = accumulate(network, loss_sum, rows, micro_batch);
+    finite = accumulate(network, loss_sum, rows, terms, micro_batch);
   } else if (sums_replicas) {
-    finite = update_with_replicas(network, &spec->learning, loss_sum, rows);
+    finite = update_with_replicas(network, &spec->learning, loss_sum, rows, terms);
   } else {
     Update update = begin_update(network, &spec->learning, network->key, network->step);
+    if (terms != NULL) loss = op_multiply(builder, loss_sum, share_of_each(builder, terms));
     finite = finish_update(&update, gradients_of(network, op_add(builder, loss, update.regularization)));
   }
   for (int index = 0; index < network->statistics.count; index++) {
@@ -140,6 +153,8 @@ static void sum_accumulators(Builder *builder, const Network *trained) {
   }
   sum_variable(builder, builder->scope, accumulated_rows(builder));
   sum_variable(builder, builder->scope, accumulated_loss(builder));
+  Node *terms = accumulated_terms(builder, trained->spec);
+  if (terms != NULL) sum_variable(builder, builder->scope, terms);
 }
 
 static void build_update(Module *module, const Spec *spec, const Network *trained) {
@@ -157,7 +172,16 @@ static void build_update(Module *module, const Spec *spec, const Network *traine
   for (int index = 0; index < network->weights.count; index++)
     sums[index] = optimizer_slot(&builder, "accumulated_gradient", &network->weights.items[index]);
   Node *rows = accumulated_rows(&builder);
-  finish_update_from_sums(&update, sums, accumulated_loss(&builder), rows);
+  Node *terms = accumulated_terms(&builder, &spec->model);
+  finish_update_from_sums(&update, sums, accumulated_loss(&builder), rows, terms);
+}
+
+static void output_frames(Builder *builder, Node *frames) {
+  if (builder->module->failed) return;
+  op_output(builder, "frames", frames);
+  Node *counts = op_lengths(builder, frames->type.axes[1]);
+  if (counts->type.rank == 0) counts = op_broadcast_rows(builder, counts, TENSOR(I32, size_of(frames, 0)));
+  op_output(builder, "frame_counts", counts);
 }
 
 static void build_evaluate(Module *module, const ModelSpec *spec) {
@@ -166,7 +190,10 @@ static void build_evaluate(Module *module, const ModelSpec *spec) {
   Node *labels = labels_input(network, audio);
   Node *encoded = encode_audio(network, audio);
   op_output(&network->builder, "losses", head_of(spec)->losses(network, encoded, labels));
-  op_output(&network->builder, "tokens", head_of(spec)->greedy_tokens(network, encoded));
+  if (head_of(spec)->greedy_tokens != NULL)
+    op_output(&network->builder, "tokens", head_of(spec)->greedy_tokens(network, encoded));
+  else
+    output_frames(&network->builder, head_of(spec)->frames(network, encoded));
 }
 
 Node *build_frames(Network *network, Node *audio) {
@@ -182,26 +209,39 @@ static void append_frame_rule(Model *model, Size size) {
   model->frame_samples *= formula->divisor;
 }
 
+static void find_frame_rule(Model *model, const ModelSpec *spec) {
+  if (is_symbolic(model->frames)) {
+    model->frame_samples = 1;
+    append_frame_rule(model, model->frames);
+    return;
+  }
+  // The model pads all audio to one window. These are the frames that the samples reach into.
+  model->frame_samples = spec->decoder.most_samples / model->frames;
+  APPEND(model->module->arena, model->frame_rule,
+         (LengthStep){model->frame_samples - 1, model->frame_samples});
+}
+
 // Adds `decode`, and what a search needs beside its frames.
-static Model *build_decoding(Model *model, const ModelSpec *spec, bool with_tokens) {
+static Model *build_decoding(Model *model, const Spec *whole, bool with_tokens) {
+  const ModelSpec *spec = &whole->model;
   Network *network = begin_network(model->module, "decode", spec);
   Builder *builder = &network->builder;
   Node *encoded = encode_audio(network, audio_input(network));
-  if (with_tokens) op_output(builder, "tokens", head_of(spec)->greedy_tokens(network, encoded));
+  if (with_tokens && head_of(spec)->greedy_tokens != NULL)
+    op_output(builder, "tokens", head_of(spec)->greedy_tokens(network, encoded));
   Node *frames = head_of(spec)->frames(network, encoded);
   if (model->module->failed) return NULL;
-  op_output(builder, "frames", frames);
-  op_output(builder, "frame_counts", op_lengths(builder, frames->type.axes[1]));
+  output_frames(builder, frames);
   // With as many rows as the search above has, the steps share its kernels, and so compile quickly.
   enum { BEAM_ROWS = 8 };
   Size batch = size_of(frames, 0);
   if (spec->head == HEAD_TRANSDUCER)
     build_transducer_steps(model->module, spec, width_of(frames), with_tokens ? batch : 1,
                            with_tokens ? batch : BEAM_ROWS);
+  if (spec->head == HEAD_ATTENTION) build_decoder_steps(model->module, whole, width_of(frames));
   if (model->module->failed) return NULL;
   model->frames = size_of(frames, 1);
-  model->frame_samples = 1;
-  append_frame_rule(model, model->frames);
+  find_frame_rule(model, spec);
   return model;
 }
 
@@ -212,11 +252,11 @@ Model *build_model(Arena *arena, Diagnostics *diagnostics, const Spec *spec) {
   if (module->failed) return NULL;
   if (spec->learning.ga_steps > 1) build_update(module, spec, trained);
   build_evaluate(module, &spec->model);
-  return build_decoding(model, &spec->model, true);
+  return build_decoding(model, spec, true);
 }
 
 Model *build_inference_model(Arena *arena, Diagnostics *diagnostics, const Spec *spec) {
   Model *model = NEW(arena, Model);
   model->module = module_create(arena, diagnostics);
-  return build_decoding(model, &spec->model, false);
+  return build_decoding(model, spec, false);
 }

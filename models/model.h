@@ -1,6 +1,6 @@
 // From a spec to a module with the entry points `train`, `evaluate` and `decode`, and `update` if gradients
 // accumulate. Their sizes are the symbols below; docs/models.md lists their inputs and outputs. A transducer
-// also has the steps of its searches.
+// or an attention decoder also has the steps of its searches.
 #pragma once
 
 #include "models/network.h"
@@ -23,7 +23,7 @@ typedef struct {
 
 // NULL after an error.
 Model *build_model(Arena *arena, Diagnostics *diagnostics, const Spec *spec);
-// With just what a search needs: a `decode` that gives frames and no tokens, and a transducer's steps.
+// With just what a search needs: a `decode` that gives frames and no tokens, and the head's steps.
 Model *build_inference_model(Arena *arena, Diagnostics *diagnostics, const Spec *spec);
 
 // What a search takes: [batch, frames, width], padded.

@@ -62,6 +62,20 @@ bool is_anchor(const Node *node) {
          has_trait(node, REDUCTION | TILED);
 }
 
+Buffer *state_buffer(const Schedule *schedule, const Node *access) {
+  return &schedule
+              ->state[find_state(schedule->module, access->attributes.name) - schedule->module->state.items];
+}
+
+static void size_laid_out_caches(const Schedule *schedule, const Region *entry) {
+  FOR_EACH_NODE (node, entry) {
+    if (node->op != OP_UPDATE_STATE || (operand(node, 0)->op != OP_PACK && operand(node, 0)->op != OP_STAGE))
+      continue;
+    state_buffer(schedule, node)->bytes = stored_bytes(operand(node, 0));
+    state_buffer(schedule, node)->is_laid_out = true;
+  }
+}
+
 Schedule *fuse(Module *module, const PassOptions *options) {
   Schedule *schedule = NEW(module->arena, Schedule);
   schedule->module = module;
@@ -69,6 +83,8 @@ Schedule *fuse(Module *module, const PassOptions *options) {
   for (int index = 0; index < module->state.count; index++)
     schedule->state[index] = (Buffer){
         .bytes = ELEMENT_BYTES * element_count(&module->state.items[index].type), .is_permanent = true};
+  for (int index = 0; index < module->entries.count; index++)
+    size_laid_out_caches(schedule, module->entries.items[index].body);
   for (int index = 0; index < module->entries.count && !module->failed; index++) {
     ScheduledEntry entry = {.entry = &module->entries.items[index]};
     Arena *arena = arena_create();

@@ -251,7 +251,8 @@ StepList group_roots(Fusion *fusion, Region *region) {
       for (int index = 0; index < node->operands.count; index++)
         fact->step = (int)larger(fact->step, fact_of(fusion, operand(node, index))->step);
     } else if (fact->is_root && !is_alias(node) && (has_trait(node, ELEMENTWISE) || is_anchor(node)) &&
-               element_count(&node->type) > 0 && constant_elements(node) == NULL) {
+               element_count(&node->type) > 0 && constant_elements(node) == NULL &&
+               !is_kept_layout(fusion, node)) {
       group_root(fusion, &steps, node);
     }
   }

@@ -281,16 +281,36 @@ static void place_concatenation(Fusion *fusion, Node *node, Nesting nesting) {
   }
 }
 
-// The kernel finds the table where it leaves its result: a carry is there already, and any other is copied.
+// Whether the rows' sum is all that reads a cache, and is its next value.
+static bool updates_a_cache(const Fusion *fusion, const Node *sum) {
+  const Node *table = operand(sum, 0);
+  if (table->op != OP_STATE || find_state(fusion->module, table->attributes.name)->role != ROLE_CACHE ||
+      count_uses(table->region, table) != 1)
+    return false;
+  for (const Node *node = sum; node != NULL; node = node->next)
+    if (node->op == OP_UPDATE_STATE && same_string(node->attributes.name, table->attributes.name))
+      return operand(node, 0) == sum;
+  return false;
+}
+
+// The kernel finds the table where it leaves its result: a carry or a cache is there already, and any other
+// is copied.
 static void place_added_rows(Fusion *fusion, Node *node, Nesting nesting) {
+  if (updates_a_cache(fusion, node)) settle(fusion, node, fact_of(fusion, operand(node, 0))->home);
   if (fact_of(fusion, node)->home.buffer != NULL) return;
   Address home = give_buffer(fusion, node, nesting);
   copy_operand(fusion, node, 0, nesting)->home = home;
 }
 
-static Buffer *state_buffer(const Fusion *fusion, const Node *node) {
-  return &fusion->schedule
-              ->state[find_state(fusion->module, node->attributes.name) - fusion->module->state.items];
+static void place_update(Fusion *fusion, Node *update, Nesting nesting) {
+  Buffer *state = state_buffer(fusion->schedule, update);
+  const Node *value = operand(update, 0);
+  bool is_there = (value->op == OP_ALL_REDUCE || value->op == OP_ADD_ROWS) &&
+                  fact_of(fusion, value)->home.buffer == state;
+  if (state->is_laid_out)
+    settle(fusion, value, (Address){.buffer = state});
+  else if (!is_there)
+    copy_operand(fusion, update, 0, nesting)->overwrites = state;
 }
 
 static void place_node(Fusion *fusion, Node *node, Nesting nesting) {
@@ -304,12 +324,8 @@ static void place_node(Fusion *fusion, Node *node, Nesting nesting) {
       APPEND(arena, fusion->entry->ports,
              (Port){node, give_buffer(fusion, operand(node, 0), nesting).buffer});
       return;
-    case OP_STATE: settle(fusion, node, (Address){.buffer = state_buffer(fusion, node)}); return;
-    case OP_UPDATE_STATE:
-      if (operand(node, 0)->op != OP_ALL_REDUCE ||
-          fact_of(fusion, operand(node, 0))->home.buffer != state_buffer(fusion, node))
-        copy_operand(fusion, node, 0, nesting)->overwrites = state_buffer(fusion, node);
-      return;
+    case OP_STATE: settle(fusion, node, (Address){.buffer = state_buffer(fusion->schedule, node)}); return;
+    case OP_UPDATE_STATE: place_update(fusion, node, nesting); return;
     case OP_ALL_REDUCE: place_all_reduce(fusion, node); return;
     case OP_CONCATENATE: place_concatenation(fusion, node, nesting); return;
     case OP_ADD_ROWS: place_added_rows(fusion, node, nesting); return;
@@ -319,6 +335,7 @@ static void place_node(Fusion *fusion, Node *node, Nesting nesting) {
     case OP_CONSTANT: fact_of(fusion, node)->is_root = !is_splat(node); return;
     default: break;
   }
+  if (is_kept_layout(fusion, node)) settle(fusion, node, fact_of(fusion, operand(node, 0))->home);
   if (is_alias(node)) store_operand(fusion, node, 0, nesting);
   // Storing a rounded product, and not the product, is what halves the memory.
   bool is_rounded_product = node->op == OP_ROUND && operand(node, 0)->op == OP_DOT;

@@ -52,6 +52,14 @@ typedef struct {
 Fact *fact_of(Fusion *fusion, const Node *node);
 // Equal constants get the same one.
 Buffer *new_buffer(Fusion *fusion, const Node *holder, int depth);
+// Of a state or update_state node.
+Buffer *state_buffer(const Schedule *schedule, const Node *access);
+
+// A pack or stage that a cache holds as it is, so that it needs no kernel.
+static inline bool is_kept_layout(const Fusion *fusion, const Node *node) {
+  return (node->op == OP_PACK || node->op == OP_STAGE) && operand(node, 0)->op == OP_STATE &&
+         state_buffer(fusion->schedule, operand(node, 0))->is_laid_out;
+}
 
 static inline bool is_unfused(const Fusion *fusion, const Node *node) {
   return is_disabled(fusion->arena, fusion->disabled, FUSION, node);

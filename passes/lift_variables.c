@@ -170,6 +170,7 @@ static void build_init(const Lifter *lifter) {
   for (int index = 0; index < lifter->variables.count; index++) {
     const Node *variable = lifter->variables.items[index];
     const Region *initializer = variable->bodies[0];
+    if (variable->attributes.role == ROLE_CACHE) continue;
     builder.scope = variable->scope;
     map_node(&copies, initializer->arguments.items[0],
              op_with_number(&builder, OP_HASH, seed, hash_name(variable->attributes.name)));

@@ -16,9 +16,10 @@ typedef struct {
   int64_t panel_width;    // The target's products read their right operand in panels of this many columns.
   int64_t memory_budget;  // Bytes for an entry point's intermediate values, or 0 for no limit.
   Precision precision;
-  bool is_for_gpu;        // Products read stages and not panels, and fusion spares launches above all.
-  bool has_small_blocks;  // The GPU gives a block only 48 KB of shared memory.
-  bool is_for_export;     // Another compiler takes the graph, most likely for an accelerator.
+  bool is_for_gpu;         // Products read stages and not panels, and fusion spares launches above all.
+  bool has_small_blocks;   // The GPU gives a block only 48 KB of shared memory.
+  bool is_for_export;      // Another compiler takes the graph, most likely for an accelerator.
+  bool has_fixed_weights;  // They become constants after the passes.
   DisabledList disabled;
 } PassOptions;
 
@@ -27,7 +28,10 @@ typedef void Pass(Module *module, const PassOptions *options);
 Pass lift_variables, decompose, hoist_projections, differentiate, lower_convolutions, move_loop_work,
     skip_padded_rows, mask_padding, lower_padding, simplify, choose_precision, resolve_buckets,
     split_reductions, choose_layouts, hoist_loop_invariants, rotate_loops, merge_loops, combine_collectives,
-    recompute;
+    recompute, keep_layouts;
+
+// If keep_layouts adds this entry point, it must run before any that reads a cache.
+#define LAY_OUT_WEIGHTS_ENTRY "lay_out_weights"
 
 // How often the region's nodes, nested ones included, read or yield the value.
 int count_uses(const Region *region, const Node *value);

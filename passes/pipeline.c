@@ -32,6 +32,7 @@ static const struct {
     PASS(simplify),
     OPTIONAL_PASS(combine_collectives),
     PASS(recompute),
+    OPTIONAL_PASS(keep_layouts),
 };
 
 Pass *find_pass(const char *name) {

@@ -1,4 +1,5 @@
 // Lays out the one arena: state, constants, then working memory that every entry point and bucket shares.
+// Caches lie at the start of the working memory, where training may overwrite them.
 //
 // Buffers whose lifetimes do not overlap share bytes. The largest are placed first, each at the lowest offset
 // that is free for as long as it lives, so the peak is known before anything runs and a step allocates
@@ -129,13 +130,32 @@ static void place_parts(const Collective *collective) {
 
 static void place_state(Schedule *schedule, int64_t *end) {
   for (int index = 0; index < schedule->module->state.count; index++)
-    if (schedule->state[index].bundle == NULL) append_buffer(&schedule->state[index], end);
+    if (schedule->state[index].bundle == NULL && schedule->module->state.items[index].role != ROLE_CACHE)
+      append_buffer(&schedule->state[index], end);
   for (int number = 0; number < schedule->entries.count; number++) {
     const ScheduledEntry *entry = &schedule->entries.items[number];
     for (int index = 0; index < entry->collectives.count; index++)
       if (entry->collectives.items[index]->buffer->is_permanent)
         append_buffer(entry->collectives.items[index]->buffer, end);
   }
+}
+
+// Returns their end.
+static int64_t place_caches(Schedule *schedule, int64_t start) {
+  for (int index = 0; index < schedule->module->state.count; index++)
+    if (schedule->module->state.items[index].role == ROLE_CACHE)
+      append_buffer(&schedule->state[index], &start);
+  return start;
+}
+
+static bool may_overwrite_caches(const Module *module, const Entry *entry) {
+  bool updates_other_state = false;
+  FOR_EACH_NODE (node, entry->body) {
+    if (node->op != OP_STATE && node->op != OP_UPDATE_STATE) continue;
+    if (find_state(module, node->attributes.name)->role == ROLE_CACHE) return false;
+    updates_other_state |= node->op == OP_UPDATE_STATE;
+  }
+  return updates_other_state;
 }
 
 void plan_memory(Schedule *schedule) {
@@ -145,7 +165,7 @@ void plan_memory(Schedule *schedule) {
   for (int index = 0; index < schedule->constants.count; index++)
     append_buffer(schedule->constants.items[index].buffer, &end);
   schedule->constants_bytes = end - schedule->constants_offset;
-  schedule->arena_bytes = end;
+  int64_t after_caches = schedule->arena_bytes = place_caches(schedule, end);
   for (int index = 0; index < schedule->entries.count; index++) {
     ScheduledEntry *entry = &schedule->entries.items[index];
     Planner planner = {.arena = arena_create()};
@@ -154,7 +174,8 @@ void plan_memory(Schedule *schedule) {
       keep_alive(&planner, entry->ports.items[port].buffer, moment, moment);
     }
     find_lifetimes(&planner, &entry->steps);
-    entry->working_bytes = place_tenants(&planner, end) - end;
+    bool starts_at_end = after_caches == end || may_overwrite_caches(schedule->module, entry->entry);
+    entry->working_bytes = place_tenants(&planner, starts_at_end ? end : after_caches) - end;
     for (int number = 0; number < entry->collectives.count; number++)
       place_parts(entry->collectives.items[number]);
     for (int rank = 0; rank < planner.tenants.count; rank++)

@@ -235,8 +235,8 @@ static json_t *plan_as_json(Arena *arena, const Invocation *invocation, const Pl
   double padding = fit_rows(plan->buckets, plan->rows, model->speech.frame_step).padding;
   return json_pack(
       "{s:s, s:s, s:s, s:s, s:s, s:o, s:I, s:I, s:o, s:f, s:o, s:o, s:o}", "version", STAPES_VERSION, "model",
-      as_printable(arena, model->name), "decoder", model->head == HEAD_CTC ? "CTC" : "transducer", "arch",
-      device->target->name, "precision", precision_name(device->precision), "parameters",
+      as_printable(arena, model->name), "decoder", model->head == HEAD_CTC ? "CTC" : head_name(model->head),
+      "arch", device->target->name, "precision", precision_name(device->precision), "parameters",
       parameters_as_json(arena, plan->schedule->module), "peakBytes", (json_int_t)peak, "permanentBytes",
       (json_int_t)plan->schedule->constants_offset + plan->schedule->constants_bytes, "padding",
       json_number_or_null(padding), "longestSeconds", (double)longest_of(plan) / model->speech.sample_rate,

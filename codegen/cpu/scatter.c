@@ -65,6 +65,28 @@ void schedule_scatter(CpuKernel *cpu) {
   close_scope(code);
 }
 
+// Adds a piece of each update to its row, or clears that piece.
+static void update_rows(CpuKernel *cpu, Index index, int axis, Span span, bool clears) {
+  Code *code = cpu->code;
+  const Node *node = cpu->kernel->anchor, *updates = operand(node, 2);
+  index.along[0] = open_span(code, whole_span(code, size_of(updates, 0)));
+  Value row = evaluate(cpu->emitter, operand(node, 1), &index);
+  open_guard(code, compare(code, "ult", row, constant_of(code, INTEGER, (double)size_of(node, 0))));
+  for (Strips strips = strips_of(span, axis_size(&node->type, axis), working_lanes(cpu->target));
+       next_strip(code, &strips);) {
+    index.along[axis] = strips.position;
+    Index target = index;
+    target.along[0] = convert_integer(code, row, OFFSET);
+    Value pointer =
+        element_pointer(code, stored_pointer(cpu->emitter, 0), dense_strides(&node->type), &target);
+    Value update = widen(code, clears ? constant_of(code, REAL, 0) : evaluate(cpu->emitter, updates, &index));
+    store_now(code, pointer,
+              clears ? update : plus(code, load_now(code, pointer, REAL, code->lanes), update));
+  }
+  close_scope(code);
+  close_scope(code);
+}
+
 // The result's memory holds the table already. A task owns a piece of every row.
 void schedule_added_rows(CpuKernel *cpu) {
   enum { LONGEST_PIECE = 128 };
@@ -79,19 +101,7 @@ void schedule_added_rows(CpuKernel *cpu) {
   Span span = piece_of(code, take_digit(code, &task, pieces), step, size);
   Index index = origin(code);
   unflatten(code, task, &node->type, others, &index);
-  index.along[0] = open_span(code, whole_span(code, size_of(updates, 0)));
-  Value row = evaluate(cpu->emitter, operand(node, 1), &index);
-  open_guard(code, compare(code, "ult", row, constant_of(code, INTEGER, (double)size_of(node, 0))));
-  for (Strips strips = strips_of(span, size, lanes); next_strip(code, &strips);) {
-    index.along[axis] = strips.position;
-    Index target = index;
-    target.along[0] = convert_integer(code, row, OFFSET);
-    Value pointer =
-        element_pointer(code, stored_pointer(cpu->emitter, 0), dense_strides(&node->type), &target);
-    Value update = widen(code, evaluate(cpu->emitter, updates, &index));
-    store_now(code, pointer, plus(code, load_now(code, pointer, REAL, code->lanes), update));
-  }
-  close_scope(code);
-  close_scope(code);
+  if (node->attributes.clears) update_rows(cpu, index, axis, span, true);
+  update_rows(cpu, index, axis, span, false);
   close_scope(code);
 }

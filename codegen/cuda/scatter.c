@@ -178,9 +178,11 @@ void schedule_cuda_added_rows(CudaPart *part) {
   Value pointer = element_pointer(code, stored_pointer(part->emitter, 0), dense_strides(&node->type), &index);
   scatter.total = new_variable(code, REAL, scatter.lanes);
   store_now(code, scatter.total, widen(code, constant_of(code, REAL, 0)));
-  open_if(code, is_real);
-  store_now(code, scatter.total, load_now(code, pointer, REAL, scatter.lanes));
-  close_scope(code);
+  if (!node->attributes.clears) {
+    open_if(code, is_real);
+    store_now(code, scatter.total, load_now(code, pointer, REAL, scatter.lanes));
+    close_scope(code);
+  }
   add_voted_updates(&scatter, &corner, &index, number);
   open_if(code, is_real);
   store_now(code, pointer, load_now(code, scatter.total, REAL, scatter.lanes));

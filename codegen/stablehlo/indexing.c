@@ -96,13 +96,20 @@ HloValue write_gather(Writer *writer, const Node *node) {
                          gathered, 0);
 }
 
+static void write_replacing_body(Writer *writer, Element element) {
+  HloValue old = new_value(writer, SCALAR(element)), update = new_value(writer, SCALAR(element));
+  const char *type = type_name(writer, old);
+  write_line(writer, "^bb0(%s: %s, %s: %s):", old.name, type, update.name, type);
+  write_line(writer, "  stablehlo.return %s : %s", update.name, type);
+}
+
 // Like ours, StableHLO's scatter drops what falls outside.
-static HloValue add_slices(Writer *writer, HloValue table, int axis, const Indexing *indexing,
-                           HloValue updates) {
+static HloValue update_slices(Writer *writer, HloValue table, int axis, const Indexing *indexing,
+                              HloValue updates, void (*write_body)(Writer *, Element)) {
   HloValue result = new_value(writer, table.type);
   HloValues operands = VALUES(table, indexing->indices, updates);
   write_line(writer, "%s = \"stablehlo.scatter\"(%s) ({", result.name, list_names(writer, operands));
-  write_sum_body(writer, table.type.element);
+  write_body(writer, table.type.element);
   write_line(writer,
              "}) {scatter_dimension_numbers = #stablehlo.scatter<update_window_dims = %s, "
              "inserted_window_dims = [%d], input_batching_dims = %s, scatter_indices_batching_dims = %s, "
@@ -115,11 +122,15 @@ static HloValue add_slices(Writer *writer, HloValue table, int axis, const Index
 
 HloValue write_scatter(Writer *writer, const Node *node) {
   Indexing indexing = write_indices(writer, node, &node->type);
-  return add_slices(writer, write_splat(writer, node->type, 0), (int)node->attributes.axis, &indexing,
-                    hlo_operand(writer, node, 0));
+  return update_slices(writer, write_splat(writer, node->type, 0), (int)node->attributes.axis, &indexing,
+                       hlo_operand(writer, node, 0), write_sum_body);
 }
 
 HloValue write_add_rows(Writer *writer, const Node *node) {
   Indexing rows = {.indices = hlo_operand(writer, node, 1), .slice_axes = integer_range(1, node->type.rank)};
-  return add_slices(writer, hlo_operand(writer, node, 0), 0, &rows, hlo_operand(writer, node, 2));
+  HloValue table = hlo_operand(writer, node, 0), updates = hlo_operand(writer, node, 2);
+  if (node->attributes.clears)
+    table =
+        update_slices(writer, table, 0, &rows, write_splat(writer, updates.type, 0), write_replacing_body);
+  return update_slices(writer, table, 0, &rows, updates, write_sum_body);
 }

@@ -18,7 +18,7 @@ static NodeList nodes_of(Writer *writer, const Entry *entry, Opcode first, Opcod
 
 static const char *describe(Writer *writer, const Node *node) {
   static const char *const roles[] = {
-      [ROLE_WEIGHT] = "weight", [ROLE_STATISTIC] = "statistic", [ROLE_SLOT] = "slot"};
+      [ROLE_WEIGHT] = "weight", [ROLE_STATISTIC] = "statistic", [ROLE_SLOT] = "slot", [ROLE_CACHE] = "cache"};
   const char *name = node->attributes.name;
   const char *role = node->op == OP_PARAMETER ? "input"
                      : node->op == OP_OUTPUT  ? "output"

@@ -88,6 +88,18 @@ typedef struct {
   double factor;
 } ResidualSpec;
 
+// Transformer layers that normalize before each sublayer, and once more at the end.
+typedef struct {
+  int layers, width, heads, inner_width;
+  int inner_taps;  // Beyond 1, the feed-forward's first layer is a convolution along time.
+  Activation activation;
+  double norm_epsilon;
+  bool attention_biases;  // On queries, values and outputs. Keys never have one.
+  double dropout, attention_dropout, activation_dropout, layer_drop;
+  bool shares_dropout;      // One mask serves all of an utterance's positions, but for attention's.
+  double weight_deviation;  // 0 for Glorot's initializer.
+} StackSpec;
+
 // ---- Encoders ----
 
 typedef struct {
@@ -251,7 +263,27 @@ typedef struct {
   bool trainable;
 } JointSpec;
 
-typedef enum { HEAD_CTC, HEAD_TRANSDUCER } HeadType;
+// It reads the start token and then the labels, whose last one is the end token.
+typedef struct {
+  const char *scope;  // Its variables' prefix, such as "model/decoder".
+  StackSpec stack;
+  int positions;  // The most labels.
+  // The longest audio, and the most frames that the encoder makes of it.
+  int most_samples, most_frames;
+  bool learns_positions;    // Or else they are sinusoids.
+  bool scales_embedding;    // By the root of the width.
+  const char *output_name;  // Of the layer that gives the logits. NULL if the embedding does.
+  int start_token;          // -1 for an embedding of zeros.
+  int end_token, pad_token;
+  // Tensor2Tensor's label smoothing: its share goes to the wrong labels alone, and a perfect loss is 0.
+  bool smooths_other_labels;
+} AttentionDecoderSpec;
+
+typedef enum { HEAD_CTC, HEAD_TRANSDUCER, HEAD_ATTENTION } HeadType;
+
+static inline const char *head_name(HeadType head) {
+  return head == HEAD_CTC ? "ctc" : head == HEAD_TRANSDUCER ? "transducer" : "attention";
+}
 
 typedef struct {
   const char *key;
@@ -268,6 +300,7 @@ typedef struct {
   CtcSpec ctc;                // For HEAD_CTC.
   PredictionSpec prediction;  // For HEAD_TRANSDUCER, like the joint.
   JointSpec joint;
+  AttentionDecoderSpec decoder;  // For HEAD_ATTENTION.
   RegularizerSpec kernel_regularizer, bias_regularizer;
   PretrainedSpec pretrained;
   TuningSpec tuning;

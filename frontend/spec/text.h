@@ -40,4 +40,7 @@ typedef struct {
   PathSpec language_model;  // lm_config's model_path.
   double alpha, beta;
   bool norm_score;  // Only ever set for a transducer.
+  // An attention decoder's, as in transformers.
+  double length_penalty;
+  int early_stopping;  // 0 is false, 1 is true and 2 is "never".
 } SearchSpec;

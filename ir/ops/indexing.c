@@ -96,8 +96,14 @@ Node *op_add_rows(Builder *builder, Node *table, Node *indices, Node *updates) {
   return BUILD(builder, OP_ADD_ROWS, INFERRED, NO_ATTRIBUTES, table, indices, updates);
 }
 
+Node *op_set_rows(Builder *builder, Node *table, Node *indices, Node *updates) {
+  return BUILD(builder, OP_ADD_ROWS, INFERRED, ATTRIBUTES(.clears = true), table, indices, updates);
+}
+
 Node *gradient_of_add_rows(Builder *builder, Node *node, Node *cotangent, int index) {
-  return index == 0 ? cotangent : op_take(builder, cotangent, operand(node, 1));
+  if (index > 0) return op_take(builder, cotangent, operand(node, 1));
+  if (!node->attributes.clears) return cotangent;
+  return op_set_rows(builder, cotangent, operand(node, 1), op_constant(builder, operand(node, 2)->type, 0));
 }
 
 Node *op_take(Builder *builder, Node *table, Node *indices) {

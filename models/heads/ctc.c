@@ -37,4 +37,4 @@ static Node *ctc_greedy_tokens(Network *network, Node *encoded) {
   return op_zero_padding(&builder, op_select(&builder, repeats, op_integer(&builder, 0), best));
 }
 
-const Head ctc_head = {ctc_logits, ctc_losses, ctc_frames, ctc_greedy_tokens};
+const Head ctc_head = {ctc_logits, ctc_losses, ctc_frames, .greedy_tokens = ctc_greedy_tokens};

@@ -1,5 +1,5 @@
 // What follows the encoder: losses and greedy searches. `encoded` is [batch, frames, width], `labels` is i32
-// [batch, tokens], and the blank is 0.
+// [batch, tokens], and the blank, if there is one, is 0.
 #pragma once
 
 #include "models/network.h"
@@ -18,18 +18,24 @@ static inline Node *log_probabilities(Builder *builder, Node *logits) {
 
 typedef struct {
   // [batch, frames, classes] for CTC; [batch, frames, tokens + 1, classes] for a transducer, whose loss never
-  // builds them whole.
+  // builds them whole; [batch, tokens, classes] for an attention decoder.
   Node *(*logits)(Network *network, Node *encoded, Node *labels);
   // Each row's negative log-likelihood.
   Node *(*losses)(Network *network, Node *encoded, Node *labels);
-  // What a search takes, [batch, frames, width]: CTC's log-probabilities, or the joint's encoder side.
+  // What a search takes, [batch, frames, width]: CTC's log-probabilities, the joint's encoder side, or the
+  // encoder's output.
   Node *(*frames)(Network *network, Node *encoded);
-  // Dense i32 [batch, n]: each row's tokens, with zeros among them that mean nothing.
+  // Dense i32 [batch, n]: each row's tokens, with zeros among them that mean nothing. NULL if only the host
+  // can search.
   Node *(*greedy_tokens)(Network *network, Node *encoded);
+  // How many terms of the batch's losses a gradient is the mean over. NULL for its rows.
+  Node *(*count_terms)(Network *network, Node *labels);
 } Head;
 
-extern const Head ctc_head, transducer_head;
+extern const Head ctc_head, transducer_head, attention_head;
 
 static inline const Head *head_of(const ModelSpec *spec) {
-  return spec->head == HEAD_CTC ? &ctc_head : &transducer_head;
+  return spec->head == HEAD_CTC          ? &ctc_head
+         : spec->head == HEAD_TRANSDUCER ? &transducer_head
+                                         : &attention_head;
 }

@@ -148,4 +148,4 @@ static Node *transducer_greedy_tokens(Network *network, Node *encoded) {
 }
 
 const Head transducer_head = {transducer_logits, transducer_losses, transducer_frames,
-                              transducer_greedy_tokens};
+                              .greedy_tokens = transducer_greedy_tokens};

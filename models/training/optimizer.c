@@ -223,10 +223,11 @@ Node *finish_update(Update *update, Node *const *gradients) {
   return finite;
 }
 
-Node *finish_update_from_sums(Update *update, Node *const *sums, Node *loss_sum, Node *rows) {
+Node *finish_update_from_sums(Update *update, Node *const *sums, Node *loss_sum, Node *rows, Node *terms) {
   Builder *builder = &update->builder;
   Node *share = share_of_each(builder, rows);
   op_output(builder, "loss", op_multiply(builder, loss_sum, share));
+  if (terms != NULL) share = share_of_each(builder, terms);
   Node **gradients = gradients_of(update->network, update->regularization);
   for (int index = 0; index < update->network->weights.count && !builder->module->failed; index++)
     gradients[index] = op_add(builder, op_multiply(builder, sums[index], share), gradients[index]);

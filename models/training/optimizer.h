@@ -24,8 +24,8 @@ Update begin_update(Network *network, const LearningSpec *spec, Node *key, Node 
 // `learning_rate` and `gradient_norm`. Returns whether the norm is finite: if it is not, nothing changes.
 Node *finish_update(Update *update, Node *const *gradients);
 // The same from the gradients and the loss of `rows` utterances, each summed and without the regularizers.
-// Adds the output `loss` too.
-Node *finish_update_from_sums(Update *update, Node *const *sums, Node *loss_sum, Node *rows);
+// The gradient is the mean over `terms`, or if that is NULL over the rows. Adds the output `loss` too.
+Node *finish_update_from_sums(Update *update, Node *const *sums, Node *loss_sum, Node *rows, Node *terms);
 
 // One for each of the network's weights.
 Node **gradients_of(Network *network, Node *loss);

@@ -16,11 +16,10 @@ static StapesStatus take_tokens(void *context, const SearchToken *tokens, int co
   return STAPES_OK;
 }
 
-BatchSearch *open_batch_search(Recognizer *recognizer, Arena *arena) {
+BatchSearch *open_batch_search(Recognizer *recognizer, Arena *arena, SearchOptions options) {
   BatchSearch *self = NEW(arena, BatchSearch);
   self->recognizer = recognizer;
   Call decode = begin_call(recognizer->image, recognizer->program, "decode", 0);
-  SearchOptions options = recognizer->search;
   options.frame_width = port_size(&decode, "frames", 2);
   StapesError error;
   if (search_open(recognizer->image, recognizer->program, options, (TokenSink){take_tokens, self},
@@ -34,21 +33,25 @@ void close_batch_search(BatchSearch *search) {
   if (search != NULL) search_close(search->search);
 }
 
-const Labels *search_batch(BatchSearch *search, Arena *arena, const StapesEntry *decode, int row_count) {
-  Recognizer *recognizer = search->recognizer;
-  const int64_t *sizes = stapes_find_tensor(recognizer->image, decode, "frames")->sizes;
+bool read_batch_frames(Recognizer *recognizer, Arena *arena, const StapesEntry *entry, int row_count,
+                       BatchFrames *batch) {
+  const int64_t *sizes = stapes_find_tensor(recognizer->image, entry, "frames")->sizes;
   int64_t row_size = sizes[1] * sizes[2];
-  float *frames = NEW_ARRAY(arena, float, sizes[0] * row_size);
-  int32_t *counts = NEW_ARRAY(arena, int32_t, sizes[0]);
-  if (!recognizer_read_output(recognizer, decode, "frames", frames, sizes[0] * row_size) ||
-      !recognizer_read_output(recognizer, decode, "frame_counts", counts, sizes[0]))
-    return NULL;
-  Labels *found = NEW_ARRAY(arena, Labels, row_count);
-  for (int row = 0; row < row_count; row++) {
+  *batch = (BatchFrames){NEW_ARRAY(arena, float, sizes[0] * row_size), NEW_ARRAY(arena, int32_t, sizes[0]),
+                         row_size, row_count};
+  return recognizer_read_output(recognizer, entry, "frames", batch->frames, sizes[0] * row_size) &&
+         recognizer_read_output(recognizer, entry, "frame_counts", batch->counts, sizes[0]);
+}
+
+const Labels *search_batch(BatchSearch *search, Arena *arena, BatchFrames batch) {
+  Recognizer *recognizer = search->recognizer;
+  Labels *found = NEW_ARRAY(arena, Labels, batch.row_count);
+  for (int row = 0; row < batch.row_count; row++) {
     *search = (BatchSearch){recognizer, search->search, .arena = arena};
     search_reset(search->search);
     StapesError error;
-    if (search_push(search->search, frames + row * row_size, 0, counts[row], &error) != STAPES_OK ||
+    if (search_push(search->search, batch.frames + row * batch.row_size, 0, batch.counts[row], &error) !=
+            STAPES_OK ||
         search_finish(search->search, &error) != STAPES_OK) {
       report_error(recognizer->diagnostics, NOWHERE, "%s", error.message);
       return NULL;

@@ -1,4 +1,4 @@
-// The recognizer's search, on each row of a batch in turn. Calls that fail have reported why.
+// A search, on each row of a batch in turn. Calls that fail have reported why.
 #pragma once
 
 #include "runtime/recognizer/recognizer.h"
@@ -6,8 +6,19 @@
 typedef struct BatchSearch BatchSearch;
 
 // NULL after an error. Close it before its arena.
-BatchSearch *open_batch_search(Recognizer *recognizer, Arena *arena);
+BatchSearch *open_batch_search(Recognizer *recognizer, Arena *arena, SearchOptions options);
 void close_batch_search(BatchSearch *search);
 
-// Each row's best labels, from the frames of the `decode` that has just run. NULL after an error.
-const Labels *search_batch(BatchSearch *search, Arena *arena, const StapesEntry *decode, int row_count);
+typedef struct {
+  float *frames;
+  int32_t *counts;
+  int64_t row_size;
+  int row_count;
+} BatchFrames;
+
+// From the entry point that has just run.
+bool read_batch_frames(Recognizer *recognizer, Arena *arena, const StapesEntry *entry, int row_count,
+                       BatchFrames *batch);
+
+// Each row's best labels. NULL after an error.
+const Labels *search_batch(BatchSearch *search, Arena *arena, BatchFrames batch);

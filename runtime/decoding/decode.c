@@ -4,6 +4,7 @@
 
 #include "runtime/decoding/batch_search.h"
 #include "runtime/recognizer/json_output.h"
+#include "runtime/search/generator.h"
 
 static Labels without_blanks(Arena *arena, int32_t *tokens, int64_t width) {
   int count = 0;
@@ -17,55 +18,112 @@ static void set_labels(const Recognizer *recognizer, Arena *arena, Labels labels
   hypothesis->text = tokenizer_decode(recognizer->tokenizer, arena, labels);
 }
 
-// `search` is NULL unless it has a beam: the entry points give greedy tokens themselves.
-static bool decode_batch(Recognizer *recognizer, Arena *arena, Loader *loader, bool with_losses,
-                         BatchSearch *search, Hypothesis *hypotheses) {
-  const char *name = with_losses ? "evaluate" : "decode";
+typedef struct {
+  Recognizer *recognizer;
+  Arena *arena;
+  Hypothesis *hypotheses;
+  bool with_losses;
+  // The searches that run on the host, or NULL. Most heads' entry points give greedy tokens themselves.
+  BatchSearch *greedy, *beam;
+} Decoding;
+
+static void keep_labels(const Decoding *decoding, const LoadedBatch *batch, const Labels *found,
+                        bool is_greedy) {
+  for (int row = 0; row < batch->row_count; row++) {
+    Hypothesis *hypothesis = &decoding->hypotheses[batch->rows[row]];
+    set_labels(decoding->recognizer, decoding->arena, found[row], hypothesis);
+    if (is_greedy) hypothesis->greedy_text = hypothesis->text;
+  }
+}
+
+static bool read_losses(const Decoding *decoding, Arena *scratch, const StapesEntry *entry,
+                        const LoadedBatch *batch) {
+  int64_t rows = decoding->recognizer->settings.buckets[batch->bucket].batch;
+  float *losses = NEW_ARRAY(scratch, float, rows);
+  if (!recognizer_read_output(decoding->recognizer, entry, "losses", losses, rows)) return false;
+  for (int row = 0; row < batch->row_count; row++) decoding->hypotheses[batch->rows[row]].loss = losses[row];
+  return true;
+}
+
+static bool read_greedy_tokens(const Decoding *decoding, Arena *scratch, const StapesEntry *entry,
+                               const LoadedBatch *batch) {
+  Recognizer *recognizer = decoding->recognizer;
+  const StapesTensor *output = stapes_find_tensor(recognizer->image, entry, "tokens");
+  int64_t rows = recognizer->settings.buckets[batch->bucket].batch, width = output ? output->sizes[1] : 0;
+  int32_t *tokens = NEW_ARRAY(scratch, int32_t, rows * width);
+  if (!recognizer_read_output(recognizer, entry, "tokens", tokens, rows * width)) return false;
+  Labels *found = NEW_ARRAY(scratch, Labels, batch->row_count);
+  for (int row = 0; row < batch->row_count; row++)
+    found[row] = without_blanks(decoding->arena, tokens + row * width, width);
+  keep_labels(decoding, batch, found, true);
+  return true;
+}
+
+static bool search_on_host(const Decoding *decoding, Arena *scratch, const StapesEntry *entry,
+                           const LoadedBatch *batch) {
+  Recognizer *recognizer = decoding->recognizer;
+  if (stapes_find_tensor(recognizer->image, entry, "frames") == NULL)
+    entry = recognizer_run(recognizer, "decode", (EntryInputs){.batch = batch});
+  BatchFrames frames;
+  if (entry == NULL || !read_batch_frames(recognizer, scratch, entry, batch->row_count, &frames))
+    return false;
+  BatchSearch *searches[] = {decoding->greedy, decoding->beam};
+  for (int index = 0; index < COUNT_OF(searches); index++) {
+    if (searches[index] == NULL) continue;
+    const Labels *found = search_batch(searches[index], decoding->arena, frames);
+    if (found == NULL) return false;
+    keep_labels(decoding, batch, found, searches[index] == decoding->greedy);
+  }
+  return true;
+}
+
+static bool decode_batch(const Decoding *decoding, Loader *loader) {
+  Recognizer *recognizer = decoding->recognizer;
+  const char *name = decoding->with_losses ? "evaluate" : "decode";
+  bool needs_host = decoding->greedy != NULL || decoding->beam != NULL;
   const LoadedBatch *batch = loader_next(loader, recognizer->diagnostics);
   const StapesEntry *entry =
       batch == NULL ? NULL : recognizer_run(recognizer, name, (EntryInputs){.batch = batch});
-  if (entry == NULL || (search == NULL && !recognizer_prefetch(recognizer, name, loader))) return false;
-  const StapesTensor *output = stapes_find_tensor(recognizer->image, entry, "tokens");
-  int64_t rows = recognizer->settings.buckets[batch->bucket].batch, width = output ? output->sizes[1] : 0;
+  if (entry == NULL || (!needs_host && !recognizer_prefetch(recognizer, name, loader))) return false;
   Arena *scratch = arena_create();
-  int32_t *tokens = NEW_ARRAY(scratch, int32_t, rows * width);
-  float *losses = NEW_ARRAY(scratch, float, rows);
-  bool read = recognizer_read_output(recognizer, entry, "tokens", tokens, rows * width) &&
-              (!with_losses || recognizer_read_output(recognizer, entry, "losses", losses, rows));
-  for (int row = 0; read && row < batch->row_count; row++) {
-    Hypothesis *hypothesis = &hypotheses[batch->rows[row]];
-    set_labels(recognizer, arena, without_blanks(arena, tokens + row * width, width), hypothesis);
-    hypothesis->greedy_text = hypothesis->text;
-    hypothesis->loss = losses[row];
-  }
-  if (read && search != NULL) {
-    if (with_losses) entry = recognizer_run(recognizer, "decode", (EntryInputs){.batch = batch});
-    const Labels *found = entry == NULL ? NULL : search_batch(search, scratch, entry, batch->row_count);
-    read = found != NULL;
-    for (int row = 0; read && row < batch->row_count; row++)
-      set_labels(recognizer, arena, found[row], &hypotheses[batch->rows[row]]);
-  }
+  bool read = (!decoding->with_losses || read_losses(decoding, scratch, entry, batch)) &&
+              (find_generator_settings(recognizer->image) != NULL ||
+               read_greedy_tokens(decoding, scratch, entry, batch)) &&
+              (!needs_host || search_on_host(decoding, scratch, entry, batch));
   arena_destroy(scratch);
   return read;
 }
 
+static bool open_searches(Decoding *decoding) {
+  Recognizer *recognizer = decoding->recognizer;
+  SearchOptions options = recognizer->search;
+  if (options.beam > 1 || options.has_alpha || options.has_beta) {
+    decoding->beam = open_batch_search(recognizer, decoding->arena, options);
+    if (decoding->beam == NULL) return false;
+  }
+  if (find_generator_settings(recognizer->image) == NULL || (decoding->beam != NULL && decoding->with_losses))
+    return true;
+  options.beam = 1;
+  decoding->greedy = open_batch_search(recognizer, decoding->arena, options);
+  return decoding->greedy != NULL;
+}
+
 static Hypothesis *decode_dataset(Recognizer *recognizer, Arena *arena, const Dataset *dataset,
                                   bool with_losses, const atomic_int *stop) {
-  SearchOptions options = recognizer->search;
-  bool has_search = options.beam > 1 || options.has_alpha || options.has_beta;
-  BatchSearch *search = has_search ? open_batch_search(recognizer, arena) : NULL;
-  if (has_search && search == NULL) return NULL;
-  Hypothesis *hypotheses = NEW_ARRAY(arena, Hypothesis, dataset->utterances.count);
+  Decoding decoding = {recognizer, arena, NEW_ARRAY(arena, Hypothesis, dataset->utterances.count),
+                       .with_losses = with_losses};
   int batch_count = batches_per_epoch(dataset);
-  Loader *loader = loader_start(dataset, false, 0, 0, batch_count, recognizer_loader_threads(recognizer),
-                                recognizer->diagnostics);
+  Loader *loader = !open_searches(&decoding)
+                       ? NULL
+                       : loader_start(dataset, false, 0, 0, batch_count,
+                                      recognizer_loader_threads(recognizer), recognizer->diagnostics);
   bool going = loader != NULL;
   for (int index = 0; going && index < batch_count; index++)
-    going = (stop == NULL || *stop == 0) &&
-            decode_batch(recognizer, arena, loader, with_losses, search, hypotheses);
+    going = (stop == NULL || *stop == 0) && decode_batch(&decoding, loader);
   loader_stop(loader);
-  close_batch_search(search);
-  return going ? hypotheses : NULL;
+  close_batch_search(decoding.greedy);
+  close_batch_search(decoding.beam);
+  return going ? decoding.hypotheses : NULL;
 }
 
 Hypothesis *transcribe_dataset(Recognizer *recognizer, Arena *arena, const Dataset *dataset) {

@@ -8,8 +8,9 @@
 
 typedef struct {
   Labels tokens;  // The vocabulary's ids, without blanks.
-  const char *text, *greedy_text;
-  const char *reference;  // The normalized transcript. It and the loss are only set by evaluate_dataset.
+  const char *text;
+  const char *greedy_text;  // evaluate_dataset need not set it.
+  const char *reference;    // The normalized transcript. It and the loss are only set by evaluate_dataset.
   float loss;
 } Hypothesis;
 

@@ -9,6 +9,7 @@
 #include "runtime/inference/frame_source.h"
 #include "runtime/inference/pauses.h"
 #include "runtime/search/calls.h"
+#include "runtime/search/generator.h"
 
 enum {
   // In blocks.
@@ -35,6 +36,8 @@ typedef struct {
   const StapesBucket *buckets;
   int64_t bucket_count, block_samples;
   StapesBucket longest;
+  bool can_overlap;  // An attention decoder transcribes all that a window holds, so its windows meet at the
+                     // seam.
 
   float *held;  // The samples that no window has finished with.
   int64_t held_count, held_frame;
@@ -150,6 +153,7 @@ static StapesStatus make_room(Windows *self, StapesError *error) {
   int64_t context = most(1, least(frames / CONTEXTS_PER_WINDOW, frame_at(self, MOST_CONTEXT)));
   Stretch seams = {block_at(self, frames - 2 * context), block_at(self, frames - context) + 1};
   int64_t seam = frame_at(self, find_quietest(self->loudness, seams, SEAM_WIDTH));
+  if (!self->can_overlap) return cut_at(self, seam, error);
   Window window = {.sample_count = self->held_count, seam, OVERLAPS_NEXT};
   return add_window(self, window, frames - 3 * context, error);
 }
@@ -245,6 +249,7 @@ StapesStatus open_window_source(const StapesHeader *image, StapesProgram *progra
                     .sink = sink,
                     .buckets = STAPES_TABLE(image, StapesBucket, buckets),
                     .bucket_count = image->buckets.count,
+                    .can_overlap = find_generator_settings(image) == NULL,
                     .block_samples = most(1, timing.sample_rate / BLOCKS_PER_SECOND)};
   StapesStatus status = take_memory(self, image, program, error);
   if (status == STAPES_OK) status = prepare_buckets(self, image, program, error);

@@ -99,4 +99,4 @@ static StapesStatus push_ctc_beam(Search *search, const float *frames, int64_t f
 // The beam has done all that it takes.
 static void start_ctc_beam(Search *search) { (void)search; }
 
-const Strategy ctc_beam = {sizeof(CtcBeam), open_ctc_beam, push_ctc_beam, start_ctc_beam};
+const Strategy ctc_beam = {sizeof(CtcBeam), open_ctc_beam, push_ctc_beam, .start_utterance = start_ctc_beam};

@@ -36,7 +36,7 @@ static StapesStatus push_ctc(Search *search, const float *frames, int64_t first,
 
 static void start_ctc(Search *search) { ((CtcGreedy *)search)->previous = 0; }
 
-const Strategy ctc_greedy = {sizeof(CtcGreedy), NULL, push_ctc, start_ctc};
+const Strategy ctc_greedy = {sizeof(CtcGreedy), NULL, push_ctc, .start_utterance = start_ctc};
 
 // ---- A transducer: the loop is the entry point `greedy`, which takes some frames a run. Only its first row
 // is used, and any others have no frames.
@@ -95,4 +95,4 @@ static void start_transducer(Search *search) {
 }
 
 const Strategy transducer_greedy = {sizeof(TransducerGreedy), open_transducer, push_transducer,
-                                    start_transducer};
+                                    .start_utterance = start_transducer};

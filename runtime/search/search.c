@@ -4,6 +4,7 @@
 #include <math.h>
 
 #include "runtime/search/beam.h"
+#include "runtime/search/generator.h"
 
 static StapesStatus check_options(SearchOptions options, StapesError *error) {
   if (options.beam < 0 || options.beam > SEARCH_WIDEST_BEAM)
@@ -38,7 +39,9 @@ StapesStatus search_open(const StapesHeader *image, StapesProgram *program, Sear
   static const Strategy *const strategies[2][2] = {{&ctc_greedy, &ctc_beam},
                                                    {&transducer_greedy, &transducer_beam}};
   bool is_transducer = stapes_find_entry(image, "join", 0) != NULL;
-  const Strategy *strategy = strategies[is_transducer][options.beam > 1];
+  const Strategy *strategy = find_generator_settings(image) != NULL
+                                 ? &attention_search
+                                 : strategies[is_transducer][options.beam > 1];
   Blocks blocks = {0};
   Search *opened = take_block(&blocks, 1, strategy->bytes);
   if (opened == NULL) return stapes_fail(error, STAPES_OUT_OF_MEMORY, "out of memory");
@@ -56,7 +59,9 @@ StapesStatus search_open(const StapesHeader *image, StapesProgram *program, Sear
 }
 
 void search_close(Search *search) {
-  if (search != NULL) free_blocks(search->blocks);
+  if (search == NULL) return;
+  if (search->strategy->close != NULL) search->strategy->close(search);
+  free_blocks(search->blocks);
 }
 
 void search_reset(Search *search) {
@@ -72,18 +77,29 @@ static StapesStatus check_unfinished(const Search *search, StapesError *error) {
   return stapes_fail(error, STAPES_INVALID_ARGUMENT, "the recording has ended; reset the search first");
 }
 
+// After a failure within a frame or an utterance, there is nothing sound to go on from.
+static StapesStatus end_if_failed(Search *search, StapesStatus status) {
+  if (status == STAPES_OK) return status;
+  search_reset(search);
+  search->is_finished = true;
+  return status;
+}
+
+static StapesStatus end_utterance(Search *search, StapesError *error) {
+  const Strategy *strategy = search->strategy;
+  return strategy->end_utterance == NULL ? STAPES_OK
+                                         : end_if_failed(search, strategy->end_utterance(search, error));
+}
+
 StapesStatus search_push(Search *search, const float *frames, int64_t first, int64_t count,
                          StapesError *error) {
   RETURN_IF_FAILED(check_unfinished(search, error));
-  StapesStatus status = search->strategy->push(search, frames, first, count, error);
-  // It stopped within a frame, so there is nothing sound to go on from.
-  if (status != STAPES_OK) search_reset(search);
-  search->is_finished = status != STAPES_OK;
-  return status;
+  return end_if_failed(search, search->strategy->push(search, frames, first, count, error));
 }
 
 StapesStatus search_pause(Search *search, StapesError *error) {
   RETURN_IF_FAILED(check_unfinished(search, error));
+  RETURN_IF_FAILED(end_utterance(search, error));
   search->is_after_pause = true;
   if (search->beam != NULL) pause_beam(search->beam);
   search->strategy->start_utterance(search);
@@ -93,7 +109,7 @@ StapesStatus search_pause(Search *search, StapesError *error) {
 StapesStatus search_finish(Search *search, StapesError *error) {
   RETURN_IF_FAILED(check_unfinished(search, error));
   search->is_finished = true;
-  if (search->beam == NULL) return STAPES_OK;
+  if (search->beam == NULL) return end_utterance(search, error);
   finish_beam(search->beam);
   const Prefix *best = &search->beam->kept.items[0];
   return best->count == 0 ? STAPES_OK
@@ -101,10 +117,13 @@ StapesStatus search_finish(Search *search, StapesError *error) {
 }
 
 int search_hypothesis_count(const Search *search) {
-  return search->beam == NULL ? 1 : search->beam->kept.count;
+  int count = search->beam == NULL ? 1 : search->beam->kept.count;
+  if (search->strategy->hypotheses != NULL) search->strategy->hypotheses(search, &count);
+  return count;
 }
 
 SearchHypothesis search_hypothesis(const Search *search, int rank) {
+  if (search->strategy->hypotheses != NULL) return search->strategy->hypotheses(search, &(int){0})[rank];
   if (search->beam == NULL)
     return (SearchHypothesis){search->committed_count, NULL, 0, search->log_probability,
                               search->log_probability};

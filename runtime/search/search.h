@@ -1,8 +1,9 @@
 // From frames to tokens, a piece at a time and in constant memory: greedily, or with a beam and a language
 // model. docs/decoding.md describes the searches. Needs libc, libm and runtime/core alone.
 //
-// A frame is a row of f32: a CTC model's log-probabilities, or a transducer's encoder output after the
-// joint's projection. How the frames are cut into pieces changes no result.
+// A frame is a row of f32: a CTC model's log-probabilities, a transducer's encoder output after the
+// joint's projection, or the encoder output that an attention decoder attends to. How the frames are cut into
+// pieces changes no result.
 #pragma once
 
 #include "runtime/core/stapes.h"
@@ -17,7 +18,7 @@ enum {
 
 typedef struct {
   int64_t frame;          // Where it was emitted. Never before that of the token ahead of it.
-  int32_t label;          // Never 0, the blank.
+  int32_t label;          // Never 0, the blank, in a model that has one.
   float log_probability;  // The acoustic model's, at that frame.
   bool follows_pause;     // It starts a word, even if it is spelled without a space.
 } SearchToken;

@@ -1,4 +1,4 @@
-// What the four searches share, and what each provides.
+// What the searches share, and what each provides.
 #pragma once
 
 #include "runtime/search/calls.h"
@@ -13,6 +13,11 @@ typedef struct {
   StapesStatus (*push)(Search *search, const float *frames, int64_t first, int64_t count, StapesError *error);
   // The next frame is an utterance's first.
   void (*start_utterance)(Search *search);
+  // The rest may be NULL. For a search that waits for an utterance's last frame, and keeps its own n-best
+  // list.
+  StapesStatus (*end_utterance)(Search *search, StapesError *error);
+  const SearchHypothesis *(*hypotheses)(const Search *search, int *count);
+  void (*close)(Search *search);
 } Strategy;
 
 struct Search {
@@ -22,7 +27,7 @@ struct Search {
   SearchOptions options;
   TokenSink sink;
   Blocks blocks;
-  Beam *beam;  // NULL in a greedy search.
+  Beam *beam;  // NULL in a greedy search, and in an attention decoder's.
   bool is_finished;
   int64_t committed_count;
   // Of a greedy search.
@@ -30,7 +35,7 @@ struct Search {
   double log_probability;
 };
 
-extern const Strategy ctc_greedy, transducer_greedy, ctc_beam, transducer_beam;
+extern const Strategy ctc_greedy, transducer_greedy, ctc_beam, transducer_beam, attention_search;
 
 static inline StapesStatus commit_tokens(Search *search, const SearchToken *tokens, int count,
                                          StapesError *error) {

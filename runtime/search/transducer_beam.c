@@ -179,4 +179,4 @@ static StapesStatus push_transducer_beam(Search *search, const float *frames, in
 static void start_transducer_beam(Search *search) { ((TransducerBeam *)search)->starts_utterance = true; }
 
 const Strategy transducer_beam = {sizeof(TransducerBeam), open_transducer_beam, push_transducer_beam,
-                                  start_transducer_beam};
+                                  .start_utterance = start_transducer_beam};

@@ -164,12 +164,13 @@ static Node *scatter(Sketch *sketch, Builder *builder, int variant) {
   return op_scatter(builder, updates, axes[variant], counts[variant], indices, 3);
 }
 
-// Alone, as a carry that is updated in place, and as one that the body reads too.
+// Alone, as a carry that is updated in place, as one that the body reads too, and in place of the old rows.
 static Node *added_rows(Sketch *sketch, Builder *builder, int variant) {
   Type type = variant == 0 ? TENSOR(F32, 4) : TENSOR(F32, 4, 2, variant == 1 ? 19 : 8);
   Node *table = real_input(sketch, type), *indices = stray_indices(sketch, TENSOR(I32, 6), 4);
   type.axes[0].size = 6;
   Node *updates = real_input(sketch, type);
+  if (variant == 4) return op_set_rows(builder, table, indices, updates);
   if (variant < 2) return op_add(builder, op_add_rows(builder, table, indices, updates), table);
   Node *loop = begin_scan(builder, 3, NULL), *carry = add_carry(builder, loop, table);
   Builder body = builder_in_body(builder, loop, 0);
@@ -363,7 +364,7 @@ static const OpCase cases[] = {
     {"view", view, 11},
     {"gather", gather, 6},
     {"scatter", scatter, 6},
-    {"add_rows", added_rows, 4},
+    {"add_rows", added_rows, 5},
     {"displacement", displacement, 10},
     {"sum", sum, 7},
     {"mean", mean, 7},
