@@ -93,6 +93,14 @@ void *arena_copy(Arena *arena, const void *source, size_t bytes) {
   return bytes == 0 ? copy : memcpy(copy, source, bytes);
 }
 
+void *arena_resize(Arena *arena, size_t bytes) {
+  Block *block = realloc(arena->newest, sizeof(Block) + bytes);
+  if (block == NULL) exit_out_of_memory(bytes);
+  block->previous = NULL;
+  arena->newest = block;
+  return block->bytes;
+}
+
 void *arena_make_room(Arena *arena, void *items, int count, int *capacity, size_t item_bytes) {
   if (count < *capacity) return items;
   *capacity = count < 2 ? 4 : 2 * count;

@@ -16,6 +16,10 @@ void *arena_allocate(Arena *arena, size_t bytes);
 __attribute__((noreturn)) void exit_out_of_memory(size_t bytes);
 void *arena_copy(Arena *arena, const void *source, size_t bytes);
 
+// For an arena that holds nothing else: gives its one block a new size, as realloc does. A very long array
+// can so grow without leaving its earlier copies behind.
+void *arena_resize(Arena *arena, size_t bytes);
+
 #define NEW(arena, type) ((type *)arena_allocate(arena, sizeof(type)))
 #define NEW_ARRAY(arena, type, count) ((type *)arena_allocate(arena, sizeof(type) * (size_t)(count)))
 #define COUNT_OF(array) ((int)(sizeof(array) / sizeof((array)[0])))

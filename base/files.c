@@ -51,6 +51,11 @@ bool make_folders(Arena *arena, const char *path) {
 
 bool path_exists(const char *path) { return access(path, F_OK) == 0; }
 
+bool is_folder(const char *path) {
+  struct stat status;
+  return stat(path, &status) == 0 && S_ISDIR(status.st_mode);
+}
+
 char *folder_of(Arena *arena, const char *path) {
   const char *slash = strrchr(path, '/');
   if (slash == NULL) return copy_string(arena, ".", 1);

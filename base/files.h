@@ -11,6 +11,7 @@ bool write_file(Arena *arena, const char *path, const void *bytes, size_t length
 
 bool make_folders(Arena *arena, const char *path);
 bool path_exists(const char *path);
+bool is_folder(const char *path);
 char *folder_of(Arena *arena, const char *path);
 
 // `path` itself if it is absolute.

@@ -14,23 +14,26 @@
 #include <unistd.h>
 
 #include "base/text.h"
+#include "runtime/data/container.h"
 #include "runtime/data/wav.h"
 #include "runtime/libraries/optional_library.h"
 
 enum { BLOCK_VALUES = WAV_MAX_VALUES };
+// Outside these, a header is damaged, and the resampler would take long to say so.
+enum { LOWEST_RATE = 100, HIGHEST_RATE = 4000000 };
+static const double MOST_OVERSHOOT_SECONDS = 0.5;  // As in Kaldi.
 
 static struct {
   __typeof__(sf_open_fd) *open;
   __typeof__(sf_readf_float) *read;
+  __typeof__(sf_seek) *seek;
   __typeof__(sf_error) *error;
   __typeof__(sf_strerror) *describe_error;
   __typeof__(sf_close) *close;
 } sndfile;
-static const LibraryFunction sndfile_functions[] = {{"sf_open_fd", &sndfile.open},
-                                                    {"sf_readf_float", &sndfile.read},
-                                                    {"sf_error", &sndfile.error},
-                                                    {"sf_strerror", &sndfile.describe_error},
-                                                    {"sf_close", &sndfile.close}};
+static const LibraryFunction sndfile_functions[] = {
+    {"sf_open_fd", &sndfile.open}, {"sf_readf_float", &sndfile.read},        {"sf_seek", &sndfile.seek},
+    {"sf_error", &sndfile.error},  {"sf_strerror", &sndfile.describe_error}, {"sf_close", &sndfile.close}};
 static OptionalLibrary sndfile_library = {"libsndfile.so.1", "libsndfile1", sndfile_functions,
                                           COUNT_OF(sndfile_functions), false};
 
@@ -50,8 +53,11 @@ static pthread_mutex_t library_lock = PTHREAD_MUTEX_INITIALIZER;
 typedef struct {
   SNDFILE *file;  // NULL if `wav` reads it.
   WavFile wav;
-  SF_INFO info;
+  SF_INFO info;  // With a segment, it has the segment's frames.
+  Container container;
   int64_t frames_read;
+  int64_t most_frames;  // Where a segment ends, or 0.
+  int channel;          // As a segment's.
   float block[BLOCK_VALUES];
 } Decoder;
 
@@ -70,6 +76,12 @@ static bool need_library(OptionalLibrary *library, const char *reason, AudioErro
   fail(error, "%s, so it needs %s", reason, missing.text);
   error->lacks_library = true;
   return false;
+}
+
+int audio_libraries_at_hand(void) {
+  LibraryError missing;
+  int sndfile_bit = open_optional_library(&sndfile_library, &missing);
+  return 2 * open_optional_library(&soxr_library, &missing) + sndfile_bit;
 }
 
 // A pipe will not do, since a file is read once to check it and again to use it.
@@ -95,6 +107,14 @@ static bool open_source(AudioSource source, int *descriptor, int64_t *bytes, Aud
   return false;
 }
 
+static void explain_refusal(const Decoder *decoder, AudioError *error) {
+  if (decoder->container.is_packed_sphere)
+    fail(error, "is SPHERE that Shorten has compressed; convert it with sph2pipe");
+  else
+    fail(error, "%s: %s", decoder->container.is_cut_off ? "is cut off" : "cannot be read as audio",
+         sndfile.describe_error(NULL));
+}
+
 static bool open_decoder(Decoder *decoder, AudioSource source, AudioError *error) {
   int descriptor = -1;
   int64_t bytes = 0;
@@ -110,9 +130,10 @@ static bool open_decoder(Decoder *decoder, AudioSource source, AudioError *error
     close(descriptor);
     return false;
   }
+  decoder->container = inspect_container(descriptor, bytes);
   pthread_mutex_lock(&library_lock);
   decoder->file = sndfile.open(descriptor, SFM_READ, &decoder->info, SF_TRUE);
-  if (decoder->file == NULL) fail(error, "cannot be read as audio: %s", sndfile.describe_error(NULL));
+  if (decoder->file == NULL) explain_refusal(decoder, error);
   pthread_mutex_unlock(&library_lock);
   return decoder->file != NULL;
 }
@@ -126,6 +147,8 @@ static void close_decoder(const Decoder *decoder) {
 
 static bool can_resample(const Decoder *decoder, int sample_rate, AudioError *error) {
   if (decoder->info.samplerate == sample_rate) return true;
+  if (decoder->info.samplerate < LOWEST_RATE || decoder->info.samplerate > HIGHEST_RATE)
+    return fail(error, "is damaged: it says that it is at %d Hz", decoder->info.samplerate);
   char reason[64];
   snprintf(reason, sizeof reason, "is at %d Hz and not %d Hz", decoder->info.samplerate, sample_rate);
   return need_library(&soxr_library, reason, error);
@@ -136,7 +159,9 @@ static bool read_frames(Decoder *decoder, int64_t *count, AudioError *error) {
     *count = wav_read(&decoder->wav, decoder->block);
     return *count >= 0 || fail(error, "cannot be read: %s", strerror(errno));
   }
-  *count = sndfile.read(decoder->file, decoder->block, BLOCK_VALUES / decoder->info.channels);
+  int64_t wanted = BLOCK_VALUES / decoder->info.channels, left = decoder->most_frames - decoder->frames_read;
+  *count =
+      sndfile.read(decoder->file, decoder->block, decoder->most_frames > 0 && left < wanted ? left : wanted);
   return sndfile.error(decoder->file) == SF_ERR_NO_ERROR ||
          fail(error, "is damaged or cut off: %s", sndfile.describe_error(decoder->file));
 }
@@ -149,7 +174,8 @@ static int64_t decode_block(Decoder *decoder, AudioError *error) {
   for (int64_t frame = 0; channels > 1 && frame < count; frame++) {
     float sum = 0;
     for (int channel = 0; channel < channels; channel++) sum += decoder->block[frame * channels + channel];
-    decoder->block[frame] = sum / (float)channels;
+    decoder->block[frame] = decoder->channel > 0 ? decoder->block[frame * channels + decoder->channel - 1]
+                                                 : sum / (float)channels;
   }
   for (int64_t frame = 0; frame < count; frame++) {
     if (isfinite(decoder->block[frame])) continue;
@@ -162,7 +188,7 @@ static int64_t decode_block(Decoder *decoder, AudioError *error) {
 }
 
 static int64_t resampled_length(const Decoder *decoder, int64_t frames, int sample_rate) {
-  return llround((double)frames * sample_rate / decoder->info.samplerate);
+  return llround(fmin((double)frames * sample_rate / decoder->info.samplerate, 0x1p53));
 }
 
 static bool declares_length(const Decoder *decoder) {
@@ -175,25 +201,78 @@ static bool is_flac(const Decoder *decoder) {
 
 // In these, any bytes are valid samples, and the length is checked against the file's size.
 static bool is_plain_pcm(const Decoder *decoder) {
-  if (decoder->file == NULL) return !decoder->wav.is_float && decoder->wav.lost_frames == 0;
+  if (decoder->file == NULL) return !decoder->wav.is_float;
   int encoding = decoder->info.format & SF_FORMAT_SUBMASK;
   return !is_flac(decoder) && encoding >= SF_FORMAT_PCM_S8 && encoding <= SF_FORMAT_PCM_U8;
 }
 
-static bool cut_off(const Decoder *decoder, int64_t declared_frames, AudioError *error) {
-  return fail(error, "is cut off after %.2f s of %.2f s",
-              (double)decoder->frames_read / decoder->info.samplerate,
-              (double)declared_frames / decoder->info.samplerate);
+static double seconds_of(const Decoder *decoder, int64_t frames) {
+  return (double)frames / decoder->info.samplerate;
+}
+
+static bool cut_off(const Decoder *decoder, int64_t frames, int64_t declared_frames, AudioError *error) {
+  return fail(error, "is cut off after %.2f s of %.2f s", seconds_of(decoder, frames),
+              seconds_of(decoder, declared_frames));
+}
+
+// As far as the file's size tells. `frames` are those that a WAV file has.
+static bool check_size(const Decoder *decoder, int64_t frames, AudioError *error) {
+  if (decoder->wav.lost_frames > 0) return cut_off(decoder, frames, frames + decoder->wav.lost_frames, error);
+  return !decoder->container.is_cut_off || fail(error, "is cut off: it ends before it says that it does");
+}
+
+// Once all is read. The length in a lossy format's header may be an estimate.
+static bool check_count(const Decoder *decoder, AudioError *error) {
+  int64_t lacking = declares_length(decoder) ? decoder->info.frames - decoder->frames_read : 0;
+  bool is_exact = decoder->file == NULL || is_flac(decoder);
+  bool is_counted = is_exact || decoder->container.is_counted_mp3 || decoder->most_frames > 0;
+  return !is_counted || seconds_of(decoder, lacking) <= (is_exact ? 0 : MOST_OVERSHOOT_SECONDS) ||
+         cut_off(decoder, decoder->frames_read, decoder->info.frames, error);
 }
 
 static bool decode_to_end(Decoder *decoder, AudioError *error) {
   int64_t count = 1;
   while (count > 0) count = decode_block(decoder, error);
-  if (count < 0) return false;
-  // The length in a lossy format's header may be an estimate.
-  bool is_exact = decoder->file == NULL || is_flac(decoder);
-  if (!is_exact || !declares_length(decoder) || decoder->frames_read >= decoder->info.frames) return true;
-  return cut_off(decoder, decoder->info.frames, error);
+  return count == 0 && check_count(decoder, error);
+}
+
+static int64_t frames_of(const Decoder *decoder, double seconds) {
+  return llround(fmin(seconds * decoder->info.samplerate, 0x1p53));
+}
+
+// A frame of MP3 or Opus draws on those before it, so decoding starts a second early.
+static bool seek_to(Decoder *decoder, int64_t frame) {
+  int encoding = decoder->info.format & SF_FORMAT_SUBMASK;
+  int64_t lead =
+      encoding == SF_FORMAT_MPEG_LAYER_III || encoding == SF_FORMAT_OPUS ? decoder->info.samplerate : 0;
+  int64_t place = frame > lead ? frame - lead : 0, most = BLOCK_VALUES / decoder->info.channels;
+  if (place > 0 && sndfile.seek(decoder->file, place, SEEK_SET) != place) return false;
+  for (int64_t count = 1; count > 0 && place < frame; place += count)
+    count = sndfile.read(decoder->file, decoder->block, frame - place < most ? frame - place : most);
+  return place == frame;
+}
+
+// Makes the decoder's file look as if it held no more than the segment. Only one that `seeks` can be read.
+static bool select_segment(Decoder *decoder, Segment segment, bool seeks, AudioError *error) {
+  if (segment.channel > decoder->info.channels)
+    return fail(error, "has no channel %d, counting from 0", segment.channel - 1);
+  decoder->channel = segment.channel;
+  if (segment.start == 0 && segment.end == 0) return true;
+  bool is_known = declares_length(decoder) || decoder->file == NULL;
+  int64_t total = is_known ? decoder->info.frames : SF_COUNT_MAX, first = frames_of(decoder, segment.start);
+  int64_t end = segment.end > 0 ? frames_of(decoder, segment.end) : total;
+  if (first >= total)
+    return fail(error, "lasts %.2f s, and the segment starts at %.2f s", seconds_of(decoder, total),
+                segment.start);
+  if (!segment.may_outlast_file && seconds_of(decoder, end - total) > MOST_OVERSHOOT_SECONDS)
+    return fail(error, "lasts %.2f s, and the segment ends at %.2f s", seconds_of(decoder, total),
+                segment.end);
+  if (end <= first) return fail(error, "has no samples from %g to %g s", segment.start, segment.end);
+  if (end < total) decoder->most_frames = end - first;
+  if (end < total || is_known) decoder->info.frames = (end < total ? end : total) - first;
+  if (decoder->file == NULL) wav_select(&decoder->wav, first, decoder->info.frames);
+  return decoder->file == NULL || !seeks || seek_to(decoder, first) ||
+         fail(error, "is damaged or cut off before the segment at %.2f s", segment.start);
 }
 
 bool measure_audio(AudioSource source, int sample_rate, bool trust_header, int64_t *sample_count,
@@ -201,7 +280,9 @@ bool measure_audio(AudioSource source, int sample_rate, bool trust_header, int64
   Decoder decoder;
   if (!open_decoder(&decoder, source, error)) return false;
   bool from_header = declares_length(&decoder) && (trust_header || is_plain_pcm(&decoder));
-  bool measured = (trust_header || can_resample(&decoder, sample_rate, error)) &&
+  bool measured = (trust_header || (check_size(&decoder, decoder.wav.frames, error) &&
+                                    can_resample(&decoder, sample_rate, error))) &&
+                  select_segment(&decoder, source.segment, !from_header, error) &&
                   (from_header || decode_to_end(&decoder, error));
   close_decoder(&decoder);
   *sample_count =
@@ -249,7 +330,8 @@ bool decode_audio(AudioSource source, int sample_rate, double speed, float *samp
   Decoder decoder;
   if (!open_decoder(&decoder, source, error)) return false;
   soxr_t resampler = NULL;
-  bool filled = start_resampler(&decoder, sample_rate, speed, &resampler, error) &&
+  bool filled = select_segment(&decoder, source.segment, true, error) &&
+                start_resampler(&decoder, sample_rate, speed, &resampler, error) &&
                 fill(&decoder, resampler, samples, (size_t)sample_count, error);
   if (resampler != NULL) soxr.destroy(resampler);
   close_decoder(&decoder);
@@ -332,7 +414,7 @@ static int64_t read_resampled(AudioStream *stream, const float **samples, AudioE
 int64_t read_audio_stream(AudioStream *stream, const float **samples, AudioError *error) {
   const Decoder *decoder = &stream->decoder;
   int64_t count = read_resampled(stream, samples, error);
-  if (count != 0 || decoder->wav.lost_frames == 0) return count;
-  cut_off(decoder, decoder->frames_read + decoder->wav.lost_frames, error);
-  return -1;
+  return count != 0 || (check_size(decoder, decoder->frames_read, error) && check_count(decoder, error))
+             ? count
+             : -1;
 }

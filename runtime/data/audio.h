@@ -11,17 +11,28 @@ typedef struct {
   bool lacks_library;  // The fault is then the machine's and not the file's.
 } AudioError;
 
+// A part of a file, in seconds. All zeros is the whole.
+typedef struct {
+  double start, end;      // An end of 0 is the file's.
+  int channel;            // From 1. With 0, they are averaged.
+  bool may_outlast_file;  // By any time, and not only by the half second that rounding may explain.
+} Segment;
+
 // A file, or without a path its bytes.
 typedef struct {
   const char *path;
   const void *bytes;
   size_t length;
+  Segment segment;  // It is found by seeking.
 } AudioSource;
 
 // With `trust_header`, the length that the header declares. Otherwise the true length: whatever could turn
 // out damaged or non-finite is decoded, so that decode_audio will succeed.
 bool measure_audio(AudioSource source, int sample_rate, bool trust_header, int64_t *sample_count,
                    AudioError *error);
+
+// A bit for each of the two that this machine has.
+int audio_libraries_at_hand(void);
 
 // Audio that is played faster gets shorter and higher.
 int64_t length_at_speed(int64_t sample_count, double speed);

@@ -6,12 +6,13 @@
 #include "runtime/replicas/replicas.h"
 #include "runtime/text/tokenizer.h"
 
+// A million rows' labels would take several times the memory of their transcripts, so the loader makes them
+// anew.
 typedef struct {
   const ManifestRow *row;
-  int64_t sample_count;
-  Labels labels;
+  int32_t sample_count, label_count;
   int bucket;
-  double speed;  // At which the audio is played, to give `sample_count`.
+  int speed_number;  // Of the settings' speeds, from 1: the one that gives `sample_count`. 0 is as recorded.
 } Utterance;
 
 // How the rows are dealt in training. All zeros is one replica, and whole epochs.
@@ -23,8 +24,10 @@ typedef struct {
 
 typedef struct {
   const ProgramSettings *settings;
+  const Tokenizer *tokenizer;  // NULL if the rows have no labels.
   LIST(Utterance) utterances;  // In the manifests' order.
   int skipped_count;
+  uint64_t fingerprint;
   Dealing dealing;
 } Dataset;
 
@@ -35,6 +38,10 @@ typedef struct {
   bool skip_invalid;   // Makes a bad row a warning.
   bool only_audio;     // The rows are only to be decoded, so their transcripts need not fit the model.
   Replicas *replicas;  // Which load the data set together, and divide the checking of its audio.
+  const char *folder;  // A run's, where the check of much audio is remembered. May be NULL.
+  // Unless it is NULL, it gets the bad rows, which are then neither reported nor a failure.
+  void (*take_bad_row)(void *context, const ManifestRow *row, const char *problem);
+  void *context;
 } DatasetOptions;
 
 // `manifests` may be shards too. Names every bad row, and fails if there is one that may not be skipped, or
@@ -46,5 +53,8 @@ bool load_dataset(Arena *arena, const char *const *manifests, int manifest_count
 // long for the buckets or too short for its labels is left out, with a warning.
 bool perturb_speeds(Arena *arena, Dataset *dataset, Diagnostics *diagnostics);
 
-// Of each row's path as written, length and labels. It survives moving the corpus with its manifest.
-uint64_t dataset_fingerprint(const Dataset *dataset);
+// Of each row's path as written, segment, length and labels. It survives moving the corpus with its manifest.
+static inline uint64_t dataset_fingerprint(const Dataset *dataset) { return dataset->fingerprint; }
+
+double speed_of(const Dataset *dataset, const Utterance *utterance);
+Labels labels_of(Arena *arena, const Dataset *dataset, const Utterance *utterance);

@@ -64,19 +64,21 @@ int64_t loader_bytes(const ProgramSettings *settings) {
 }
 
 // Returns false, with the cause in `error`, if the row's audio cannot be read.
-static bool fill_row(const Dataset *dataset, const LoadedBatch *batch, int64_t row, AudioError *error) {
+static bool fill_row(const Dataset *dataset, const LoadedBatch *batch, int64_t row, Arena *scratch,
+                     AudioError *error) {
   StapesBucket bucket = dataset->settings->buckets[batch->bucket];
   Utterance utterance = row < batch->row_count ? dataset->utterances.items[batch->rows[row]] : (Utterance){0};
   float *audio = batch->audio + row * bucket.samples;
   memset(audio + utterance.sample_count, 0,
          (size_t)(bucket.samples - utterance.sample_count) * sizeof(float));
+  Labels labels = row < batch->row_count ? labels_of(scratch, dataset, &utterance) : (Labels){0};
   for (int index = 0; index < bucket.tokens; index++)
-    batch->labels[row * bucket.tokens + index] =
-        index < utterance.labels.count ? utterance.labels.items[index] : 0;
-  batch->sample_counts[row] = (int32_t)utterance.sample_count;
-  batch->label_counts[row] = utterance.labels.count;
-  return row >= batch->row_count || decode_row_audio(utterance.row, dataset->settings->sample_rate,
-                                                     utterance.speed, audio, utterance.sample_count, error);
+    batch->labels[row * bucket.tokens + index] = index < labels.count ? labels.items[index] : 0;
+  batch->sample_counts[row] = utterance.sample_count;
+  batch->label_counts[row] = utterance.label_count;
+  return row >= batch->row_count ||
+         decode_row_audio(utterance.row, dataset->settings->sample_rate, speed_of(dataset, &utterance), audio,
+                          utterance.sample_count, error);
 }
 
 static int64_t thread_nanoseconds(void) {
@@ -85,14 +87,16 @@ static int64_t thread_nanoseconds(void) {
   return (int64_t)used.tv_sec * 1000000000 + used.tv_nsec;
 }
 
-static void fill_rows(void *const *arguments, int64_t begin, int64_t end, void *scratch) {
-  (void)scratch;
+static void fill_rows(void *const *arguments, int64_t begin, int64_t end, void *unused) {
+  (void)unused;
+  Arena *scratch = arena_create();
   Loader *loader = arguments[0];
   int64_t start = thread_nanoseconds();
   for (int64_t row = begin; row < end; row++) {
     RowOutcome *outcome = &loader->outcomes[row];
-    outcome->filled = fill_row(loader->dataset, arguments[1], row, &outcome->error);
+    outcome->filled = fill_row(loader->dataset, arguments[1], row, scratch, &outcome->error);
   }
+  arena_destroy(scratch);
   loader->decoding_nanoseconds += thread_nanoseconds() - start;
 }
 
@@ -215,7 +219,9 @@ const LoadedBatch *loader_next(Loader *loader, Diagnostics *diagnostics) {
   pthread_cond_signal(&loader->changed);
   pthread_mutex_unlock(&loader->lock);
   if (slot->failed_row == NULL) return &slot->batch;
-  report_error(diagnostics, slot->failed_row->location, "'%s' %s", slot->failed_row->audio_file,
-               slot->error.cause);
+  Arena *scratch = arena_create();
+  report_error(diagnostics, slot->failed_row->location, "%s",
+               describe_audio_error(scratch, slot->failed_row, &slot->error));
+  arena_destroy(scratch);
   return NULL;
 }

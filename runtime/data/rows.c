@@ -3,9 +3,11 @@
 #include <glob.h>
 #include <stdlib.h>
 #include <string.h>
+#include <xxhash.h>
 
 #include "base/files.h"
 #include "runtime/core/thread_pool.h"
+#include "runtime/data/audio_path.h"
 
 typedef struct {
   const char *path;
@@ -47,18 +49,32 @@ static void read_all_shards(DataFile *files, int count, ShardOptions options, in
   stapes_pool_destroy(pool);
 }
 
+// The rows go to the manifest, or without one to the sink.
+typedef struct {
+  Manifest *rows;
+  RowSink sink;
+  bool has_rows;
+} Destination;
+
 // TensorFlowASR writes empty shards when it has more of them than rows.
-static bool append_file(Arena *arena, const DataFile *file, Manifest *rows, Diagnostics *diagnostics) {
-  if (file->arena == NULL) return read_manifest(arena, file->path, rows, diagnostics);
+static bool append_file(Arena *arena, const DataFile *file, Destination *destination,
+                        Diagnostics *diagnostics) {
+  Manifest *rows = destination->rows;
+  destination->has_rows |= file->arena == NULL || file->rows.count > 0;
+  if (file->arena == NULL)
+    return rows != NULL ? read_manifest(arena, file->path, rows, diagnostics)
+                        : scan_manifest(file->path, destination->sink, diagnostics);
   Location location = {file->path, 0};
   if (file->problem != NULL) return report_error(diagnostics, location, "the shard %s", file->problem);
   if (file->rows.count == 0) report_warning(diagnostics, location, "the shard has no records");
-  for (int index = 0; index < file->rows.count; index++) APPEND(arena, *rows, file->rows.items[index]);
+  if (rows == NULL) destination->sink.take(destination->sink.context, file->rows);
+  for (int index = 0; rows != NULL && index < file->rows.count; index++)
+    append_row(arena, rows, file->rows.items[index]);
   return true;
 }
 
-bool read_rows(Arena *arena, const char *const *paths, int path_count, ShardOptions options, int threads,
-               Manifest *rows, Diagnostics *diagnostics) {
+static bool read_files(Arena *arena, const char *const *paths, int path_count, ShardOptions options,
+                       int threads, Destination destination, Diagnostics *diagnostics) {
   PathList names = {0};
   bool read = true;
   for (int index = 0; index < path_count; index++) {
@@ -72,17 +88,58 @@ bool read_rows(Arena *arena, const char *const *paths, int path_count, ShardOpti
     files[index] =
         (DataFile){names.items[index], .arena = is_shard(names.items[index]) ? arena_branch(arena) : NULL};
   if (names.count > 0) read_all_shards(files, names.count, options, threads);
-  int count_before = rows->count;
   for (int index = 0; index < names.count; index++)
-    read = append_file(arena, &files[index], rows, diagnostics) && read;
-  return read && (rows->count > count_before || report_error(diagnostics, NOWHERE, "the data has no rows"));
+    read = append_file(arena, &files[index], &destination, diagnostics) && read;
+  return read && (destination.has_rows || report_error(diagnostics, NOWHERE, "the data has no rows"));
 }
 
-// A record's audio is read into memory, which the caller frees.
-static bool open_source(const ManifestRow *row, AudioSource *source, AudioError *error) {
-  const ShardAudio *audio = row->shard_audio;
-  *source = (AudioSource){.path = audio == NULL ? row->audio_file : NULL};
-  if (audio == NULL) return true;
+bool read_rows(Arena *arena, const char *const *paths, int path_count, ShardOptions options, int threads,
+               Manifest *rows, Diagnostics *diagnostics) {
+  return read_files(arena, paths, path_count, options, threads, (Destination){.rows = rows}, diagnostics);
+}
+
+bool scan_rows(const char *const *paths, int path_count, ShardOptions options, RowSink sink,
+               Diagnostics *diagnostics) {
+  Arena *scratch = arena_create();
+  bool read = read_files(scratch, paths, path_count, options, 0, (Destination){.sink = sink}, diagnostics);
+  arena_destroy(scratch);
+  return read;
+}
+
+const char *describe_audio_error(Arena *arena, const ManifestRow *row, const AudioError *error) {
+  AudioFile file;
+  if (row->place->shard_audio == NULL) find_audio_file(row, &file);
+  return format_string(arena, "'%s' %s", row->place->shard_audio == NULL ? file.path : row->path,
+                       error->cause);
+}
+
+// Not its device or inode, which differ between the machines that a run may resume on.
+uint64_t stamp_row_audio(const ManifestRow *row, int sample_rate, int libraries) {
+  AudioFile file;
+  if (row->place->shard_audio != NULL || !find_audio_file(row, &file)) return 0;
+  Segment segment = row->place->segment;
+  int64_t facts[] = {file.status.st_size,
+                     file.status.st_mtim.tv_sec,
+                     file.status.st_mtim.tv_nsec,
+                     file.status.st_mode,
+                     sample_rate,
+                     segment.channel,
+                     segment.may_outlast_file,
+                     libraries};
+  double times[] = {segment.start, segment.end};
+  uint64_t hash = XXH3_64bits_withSeed(facts, sizeof facts, XXH3_64bits(times, sizeof times));
+  return XXH3_64bits_withSeed(row->path, strlen(row->path), hash) | 1;
+}
+
+// A record's audio is read into memory, which the caller frees. A file that is missing fails when it is
+// opened.
+static bool open_source(const ManifestRow *row, AudioFile *file, AudioSource *source, AudioError *error) {
+  const ShardAudio *audio = row->place->shard_audio;
+  if (audio == NULL) {
+    find_audio_file(row, file);
+    *source = (AudioSource){file->path, .segment = row->place->segment};
+    return true;
+  }
   void *bytes = malloc(audio->bytes);
   if (bytes == NULL) exit_out_of_memory(audio->bytes);
   *source = (AudioSource){.bytes = bytes, .length = audio->bytes};
@@ -91,10 +148,11 @@ static bool open_source(const ManifestRow *row, AudioSource *source, AudioError 
 
 bool measure_row_audio(const ManifestRow *row, int sample_rate, bool trust_header, int64_t *sample_count,
                        AudioError *error) {
-  *sample_count = row->shard_audio != NULL ? row->shard_audio->sample_count : 0;
+  *sample_count = row->place->shard_audio != NULL ? row->place->shard_audio->sample_count : 0;
   if (*sample_count > 0) return true;
+  AudioFile file;
   AudioSource source;
-  bool measured = open_source(row, &source, error) &&
+  bool measured = open_source(row, &file, &source, error) &&
                   measure_audio(source, sample_rate, trust_header, sample_count, error);
   free((void *)source.bytes);
   return measured;
@@ -102,8 +160,9 @@ bool measure_row_audio(const ManifestRow *row, int sample_rate, bool trust_heade
 
 bool decode_row_audio(const ManifestRow *row, int sample_rate, double speed, float *samples,
                       int64_t sample_count, AudioError *error) {
+  AudioFile file;
   AudioSource source;
-  bool decoded = open_source(row, &source, error) &&
+  bool decoded = open_source(row, &file, &source, error) &&
                  decode_audio(source, sample_rate, speed, samples, sample_count, error);
   free((void *)source.bytes);
   return decoded;

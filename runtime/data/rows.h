@@ -9,10 +9,21 @@
 bool read_rows(Arena *arena, const char *const *paths, int path_count, ShardOptions options, int threads,
                Manifest *rows, Diagnostics *diagnostics);
 
+// As read_rows, for a caller that keeps no rows.
+bool scan_rows(const char *const *paths, int path_count, ShardOptions options, RowSink sink,
+               Diagnostics *diagnostics);
+
 typedef LIST(const char *) PathList;
 
 // Appends the files that a shell's pattern matches, with train_2 before train_10. Returns how many.
 int append_matches(Arena *arena, const char *pattern, PathList *paths);
+
+// For messages: the file that a row without a problem names, and what `error` says of it.
+const char *describe_audio_error(Arena *arena, const ManifestRow *row, const AudioError *error);
+
+// Changes with the file's size or time, the segment, the rate, or audio_libraries_at_hand. 0 for a
+// shard's record, and if there is no file.
+uint64_t stamp_row_audio(const ManifestRow *row, int sample_rate, int libraries);
 
 // As measure_audio and decode_audio, for a row without a problem.
 bool measure_row_audio(const ManifestRow *row, int sample_rate, bool trust_header, int64_t *sample_count,

@@ -55,7 +55,7 @@ void fill_spare_places(Dataset *dataset) {
     int taken = rows_in_bucket(dataset, ANY_WHOLE_EPOCH, bucket);
     for (int index = 0; index < count && taken % rows_per_batch(dataset, bucket) != 0; index++) {
       Utterance *row = rows[index];
-      if (row->bucket >= bucket || row->sample_count > room.samples || row->labels.count > room.tokens)
+      if (row->bucket >= bucket || row->sample_count > room.samples || row->label_count > room.tokens)
         continue;
       row->bucket = bucket;
       taken++;

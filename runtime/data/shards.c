@@ -81,7 +81,9 @@ static ManifestRow parse_record(const ShardScan *scan, Bytes record) {
   ShardAudio *audio = NEW(scan->arena, ShardAudio);
   *audio = (ShardAudio){packed_file(scan->reader), scan->offset + (wave.start - record.start),
                         (uint32_t)wave.length, .checksum = checksum_of(wave.start, wave.length)};
-  ManifestRow row = {scan->location, path, path, transcript, .shard_audio = audio};
+  AudioPlace *place = NEW(scan->arena, AudioPlace);
+  place->shard_audio = audio;
+  ManifestRow row = {scan->location, path, transcript, .place = place};
   AudioError error;
   if (scan->options.sample_rate == 0 ||
       measure_audio((AudioSource){.bytes = wave.start, .length = wave.length}, scan->options.sample_rate,
@@ -123,15 +125,15 @@ static bool scan_record(ShardScan *scan, Manifest *manifest) {
     if (packed_read(scan->reader, scan->record, bytes) == bytes) cause = NULL;
   }
   if (cause != NULL) {
-    APPEND(scan->arena, *manifest, broken_end(scan, cause));
+    append_row(scan->arena, manifest, broken_end(scan, cause));
     return false;
   }
   memcpy(&checksum, scan->record + head.length, sizeof checksum);
   scan->offset += (int64_t)sizeof head;
-  APPEND(scan->arena, *manifest,
-         masked_crc32c(scan->record, head.length) == checksum
-             ? parse_record(scan, (Bytes){scan->record, head.length})
-             : bad_record(scan, "is damaged: its bytes fail their checksum"));
+  append_row(scan->arena, manifest,
+             masked_crc32c(scan->record, head.length) == checksum
+                 ? parse_record(scan, (Bytes){scan->record, head.length})
+                 : bad_record(scan, "is damaged: its bytes fail their checksum"));
   scan->offset += (int64_t)(head.length + sizeof checksum);
   return true;
 }

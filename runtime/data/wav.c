@@ -4,9 +4,9 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "runtime/data/container.h"
+
 enum { INTEGERS = 1, FLOATS = 3, EXTENSIBLE = 0xfffe };
-// Writers to a pipe declare about 2 or 4 GiB, and some others count their header among the samples.
-enum { LEAST_PLACEHOLDER = 0x7f000000, MOST_MISCOUNTED_BYTES = 256 };
 
 // The body of a "fmt " chunk. Like the file, every machine that stapes runs on is little-endian.
 typedef struct {
@@ -68,7 +68,7 @@ static bool read_format(WavFile *wav, int64_t position, size_t bytes) {
 }
 
 // A file that was cut off, or written to a pipe, has less than it says. One whose writer never came back to
-// the header says that it has nothing, and has the wrong size for the whole too.
+// the header says that it has nothing, or gigabytes, and has the wrong size for the whole too.
 static bool find_samples(WavFile *wav, int64_t position, int64_t declared_bytes, int64_t file_bytes) {
   if (wav->is_pipe) {
     wav->end =
@@ -77,7 +77,9 @@ static bool find_samples(WavFile *wav, int64_t position, int64_t declared_bytes,
   }
   int64_t present_bytes = file_bytes - position, frame_bytes = (int64_t)wav->channels * wav->sample_bytes;
   uint32_t whole_bytes = 0;
-  if (declared_bytes == 0 && read_at(wav, 4, &whole_bytes, sizeof whole_bytes) &&
+  bool may_be_unfinished =
+      declared_bytes == 0 || (declared_bytes >= LEAST_PLACEHOLDER && declared_bytes < present_bytes);
+  if (may_be_unfinished && read_at(wav, 4, &whole_bytes, sizeof whole_bytes) &&
       whole_bytes + sizeof(Chunk) != (size_t)file_bytes)
     declared_bytes = present_bytes;
   wav->frames = (declared_bytes < present_bytes ? declared_bytes : present_bytes) / frame_bytes;
@@ -114,6 +116,13 @@ bool wav_open(WavFile *wav, int descriptor, int64_t file_bytes) {
 bool wav_open_pipe(WavFile *wav, int descriptor) {
   *wav = (WavFile){.descriptor = descriptor, .is_pipe = true};
   return read_header(wav, 0);
+}
+
+void wav_select(WavFile *wav, int64_t first_frame, int64_t frame_count) {
+  int64_t frame_bytes = (int64_t)wav->channels * wav->sample_bytes;
+  wav->position += first_frame * frame_bytes;
+  wav->end = wav->position + frame_count * frame_bytes;
+  wav->frames = frame_count;
 }
 
 static void convert(const WavFile *wav, const void *stored, int64_t count, float *values) {

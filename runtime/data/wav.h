@@ -22,6 +22,9 @@ bool wav_open(WavFile *wav, int descriptor, int64_t file_bytes);
 // The same for a pipe, whose header it uses up. One that gives no length is followed until the pipe ends.
 bool wav_open_pipe(WavFile *wav, int descriptor);
 
+// Leaves only these of the frames that a file has. Call it before reading.
+void wav_select(WavFile *wav, int64_t first_frame, int64_t frame_count);
+
 // Reads up to WAV_MAX_VALUES interleaved values, scaled to [-1, 1) if they are integers. Returns the count of
 // frames: 0 at the end, and -1 with the cause in errno. A pipe is waited on for one frame, and no more.
 int64_t wav_read(WavFile *wav, float *values);

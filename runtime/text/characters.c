@@ -24,14 +24,23 @@ static const char *read_characters(Vocabulary *vocabulary, const char *bytes, si
   }
   if (rules->add_blank && (rules->blank == BLANK_LAST || rules->blank == vocabulary->size))
     vocabulary_add(vocabulary, "");
+  for (int byte = 0; byte < COUNT_OF(vocabulary->ascii_ids); byte++) {
+    const int32_t *id = map_find(&vocabulary->ids, &(char){(char)byte}, 1);
+    vocabulary->ascii_ids[byte] = id != NULL ? *id : -1;
+  }
   return vocabulary->size >= 2 ? NULL : "the vocabulary has no characters";
 }
 
 static const char *split_characters(const Vocabulary *vocabulary, Arena *arena, const char *text, Ids *ids) {
-  for (; *text != '\0'; text += character_length(text)) {
-    const int32_t *id = map_find(&vocabulary->ids, text, (size_t)character_length(text));
-    if (id == NULL) return lacks_character(arena, text);
-    APPEND(arena, *ids, *id);
+  int most = (int)strlen(text);
+  *ids = (Ids){NEW_ARRAY(arena, int32_t, most), 0, most};
+  for (int length = 1; *text != '\0'; text += length) {
+    bool is_ascii = (uint8_t)*text < COUNT_OF(vocabulary->ascii_ids);
+    length = is_ascii ? 1 : character_length(text);
+    const int32_t *id =
+        is_ascii ? &vocabulary->ascii_ids[(uint8_t)*text] : map_find(&vocabulary->ids, text, (size_t)length);
+    if (id == NULL || *id < 0) return lacks_character(arena, text);
+    ids->items[ids->count++] = *id;
   }
   return NULL;
 }

@@ -72,7 +72,6 @@ OptionalLibrary library = {"libsentencepiece.so.0", "libsentencepiece0", functio
 struct SentencePiece {
   Processor processor;
   std::vector<int> ids;
-  std::vector<std::string> pieces;
   std::string text;
 };
 
@@ -95,14 +94,16 @@ int sentencepiece_size(const SentencePiece *model) { return api.size(&model->pro
 
 bool sentencepiece_encode(SentencePiece *model, const char *text, const int32_t **ids, int *count,
                           const char **unknown) {
-  if (!api.encode(&model->processor, text, &model->ids).ok()) return false;
-  *ids = model->ids.data();
-  *count = static_cast<int>(model->ids.size());
+  thread_local std::vector<int> encoded;
+  thread_local std::vector<std::string> pieces;
+  if (!api.encode(&model->processor, text, &encoded).ok()) return false;
+  *ids = encoded.data();
+  *count = static_cast<int>(encoded.size());
   *unknown = nullptr;
-  for (size_t index = 0; index < model->ids.size() && *unknown == nullptr; index++) {
-    if (!api.is_unknown(&model->processor, model->ids[index])) continue;
-    if (!api.split(&model->processor, text, &model->pieces).ok()) return false;
-    *unknown = model->pieces[index].c_str();
+  for (size_t index = 0; index < encoded.size() && *unknown == nullptr; index++) {
+    if (!api.is_unknown(&model->processor, encoded[index])) continue;
+    if (!api.split(&model->processor, text, &pieces).ok()) return false;
+    *unknown = pieces[index].c_str();
   }
   return true;
 }

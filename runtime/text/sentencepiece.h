@@ -19,7 +19,8 @@ SentencePiece *sentencepiece_load(const char *bytes, size_t length);
 void sentencepiece_destroy(SentencePiece *model);
 int sentencepiece_size(const SentencePiece *model);
 
-// What these give is valid until the next call on the model.
+// What these give is valid until the next call on the model. But any thread may encode, and keeps the result
+// until it does so again.
 // `*unknown` is the first stretch of the text that became the unknown piece, or NULL.
 bool sentencepiece_encode(SentencePiece *model, const char *text, const int32_t **ids, int *count,
                           const char **unknown);

@@ -94,8 +94,7 @@ static const char *text_of(const Tokenizer *tokenizer, Arena *arena, Ids ids) {
   return repair_utf8(arena, text.bytes);
 }
 
-static const char *check_id(const Tokenizer *tokenizer, Arena *arena, int32_t id) {
-  if (!is_blank(tokenizer, id) && id < tokenizer->output_width) return NULL;
+static const char *explain_id(const Tokenizer *tokenizer, Arena *arena, int32_t id) {
   const char *token = text_of(tokenizer, arena, (Ids){&id, 1, 1});
   if (!is_blank(tokenizer, id))
     return format_string(arena, "'%s' has the label %d, beyond the model's %d outputs (vocab_size)", token,
@@ -112,9 +111,12 @@ const char *tokenizer_encode(const Tokenizer *tokenizer, Arena *arena, const cha
   if (text == NULL) return "the transcript is not UTF-8";
   Ids ids = {0};
   const char *problem = tokenizer->kind->split(&tokenizer->vocabulary, arena, text, &ids);
-  for (int index = 0; problem == NULL && index < ids.count; index++)
-    problem = check_id(tokenizer, arena, ids.items[index]);
-  *labels = tokenizer_ids(tokenizer, arena, (Labels){ids.items, ids.count});
+  for (int index = 0; problem == NULL && index < ids.count; index++) {
+    int32_t id = ids.items[index];
+    if (is_blank(tokenizer, id) || id >= tokenizer->output_width) problem = explain_id(tokenizer, arena, id);
+    ids.items[index] = tokenizer_id_of(tokenizer, id);
+  }
+  *labels = (Labels){ids.items, ids.count};
   return problem;
 }
 

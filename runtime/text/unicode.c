@@ -26,7 +26,18 @@ static void append_character(Text *text, int32_t character) {
   text_append(text, bytes, (size_t)utf8proc_encode_char(character, bytes));
 }
 
+static bool is_ascii(const char *text, size_t length) {
+  uint64_t bits = 0, word = 0;
+  for (; length >= sizeof word; text += sizeof word, length -= sizeof word) {
+    memcpy(&word, text, sizeof word);
+    bits |= word;
+  }
+  while (length > 0) bits |= (uint8_t)text[--length];
+  return (bits & 0x8080808080808080U) == 0;
+}
+
 bool is_utf8(const char *text) {
+  if (is_ascii(text, strlen(text))) return true;
   while (*text != '\0')
     if (take_character(&text) < 0) return false;
   return true;
@@ -73,9 +84,7 @@ static int options_of_form(const char *form) {
 bool is_normalization_form(const char *form) { return options_of_form(form) != 0; }
 
 char *apply_normalization_form(Arena *arena, const char *form, const char *text) {
-  size_t ascii_length = 0;
-  while (text[ascii_length] != '\0' && (uint8_t)text[ascii_length] < 0x80) ascii_length++;
-  if (text[ascii_length] == '\0') return copy_string(arena, text, ascii_length);  // The same in every form.
+  if (is_ascii(text, strlen(text))) return copy_string(arena, text, strlen(text));  // The same in every form.
   uint8_t *mapped = NULL;
   utf8proc_ssize_t length = utf8proc_map((const uint8_t *)text, 0, &mapped,
                                          UTF8PROC_NULLTERM | UTF8PROC_STABLE | options_of_form(form));
@@ -136,8 +145,25 @@ static void collapse_and_trim_spaces(char *text) {
   *end = '\0';
 }
 
+// The same steps in one pass, which is several times as fast.
+static char *normalize_ascii(Arena *arena, const char *text, size_t length) {
+  char *result = arena_allocate(arena, length + 1), *end = result;
+  bool follows_word = false;
+  for (size_t index = 0; index < length; index++) {
+    int byte = (uint8_t)text[index];
+    bool is_visible = byte > ' ' && byte != 0x7f;
+    *end = (char)(!is_visible ? ' ' : byte >= 'A' && byte <= 'Z' ? byte - 'A' + 'a' : byte);
+    end += is_visible | follows_word;
+    follows_word = is_visible;
+  }
+  end[end > result && !follows_word ? -1 : 0] = '\0';
+  return result;
+}
+
 char *normalize_transcript(Arena *arena, const char *form, bool keep_format_characters, const char *text) {
-  char *result = copy_string(arena, text, strlen(text));
+  size_t length = strlen(text);
+  if (is_ascii(text, length) && strchr(text, '<') == NULL) return normalize_ascii(arena, text, length);
+  char *result = copy_string(arena, text, length);
   delete_all(result, "\u2047");
   result = apply_normalization_form(arena, form, result);
   blank_invisible_characters(result, keep_format_characters);

@@ -18,6 +18,7 @@ typedef struct {
   LIST(const char *) tokens;  // By id.
   Map ids;                    // From a token to its id, as an int32_t.
   size_t longest;             // The most bytes in a token.
+  int32_t ascii_ids[128];     // Of characters: those ids, or -1, without a search.
   Map unsplit;                // Of subwords: those that mix word characters with others.
   BytePairs *pairs;           // Of byte-level BPE.
 } Vocabulary;

@@ -58,8 +58,9 @@ static Feed feed_of(const char *manifest_name) {
   for (int row = 0; row < manifest.count; row++) {
     Labels labels;
     assert_null(tokenizer_encode(tokenizer, arena, manifest.items[row].transcript, &labels));
-    rows[row] = (Utterance){audio_in(manifest.items[row].audio_file),
-                            {NEW_ARRAY(arena, double, labels.count), labels.count}};
+    rows[row] =
+        (Utterance){audio_in(join_path(arena, manifest.items[row].place->folder, manifest.items[row].path)),
+                    {NEW_ARRAY(arena, double, labels.count), labels.count}};
     for (int index = 0; index < labels.count; index++) rows[row].labels.items[index] = labels.items[index];
   }
   tokenizer_destroy(tokenizer);

@@ -1,0 +1,17 @@
+// Finds the file that a manifest's row names. Any thread may call it.
+#pragma once
+
+#include <limits.h>
+#include <sys/stat.h>
+
+#include "runtime/data/manifest.h"
+
+typedef struct {
+  char path[PATH_MAX];
+  struct stat status;
+} AudioFile;
+
+// A relative path is tried in the row's folder, beside its manifest, and in the working directory. So are its
+// other spellings: with Windows's backslashes as slashes, and accents composed or decomposed. If there is no
+// such file, the path is the first of those.
+bool find_audio_file(const ManifestRow *row, AudioFile *file);

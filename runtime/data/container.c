@@ -1,0 +1,96 @@
+#include "runtime/data/container.h"
+
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+enum { HEAD_BYTES = 1024, OGG_HEAD_BYTES = 27, LONGEST_OGG_PAGE = OGG_HEAD_BYTES + 255 + 255 * 255 };
+
+// Some bytes of a file, and then zeros.
+typedef struct {
+  uint8_t bytes[HEAD_BYTES + 1];
+} Head;
+
+static Head read_head(int descriptor, int64_t position) {
+  Head head = {0};
+  return pread(descriptor, head.bytes, HEAD_BYTES, position) >= 0 ? head : (Head){0};
+}
+
+static bool has_mark(const uint8_t *bytes, const char *mark) {
+  return memcmp(bytes, mark, strlen(mark)) == 0;
+}
+
+static int64_t big_endian(const uint8_t *bytes) {
+  return (int64_t)bytes[0] << 24 | bytes[1] << 16 | bytes[2] << 8 | bytes[3];
+}
+
+static int64_t little_endian(const uint8_t *bytes) {
+  return (int64_t)bytes[3] << 24 | bytes[2] << 16 | bytes[1] << 8 | bytes[0];
+}
+
+static double sphere_field(const Head *head, const char *name, double otherwise) {
+  const char *field = strstr((const char *)head->bytes, name);
+  return field != NULL ? strtod(field + strlen(name), NULL) : otherwise;
+}
+
+// An encoder that can go back fills the first frame with the stream's counts of frames and bytes.
+static double declared_mp3_bytes(int descriptor, const Head *start) {
+  enum { HAS_FRAME_COUNT = 1, HAS_BYTE_COUNT = 2, ID3_HEAD_BYTES = 10 };
+  const uint8_t *size = start->bytes + 6;
+  int64_t tag_bytes = has_mark(start->bytes, "ID3")
+                          ? ID3_HEAD_BYTES + (size[0] << 21 | size[1] << 14 | size[2] << 7 | size[3])
+                          : 0;
+  Head frame = tag_bytes > 0 ? read_head(descriptor, tag_bytes) : *start;
+  if (frame.bytes[0] != 0xff || (frame.bytes[1] & 0xe0) != 0xe0) return 0;
+  bool is_mpeg1 = (frame.bytes[1] >> 3 & 3) == 3, is_mono = frame.bytes[3] >> 6 == 3;
+  const uint8_t *counts = frame.bytes + 4 + (is_mpeg1 ? (is_mono ? 17 : 32) : (is_mono ? 9 : 17));
+  if ((!has_mark(counts, "Xing") && !has_mark(counts, "Info")) || (counts[7] & HAS_BYTE_COUNT) == 0) return 0;
+  // Some count a tag too, which may since have been taken off; so this one's bytes are not added.
+  return (double)big_endian(counts + ((counts[7] & HAS_FRAME_COUNT) != 0 ? 12 : 8));
+}
+
+// 0 if it does not say.
+static double declared_bytes(const Head *head) {
+  const uint8_t *bytes = head->bytes;
+  if (has_mark(bytes, "RF64"))
+    return (double)little_endian(bytes + 20) + 0x1p32 * (double)little_endian(bytes + 24);
+  if (has_mark(bytes, "RIFF") || has_mark(bytes, "RIFX") || has_mark(bytes, "FORM")) {
+    int64_t size = has_mark(bytes, "RIFF") ? little_endian(bytes + 4) : big_endian(bytes + 4);
+    return size < LEAST_PLACEHOLDER ? (double)size : 0;
+  }
+  if (!has_mark(bytes, "NIST_1A\n")) return 0;
+  return HEAD_BYTES + sphere_field(head, "\nsample_count -i", 0) *
+                          sphere_field(head, "\nchannel_count -i", 1) *
+                          sphere_field(head, "\nsample_n_bytes -i", 1);
+}
+
+// Some recorders do not mark the last page, so only a broken page tells. A page's data may hold the letters
+// that start one, so any page that reaches the file's end will do.
+static bool ends_within_ogg_page(int descriptor, int64_t file_bytes) {
+  enum { IS_LAST_PAGE = 4 };
+  uint8_t tail[LONGEST_OGG_PAGE];
+  int64_t length = file_bytes < LONGEST_OGG_PAGE ? file_bytes : LONGEST_OGG_PAGE;
+  if (pread(descriptor, tail, (size_t)length, file_bytes - length) != length) return false;
+  bool has_page = false;
+  for (int64_t start = length - OGG_HEAD_BYTES; start >= 0; start--) {
+    const uint8_t *page = tail + start;
+    if (memcmp(page, "OggS", 5) != 0) continue;
+    has_page = true;
+    int64_t parts = page[OGG_HEAD_BYTES - 1], end = start + OGG_HEAD_BYTES + parts;
+    if (end > length) continue;
+    for (int part = 0; part < parts; part++) end += page[OGG_HEAD_BYTES + part];
+    if (end == length || (end < length && (page[5] & IS_LAST_PAGE) != 0)) return false;
+  }
+  return has_page;
+}
+
+Container inspect_container(int descriptor, int64_t file_bytes) {
+  Head head = read_head(descriptor, 0);
+  if (has_mark(head.bytes, "OggS"))
+    return (Container){.is_cut_off = ends_within_ogg_page(descriptor, file_bytes)};
+  if (has_mark(head.bytes, "NIST_1A\n") && strstr((const char *)head.bytes, "embedded-shorten") != NULL)
+    return (Container){.is_packed_sphere = true};
+  double mp3_bytes = declared_mp3_bytes(descriptor, &head);
+  double bytes = mp3_bytes > 0 ? mp3_bytes : declared_bytes(&head);
+  return (Container){bytes > (double)(file_bytes + MOST_MISCOUNTED_BYTES), .is_counted_mp3 = mp3_bytes > 0};
+}

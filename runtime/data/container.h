@@ -1,0 +1,17 @@
+// What an audio file's container says of itself, and libsndfile does not pass on. That reads a file that was
+// cut off as if it were only short.
+#pragma once
+
+#include <stdbool.h>
+#include <stdint.h>
+
+// Writers to a pipe declare about 2 or 4 GiB, and some others count their header among the samples.
+enum { LEAST_PLACEHOLDER = 0x7f000000, MOST_MISCOUNTED_BYTES = 256 };
+
+typedef struct {
+  bool is_cut_off;        // Of WAV, RF64, AIFF, SPHERE, Ogg, and MP3 with a Xing or Info frame.
+  bool is_counted_mp3;    // The length of any other MP3 file is an estimate.
+  bool is_packed_sphere;  // With Shorten, for which libsndfile has no decoder.
+} Container;
+
+Container inspect_container(int descriptor, int64_t file_bytes);

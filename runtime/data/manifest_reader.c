@@ -1,0 +1,172 @@
+#include "runtime/data/manifest_reader.h"
+
+#include <ctype.h>
+#include <math.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "runtime/text/unicode.h"
+
+enum { STORE_BYTES = 32 * 1024 - 64, ROWS_FOR_SINK = 16384, LONGEST_NUMBER = 63 };
+
+const char *store_string(StringStore *store, const char *string) {
+  size_t bytes = strlen(string) + 1;
+  if (bytes > STORE_BYTES / 8) return arena_copy(store->arena, string, bytes);
+  if (bytes > store->free_bytes)
+    *store = (StringStore){store->arena, arena_allocate(store->arena, STORE_BYTES), STORE_BYTES};
+  const char *copy = memcpy(store->free_space, string, bytes);
+  store->free_space += bytes;
+  store->free_bytes -= bytes;
+  return copy;
+}
+
+void open_manifest_file(ManifestReader *reader, TextFile *file, const char *path) {
+  reader->location = (Location){store_string(&reader->lasting, path), 0};
+  text_file_open(file, path);
+}
+
+bool close_manifest_file(ManifestReader *reader, TextFile *file) {
+  text_file_close(file);
+  Location location = {reader->location.file, file->line > 1 ? file->line : 0};
+  return file->problem == NULL ||
+         report_error(reader->diagnostics, location, "cannot read the manifest: %s", file->problem);
+}
+
+void set_audio_folder(ManifestReader *reader, const char *folder) {
+  AudioPlace place = {.folder = store_string(&reader->lasting, folder)};
+  reader->place = arena_copy(reader->lasting.arena, &place, sizeof place);
+}
+
+bool read_keyed_line(ManifestReader *reader, TextFile *file, char **key, char **value) {
+  while (*file->rest != '\0') {
+    const char *start = after_mark(file->rest);
+    start += strspn(start, " \t\x1a");
+    size_t length = strcspn(start, "\r\n");
+    const char *next = after_line(start + length);
+    while (length > 0 && (start[length - 1] == ' ' || start[length - 1] == '\t')) length--;
+    *(char *)mempcpy(reader->buffer, start, length) = '\0';
+    reader->location.line = file->line;
+    text_file_advance(file, next);
+    if (length == 0) continue;
+    char *key_end = reader->buffer + strcspn(reader->buffer, " \t");
+    *key = reader->buffer;
+    *value = key_end + strspn(key_end, " \t");
+    *key_end = '\0';
+    return true;
+  }
+  return false;
+}
+
+// In any case, and with or without spaces, hyphens or underscores between its words.
+static bool is_name(const char *text, const char *name) {
+  for (; *text != '\0'; text++)
+    if (*text != ' ' && *text != '_' && *text != '-' && tolower((unsigned char)*text) != *name++)
+      return false;
+  return *name == '\0';
+}
+
+FieldName field_named(const char *name) {
+  static const struct {
+    const char *name;
+    FieldKind kind;
+  } names[] = {{"path", FIELD_PATH},
+               {"audiofilepath", FIELD_PATH},  // NeMo
+               {"wavfilename", FIELD_PATH},    // DeepSpeech
+               {"filename", FIELD_PATH},       // Hugging Face
+               {"transcript", FIELD_TRANSCRIPT},
+               {"text", FIELD_TRANSCRIPT},
+               {"sentence", FIELD_TRANSCRIPT},  // Common Voice
+               {"transcription", FIELD_TRANSCRIPT},
+               {"duration", FIELD_DURATION},
+               {"offset", FIELD_OFFSET},
+               {"audiofilename", FIELD_PATH},
+               {"audiopath", FIELD_PATH},
+               {"audiofile", FIELD_PATH},
+               {"filepath", FIELD_PATH},
+               {"wavpath", FIELD_PATH},
+               {"file", FIELD_PATH},
+               {"wav", FIELD_PATH},
+               {"audio", FIELD_PATH},
+               {"normalizedtext", FIELD_TRANSCRIPT}};
+  int initial = tolower((unsigned char)name[0]);
+  for (int index = 0; index < COUNT_OF(names); index++)
+    if (initial == names[index].name[0] && is_name(name, names[index].name))
+      return (FieldName){names[index].kind, index};
+  return (FieldName){FIELD_COUNT, 0};
+}
+
+double parse_number(const char *text) {
+  char number[LONGEST_NUMBER + 1], *end = NULL;
+  size_t length = strlen(text);
+  if (length == 0 || length > LONGEST_NUMBER) return NAN;
+  char *comma = strchr(memcpy(number, text, length + 1), ',');
+  if (comma != NULL) *comma = '.';
+  double value = strtod(number, &end);
+  return *end == '\0' && isfinite(value) ? value : NAN;
+}
+
+static void keep_row(ManifestReader *reader, ManifestRow row) {
+  append_row(reader->of_rows.arena, reader->rows, row);
+  reader->row_count++;
+  if (reader->sink.take == NULL || reader->rows->count < ROWS_FOR_SINK) return;
+  reader->sink.take(reader->sink.context, *reader->rows);
+  arena_destroy(reader->of_rows.arena);
+  reader->of_rows = (StringStore){.arena = arena_create()};
+  *reader->rows = (Manifest){0};
+}
+
+void add_bad_row(ManifestReader *reader, const char *format, ...) {
+  Text problem = text_create(reader->of_rows.arena);
+  va_list arguments;
+  va_start(arguments, format);
+  text_print_list(&problem, format, arguments);
+  va_end(arguments);
+  const char *text = is_utf8(problem.bytes) ? problem.bytes : repair_utf8(problem.arena, problem.bytes);
+  keep_row(reader, (ManifestRow){reader->location, .problem = text});
+}
+
+// The segments of a recording mostly follow one another.
+static const char *store_path(ManifestReader *reader, NewRow row) {
+  if (row.path_is_stored) return row.path;
+  const Manifest *rows = reader->rows;
+  const char *before = rows->count > 0 ? rows->items[rows->count - 1].path : NULL;
+  return before != NULL && same_string(before, row.path) ? before : store_string(&reader->of_rows, row.path);
+}
+
+void add_row(ManifestReader *reader, NewRow row) {
+  if (!is_utf8(row.path) || !is_utf8(row.transcript)) {
+    add_bad_row(reader, "the row is not UTF-8; save the manifest in that encoding");
+    return;
+  }
+  const AudioPlace *place = reader->place;
+  if (row.segment != NULL)
+    place =
+        arena_copy(reader->of_rows.arena, &(AudioPlace){place->folder, *row.segment, NULL}, sizeof *place);
+  ManifestRow kept = {reader->location, .place = place, .seconds = row.seconds > 0 ? row.seconds : 0};
+  kept.path = store_path(reader, row);
+  kept.transcript = store_string(&reader->of_rows, row.transcript);
+  keep_row(reader, kept);
+}
+
+// As data frames write what they lack.
+static bool is_absent(const char *field) {
+  return field == NULL || field[0] == '\0' || strcasecmp(field, "nan") == 0 || same_string(field, "NA");
+}
+
+// Without an offset the duration is only a hint, so it may be anything.
+void add_fields(ManifestReader *reader, const char *const *fields) {
+  const char *duration = fields[FIELD_DURATION], *offset = fields[FIELD_OFFSET];
+  NewRow row = {fields[FIELD_PATH], fields[FIELD_TRANSCRIPT],
+                .seconds = duration != NULL ? parse_number(duration) : NAN};
+  double start = is_absent(offset) ? 0 : parse_number(offset);
+  Segment segment = {start, row.seconds > 0 ? start + row.seconds : 0, .may_outlast_file = start == 0};
+  if (!is_absent(offset)) row.segment = &segment;
+  if (row.path[0] == '\0')
+    add_bad_row(reader, "the row has no PATH");
+  else if (!(start >= 0))
+    add_bad_row(reader, "the offset '%.40s' is not a number of seconds from 0 up", offset);
+  else if (row.segment != NULL && isnan(row.seconds) && !is_absent(duration))
+    add_bad_row(reader, "the segment's duration '%.40s' is not a number of seconds", duration);
+  else
+    add_row(reader, row);
+}

@@ -1,0 +1,78 @@
+// What the readers of each kind of manifest share. Only they and manifest.c include it.
+#pragma once
+
+#include "base/text_file.h"
+#include "runtime/data/manifest.h"
+
+// Strings laid end to end, since an arena's alignment would cost a million rows 16 MB.
+typedef struct {
+  Arena *arena;
+  char *free_space;
+  size_t free_bytes;
+} StringStore;
+
+const char *store_string(StringStore *store, const char *string);
+
+typedef struct {
+  Diagnostics *diagnostics;
+  StringStore lasting;      // Outlasts all rows.
+  const AudioPlace *place;  // Of the rows that are whole files.
+  char *buffer;             // Of TEXT_WINDOW_BYTES, for the fields of the row in hand.
+  Location location;        // Of that row.
+
+  Manifest *rows;
+  StringStore of_rows;  // With a sink, it is emptied when that has had the rows.
+  RowSink sink;
+  int row_count;
+} ManifestReader;
+
+// Each reports its errors and returns false.
+bool read_table(ManifestReader *reader, TextFile *file);
+void read_json_lines(ManifestReader *reader, TextFile *file);
+bool read_kaldi_folder(ManifestReader *reader, const char *folder);
+// `path` is a folder of any depth, or one file of transcripts.
+bool read_librispeech(ManifestReader *reader, const char *path);
+
+#define LIBRISPEECH_SUFFIX ".trans.txt"
+
+// ---- Files
+
+// The rows that follow are in this file.
+void open_manifest_file(ManifestReader *reader, TextFile *file, const char *path);
+// Reports the file's problem, if it had one.
+bool close_manifest_file(ManifestReader *reader, TextFile *file);
+
+void set_audio_folder(ManifestReader *reader, const char *folder);
+
+// For lines of an id and then anything, as Kaldi's and LibriSpeech's are. Skips blank lines, and leaves both
+// parts in the buffer. False at the file's end.
+bool read_keyed_line(ManifestReader *reader, TextFile *file, char **key, char **value);
+
+// ---- Rows
+
+typedef enum { FIELD_PATH, FIELD_TRANSCRIPT, FIELD_DURATION, FIELD_OFFSET, FIELD_COUNT } FieldKind;
+
+// What a column or a key is for: FIELD_COUNT if nothing. Of two for the same, the lower rank counts.
+typedef struct {
+  FieldKind kind;
+  int rank;
+} FieldName;
+
+FieldName field_named(const char *name);
+
+// With a point or a decimal comma. NaN if it is no finite number.
+double parse_number(const char *text);
+
+// By FieldKind. The duration and the offset may be NULL.
+void add_fields(ManifestReader *reader, const char *const *fields);
+
+// It copies the strings, but for a path that `reader->lasting` holds.
+typedef struct {
+  const char *path, *transcript;
+  double seconds;
+  const Segment *segment;  // NULL for the whole file.
+  bool path_is_stored;
+} NewRow;
+
+void add_row(ManifestReader *reader, NewRow row);
+void add_bad_row(ManifestReader *reader, const char *format, ...) PRINTF_LIKE(2);

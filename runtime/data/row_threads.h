@@ -1,0 +1,18 @@
+// Shares work on many rows among the cores.
+#pragma once
+
+#include "base/arena.h"
+
+// So that one block of an arena serves them.
+enum { ROWS_PER_SCRATCH = 128 };
+
+typedef struct StapesPool RowThreads;
+
+// 0 is all that the process may use. NULL, if no thread can be started, leaves all to the caller's.
+RowThreads *start_row_threads(int count);
+void stop_row_threads(RowThreads *threads);
+
+// What it takes from `scratch` does not outlast the call.
+typedef void RowWork(void *context, int index, Arena *scratch);
+
+void for_each_row(RowThreads *threads, int row_count, RowWork *work, void *context);
