@@ -104,6 +104,16 @@ static bool take_requested_buckets(const Invocation *invocation, const Spec *spe
   return true;
 }
 
+static void take_usual_buckets(const Invocation *invocation, const Spec *spec, BucketList *buckets) {
+  const PretrainedSpec *pretrained = &spec->model.pretrained;
+  for (int index = 0; index < pretrained->buckets.count; index++) {
+    UsualBucket usual = pretrained->buckets.items[index];
+    APPEND(invocation->arena, *buckets,
+           (StapesBucket){llround(usual.seconds * spec->model.speech.sample_rate), usual.tokens,
+                          spec->learning.has_batch_size ? 0 : usual.batch});
+  }
+}
+
 static bool check_bucket(Diagnostics *diagnostics, const Model *model, int sample_rate, int64_t samples) {
   if (samples > MOST_SAMPLES)
     return report_error(diagnostics, NOWHERE, "a bucket may last at most %d s at this sample rate",
@@ -187,8 +197,11 @@ bool plan_buckets(const Invocation *invocation, const Spec *spec, const Model *m
   // other data has no say in those.
   RowLengths deciding = rows;
   if (arguments->command == RUN_TRAIN) deciding.count = training_count;
-  bool chosen = arguments->buckets.count > 0 ? take_requested_buckets(invocation, spec, &buckets)
-                                             : choose_buckets(invocation, spec, model, deciding, &buckets);
+  if (arguments->buckets.count == 0 && arguments->bucket_count == 0 && rows.count == 0)
+    take_usual_buckets(invocation, spec, &buckets);
+  bool chosen = buckets.count > 0              ? true
+                : arguments->buckets.count > 0 ? take_requested_buckets(invocation, spec, &buckets)
+                                               : choose_buckets(invocation, spec, model, deciding, &buckets);
   if (!chosen) return false;
   // The others are reported before step 1, and no bucket could help them.
   RowLengths possible = rows_within(invocation->arena, rows, limits_of(spec));
@@ -199,8 +212,8 @@ bool plan_buckets(const Invocation *invocation, const Spec *spec, const Model *m
     buckets.items[index].tokens = smaller(buckets.items[index].tokens, limits_of(spec).tokens);
     if (!check_bucket(invocation->diagnostics, model, speech->sample_rate, buckets.items[index].samples))
       return false;
-    buckets.items[index].batch =
-        arguments->batch_size > 0 ? arguments->batch_size : spec->learning.batch_size;
+    if (arguments->batch_size > 0) buckets.items[index].batch = arguments->batch_size;
+    if (buckets.items[index].batch == 0) buckets.items[index].batch = spec->learning.batch_size;
   }
   if (arguments->memory > 0 && arguments->batch_size == 0) allow_largest_batches(buckets, deciding);
   if (possible.count < rows.count)

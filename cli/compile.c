@@ -11,6 +11,7 @@
 #include "cli/language_model.h"
 #include "cli/memory_fit.h"
 #include "cli/plan/plan.h"
+#include "cli/pretrained/weights.h"
 #include "cli/stablehlo.h"
 #include "cli/streaming.h"
 #include "cli/training_settings.h"
@@ -20,6 +21,7 @@
 #include "models/heads/attention_decoder.h"
 #include "passes/passes.h"
 #include "passes/schedule.h"
+#include "runtime/pretrained/built_in.h"
 #include "runtime/recognizer/report.h"
 #include "runtime/search/generator.h"
 #include "runtime/transcripts/inference_report.h"
@@ -58,10 +60,22 @@ static bool add_generator(const Invocation *invocation, const Spec *spec, Source
   return true;
 }
 
+// A folder of configs alone can be planned, and its code shown.
+static bool check_vocabulary_is_there(const Invocation *invocation, const Spec *spec) {
+  const Arguments *arguments = &invocation->arguments;
+  bool only_plans =
+      arguments->command == RUN_PLAN || arguments->command == RUN_CHECK || !is_linked(arguments->emit);
+  bool has_data = arguments->manifests.count > 0 || spec->data.train.manifest_count > 0;
+  return spec->tokenizer.lack == NULL || (only_plans && !has_data) ||
+         report_error(invocation->diagnostics, spec->tokenizer.vocabulary_location, "%s",
+                      spec->tokenizer.lack);
+}
+
 bool prepare_source(const Invocation *invocation, const Spec *spec, const Model *model, Source *source) {
   *source = (Source){.spec = spec, .module = model->module};
   if (spec->model.head == HEAD_ATTENTION && !add_generator(invocation, spec, source)) return false;
   Attachment vocabulary, settings, language_model = {0};
+  if (!check_vocabulary_is_there(invocation, spec)) return false;
   Tokenizer *tokenizer = load_vocabulary(invocation, spec, &vocabulary);
   if (tokenizer == NULL) return false;
   BucketPlan plan = {0};
@@ -76,6 +90,10 @@ bool prepare_source(const Invocation *invocation, const Spec *spec, const Model 
     prepared = describe_settings(invocation, spec, model, plan.padding, &settings);
     APPEND(invocation->arena, source->attachments, vocabulary);
     APPEND(invocation->arena, source->attachments, settings);
+    if (spec->model.pretrained.folder != NULL)
+      APPEND(invocation->arena, source->attachments, fitting_attachment(invocation->arena, spec));
+    if (carries_weights(invocation, spec))
+      APPEND(invocation->arena, source->attachments, (Attachment){BUILT_IN_ATTACHMENT, "", 1});
   }
   if (language_model.bytes != NULL) APPEND(invocation->arena, source->attachments, language_model);
   if (spec->search.norm_score)
@@ -205,11 +223,12 @@ static bool show_plan(const Invocation *invocation, const Source *source) {
   return true;
 }
 
-static bool link_output(const Invocation *invocation, const Program *program, const char *runtime) {
+static bool link_output(const Invocation *invocation, const Spec *spec, const Program *program,
+                        const char *runtime) {
   const Arguments *arguments = &invocation->arguments;
   Arena *arena = invocation->arena;
   if (arguments->emit == EMIT_PROGRAM)
-    return link_executable(arena, invocation->diagnostics, program, runtime, arguments->output);
+    return link_with_weights(invocation, spec, program, runtime, arguments->output, link_executable);
   if (!make_folders(arena, arguments->output))
     return report_error(invocation->diagnostics, (Location){arguments->output, 0}, "cannot be made: %s",
                         strerror(errno));
@@ -220,13 +239,14 @@ static bool emit_program(const Invocation *invocation, const Source *source) {
   const Arguments *arguments = &invocation->arguments;
   Diagnostics *diagnostics = invocation->diagnostics;
   if (!arguments->inference && !convert_pretrained(invocation, source->spec, arguments->output)) return false;
+  if (!check_folder_weights(invocation, source->spec)) return false;
   const char *runtime = runtime_folder(invocation), *cache = cache_folder(invocation);
   Program *program = runtime == NULL ? NULL : compile_program(invocation, source, cache);
   if (program == NULL) return false;
   if (program->target->capability > 0)
     attach_cuda_module(invocation->arena, diagnostics, program, arguments->device.architectures.items,
                        arguments->device.architectures.count, cache);
-  if (!link_output(invocation, program, runtime)) return false;
+  if (!link_output(invocation, source->spec, program, runtime)) return false;
   return arguments->command == RUN_TEST ||
          print_report(invocation, arguments->json ? stdout : stderr, program->image);
 }

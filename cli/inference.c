@@ -7,6 +7,7 @@
 
 #include "base/files.h"
 #include "base/map.h"
+#include "cli/pretrained/weights.h"
 #include "cli/streaming.h"
 #include "cli/training_settings.h"
 #include "cli/vocabulary.h"
@@ -66,13 +67,18 @@ bool prepare_inference(const Invocation *invocation, const Model *model, const T
 }
 
 // For the plainest processor of this machine's family, so that any such machine gets the same bits.
-static Program *compile_recipe(const Invocation *invocation, Arena *arena, Module *recipe) {
+static Program *compile_recipe(const Invocation *invocation, const Spec *spec, Arena *arena, Module *recipe) {
   const Target *target = plainest_target(find_target(NULL));
   PassOptions options = {.panel_width = target->panel_width};
   Schedule *schedule = run_passes(recipe, &options) ? fuse(recipe, &options) : NULL;
   if (schedule == NULL) return NULL;
   plan_memory(schedule);
-  Program *program = generate_program(arena, schedule, &(ProgramOptions){.target = target});
+  Attachment fitting = fitting_attachment(arena, spec);
+  Program *program =
+      generate_program(arena, schedule,
+                       &(ProgramOptions){.target = target,
+                                         .attachments = &fitting,
+                                         .attachment_count = spec->model.pretrained.folder != NULL});
   return compile_kernels(arena, invocation->diagnostics, program, cache_folder(invocation)) ? program : NULL;
 }
 
@@ -91,13 +97,24 @@ static bool load_keras_weights(const Invocation *invocation, const Spec *spec, R
   return loaded;
 }
 
-// The weights are read, and so checked, as any program reads them.
+// The weights are read, and so checked, as any program reads them. A plan's sizes do not depend on their
+// values.
+static bool load_weights(const Invocation *invocation, const Spec *spec, Recognizer *recognizer) {
+  const char *weights = invocation->arguments.weights, *folder = spec->model.pretrained.folder;
+  if (weights != NULL)
+    return is_keras_file(weights) ? load_keras_weights(invocation, spec, recognizer)
+                                  : load_model_weights(recognizer, weights);
+  if (invocation->arguments.command == RUN_PLAN) return true;
+  if (spec->model.pretrained.has_new_head)
+    return report_error(
+        invocation->diagnostics, spec->tokenizer.vocabulary_location,
+        "the head for a new vocabulary has to be trained; give a run's weights with --weights");
+  return load_model_weights(recognizer, folder);
+}
+
 static bool run_recipe(const Invocation *invocation, const Spec *spec, Recognizer *recognizer,
                        const FixedValues *values, const float **elements) {
-  const char *weights = invocation->arguments.weights;
-  if (!(is_keras_file(weights) ? load_keras_weights(invocation, spec, recognizer)
-                               : load_model_weights(recognizer, weights)))
-    return false;
+  if (!load_weights(invocation, spec, recognizer)) return false;
   const StapesEntry *entry = recognizer_run(recognizer, FIXED_VALUES_ENTRY, (EntryInputs){0});
   bool read = entry != NULL;
   for (int index = 0; read && index < values->outputs.count; index++) {
@@ -116,7 +133,7 @@ bool embed_weights(const Invocation *invocation, const Spec *spec, Module *modul
   Recognizer recognizer = {arena_create(), diagnostics,
                            .tokenizer = open_vocabulary(invocation, spec, &(TokenizerSettings){0})};
   const Program *program =
-      recognizer.tokenizer != NULL ? compile_recipe(invocation, recognizer.arena, values.recipe) : NULL;
+      recognizer.tokenizer != NULL ? compile_recipe(invocation, spec, recognizer.arena, values.recipe) : NULL;
   LoadedKernels *kernels = program != NULL ? load_kernels(recognizer.arena, diagnostics, program) : NULL;
   bool computed = false;
   if (kernels != NULL) {

@@ -4,6 +4,8 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "frontend/config.h"
+
 enum { LONGEST_CHUNK_SECONDS = 60 };
 static const char NAME_CHARACTERS[] = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_";
 
@@ -58,8 +60,14 @@ static bool name_after_folder(const OptionReader *reader) {
                       reader->arguments->output);
 }
 
+bool has_own_weights(Arena *arena, const Arguments *arguments, const char *config) {
+  ConfigSource source = {config, arguments->variables.items, arguments->variables.count,
+                         arguments->overrides.items, .override_count = arguments->overrides.count};
+  return config_has_folder(arena, &source);
+}
+
 // NULL if nothing is.
-static const char *what_is_wrong(const Arguments *arguments) {
+static const char *what_is_wrong(Arena *arena, const Arguments *arguments) {
   if (arguments->name != NULL && arguments->emit != EMIT_LIBRARY) return "--name is for --emit library";
   if (arguments->chunk_seconds > 0 && !arguments->streaming) return "--chunk needs --streaming";
   if (!arguments->inference) {
@@ -74,7 +82,8 @@ static const char *what_is_wrong(const Arguments *arguments) {
     return "a memory limit does not go with --inference; for less memory, name shorter --buckets";
   if (arguments->emit == EMIT_MODEL)
     return arguments->weights != NULL ? "--weights has no bearing on --emit model" : NULL;
-  if (arguments->weights != NULL) return NULL;
+  if (arguments->weights != NULL || has_own_weights(arena, arguments, arguments->operands.items[0]))
+    return NULL;
   return arguments->emit == EMIT_LIBRARY ? "--emit library needs --weights FILE"
                                          : "--inference needs --weights FILE";
 }
@@ -82,7 +91,7 @@ static const char *what_is_wrong(const Arguments *arguments) {
 bool check_inference_options(const OptionReader *reader) {
   Arguments *arguments = reader->arguments;
   arguments->inference |= arguments->emit == EMIT_LIBRARY;
-  const char *problem = what_is_wrong(arguments);
+  const char *problem = what_is_wrong(reader->arena, arguments);
   if (problem != NULL) return report_error(reader->diagnostics, NOWHERE, "%s", problem);
   return arguments->emit != EMIT_LIBRARY || arguments->name != NULL || name_after_folder(reader);
 }

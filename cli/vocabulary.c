@@ -13,6 +13,7 @@ TokenizerSettings tokenizer_settings_of(const Spec *spec) {
   static const char *const kinds[] = {[TOKENIZER_CHARACTERS] = "characters",
                                       [TOKENIZER_SENTENCEPIECE] = "sentencepiece",
                                       [TOKENIZER_WORDPIECE] = "wordpiece",
+                                      [TOKENIZER_CTC_TOKENS] = "ctc_tokens",
                                       [TOKENIZER_SUBWORDS] = "subwords"};
   const TokenizerSpec *tokenizer = &spec->tokenizer;
   return (TokenizerSettings){
@@ -27,13 +28,13 @@ Tokenizer *open_vocabulary(const Invocation *invocation, const Spec *spec, Token
   const char *path = spec->tokenizer.vocabulary;
   Location location = spec->tokenizer.vocabulary_location;
   *settings = tokenizer_settings_of(spec);
+  if (path != NULL && !check_not_overwritten(invocation, path)) return NULL;
   const char *contents = spec->tokenizer.contents;
   if (contents != NULL || path == NULL) {
     settings->vocabulary = contents != NULL ? contents : ENGLISH;
     settings->vocabulary_bytes = contents != NULL ? spec->tokenizer.content_bytes : strlen(ENGLISH);
     return tokenizer_create(invocation->arena, settings, location, invocation->diagnostics);
   }
-  if (!check_not_overwritten(invocation, path)) return NULL;
   settings->vocabulary = read_file(invocation->arena, path, &settings->vocabulary_bytes);
   if (settings->vocabulary != NULL)
     return tokenizer_create(invocation->arena, settings, (Location){path, 0}, invocation->diagnostics);

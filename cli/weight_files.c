@@ -1,14 +1,14 @@
 #include "cli/weight_files.h"
 
 #include <inttypes.h>
-#include <sys/stat.h>
 
 #include "base/files.h"
+#include "cli/pretrained/weights.h"
 #include "cli/training_settings.h"
 #include "frontend/keras_weights.h"
 #include "models/model.h"
 #include "passes/passes.h"
-#include "runtime/checkpoints/safetensors.h"
+#include "runtime/pretrained/tensor_set.h"
 #include "runtime/recognizer/json_output.h"
 
 enum { MOST_MISMATCHES_NAMED = 20 };
@@ -55,12 +55,6 @@ static bool end_conversion(Conversion *conversion, bool succeeded) {
 static Arena *fresh_tensor_arena(Conversion *conversion) {
   if (conversion->tensor_arena != NULL) arena_destroy(conversion->tensor_arena);
   return conversion->tensor_arena = arena_create();
-}
-
-static const char *describe_shape(Arena *arena, const int64_t *sizes, int rank) {
-  Text text = text_create(arena);
-  for (int axis = 0; axis < rank; axis++) text_print(&text, "%s%" PRId64, axis > 0 ? ", " : "", sizes[axis]);
-  return format_string(arena, "[%s]", text.bytes);
 }
 
 static void compare(Conversion *conversion, const char *name, const char *in_file, const char *in_model) {
@@ -147,7 +141,7 @@ static bool convert_to_keras(Conversion *conversion, const char *output) {
 bool check_weight_file(const Invocation *invocation, const char *path) {
   Location location = {path, 0};
   if (!path_exists(path)) return report_error(invocation->diagnostics, location, "the weights do not exist");
-  if (is_keras_file(path)) return true;
+  if (is_keras_file(path) || is_folder(path)) return true;
   if (ends_with(path, ".keras"))
     return report_error(invocation->diagnostics, location,
                         "a .keras file is a ZIP archive; unzip it, and name its model.weights.h5");
@@ -162,35 +156,66 @@ bool import_keras_weights(const Invocation *invocation, const Spec *spec, const 
   return begin_conversion(&conversion, invocation, spec, input) && convert_from_keras(&conversion, output);
 }
 
-static bool run_conversion(const Invocation *invocation, bool (*convert)(Conversion *, const char *output)) {
+static bool report_conversion(const Invocation *invocation, const SafetensorsTable *table,
+                              int64_t parameters) {
   const Arguments *arguments = &invocation->arguments;
-  Conversion conversion;
-  if (!begin_conversion(&conversion, invocation, load_spec(invocation), arguments->operands.items[1]) ||
-      !convert(&conversion, arguments->output))
-    return false;
-  int count = conversion.table.tensors.count;
   if (arguments->json)
-    print_json_document(
-        stdout, json_pack("{s:i, s:I}", "tensors", count, "parameters", (json_int_t)conversion.parameters));
+    print_json_document(stdout, json_pack("{s:i, s:I}", "tensors", table->tensors.count, "parameters",
+                                          (json_int_t)parameters));
   else
-    fprintf(stderr, "%s: %d tensors, %" PRId64 " trainable parameters\n", arguments->output, count,
-            conversion.parameters);
+    fprintf(stderr, "%s: %d tensors, %" PRId64 " trainable parameters\n", arguments->output,
+            table->tensors.count, parameters);
   return true;
 }
 
+static bool convert_keras_model(const Invocation *invocation, const Spec *spec,
+                                bool (*convert)(Conversion *, const char *output)) {
+  const Arguments *arguments = &invocation->arguments;
+  const char *input = arguments->operands.items[1];
+  if (is_folder(input))
+    return report_error(invocation->diagnostics, (Location){input, 0},
+                        "a folder's weights are for a config that is, or names, a Hugging Face folder; for "
+                        "this one, name a file");
+  Conversion conversion;
+  return begin_conversion(&conversion, invocation, spec, input) && convert(&conversion, arguments->output) &&
+         report_conversion(invocation, &conversion.table, conversion.parameters);
+}
+
+typedef bool FolderConversion(const Invocation *invocation, const Spec *spec, const char *input,
+                              SafetensorsTable *written);
+
+// Without WEIGHTS, they are the folder's own.
+static bool convert_folder_model(const Invocation *invocation, const Spec *spec, FolderConversion *convert) {
+  const Words *operands = &invocation->arguments.operands;
+  SafetensorsTable written = {0};
+  if (!convert(invocation, spec, operands->count > 1 ? operands->items[1] : spec->model.pretrained.folder,
+               &written))
+    return false;
+  int64_t parameters = 0;
+  for (const StoredTensor *tensor = written.tensors.items;
+       tensor < written.tensors.items + written.tensors.count; tensor++) {
+    int64_t count = 1;
+    for (int axis = 0; axis < tensor->rank; axis++) count *= tensor->sizes[axis];
+    parameters += count;
+  }
+  return report_conversion(invocation, &written, parameters);
+}
+
 bool run_import(const Invocation *invocation) {
-  const char *path = invocation->arguments.operands.items[1];
-  struct stat status;
-  if (stat(path, &status) == 0 && S_ISDIR(status.st_mode))
-    return report_error(invocation->diagnostics, (Location){path, 0},
-                        "importing a folder is not available in this version; name a Keras .weights.h5 file");
-  return run_conversion(invocation, convert_from_keras);
+  const Spec *spec = load_spec(invocation);
+  if (spec == NULL) return false;
+  if (spec->model.pretrained.folder != NULL)
+    return convert_folder_model(invocation, spec, import_folder_weights);
+  return convert_keras_model(invocation, spec, convert_from_keras);
 }
 
 bool run_export(const Invocation *invocation) {
+  const Spec *spec = load_spec(invocation);
+  if (spec == NULL) return false;
+  if (spec->model.pretrained.folder != NULL) return convert_folder_model(invocation, spec, export_folder);
   const char *output = invocation->arguments.output;
   if (!ends_with(output, ".weights.h5"))
     report_warning(invocation->diagnostics, (Location){output, 0},
                    "Keras loads this format only from a name that ends in .weights.h5");
-  return run_conversion(invocation, convert_to_keras);
+  return convert_keras_model(invocation, spec, convert_to_keras);
 }

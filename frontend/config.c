@@ -36,6 +36,12 @@ static bool names_folder(const Item *root) {
   return model != NULL && document_find(model, FOLDER_KEY) != NULL;
 }
 
+static bool sets_folder(const ConfigSource *source) {
+  for (int index = 0; index < source->override_count; index++)
+    if (starts_with(source->overrides[index], "model_config." FOLDER_KEY "=")) return true;
+  return false;
+}
+
 static const Item *parse_file(Arena *arena, const ConfigSource *source, Diagnostics *diagnostics) {
   if (source->path == NULL) return document_parse_text(arena, "{}", NOWHERE, diagnostics);
   const char *folder = folder_named(arena, source->path);
@@ -78,7 +84,8 @@ static const Item *load_document(ConfigReader *reader, const ConfigSource *sourc
   if (written == NULL) return NULL;
   Item top = *written;
   top.location = (Location){source->path, 0};
-  if (names_folder(&top)) return apply_overrides(reader, source, &top, ALL_OVERRIDES);
+  if (names_folder(&top) || sets_folder(source))
+    return apply_overrides(reader, source, arena_copy(reader->arena, &top, sizeof top), ALL_OVERRIDES);
   const Item *early = apply_overrides(reader, source, &top, EARLY_OVERRIDES);
   if (early == NULL) return NULL;
   Schema schema = find_schema((Setting){reader, early, ""});
@@ -103,11 +110,7 @@ Spec *load_config(Arena *arena, const ConfigSource *source, Diagnostics *diagnos
   Spec *spec = NEW(arena, Spec);
   Setting model = section_get(&root, "model_config"), decoder = section_get(&root, "decoder_config");
   Setting learning = section_get(&root, "learning_config");
-  if (names_folder(top) && source->text_only) {
-    setting_error(model,
-                  "a folder's model has its own tokenizer, or takes decoder_config.vocabulary; build one "
-                  "without this config");
-  } else if (names_folder(top)) {
+  if (names_folder(top) && !source->text_only) {
     config_read_folder(model, decoder, spec);
     if (spec->model.name == NULL) return NULL;
   } else {
@@ -121,4 +124,9 @@ Spec *load_config(Arena *arena, const ConfigSource *source, Diagnostics *diagnos
     if (starts_with(top->children.items[index].key, "x-")) section_get(&root, top->children.items[index].key);
   section_close(&root);
   return diagnostics->error_count == earlier_errors ? spec : NULL;
+}
+
+bool config_has_folder(Arena *arena, const ConfigSource *source) {
+  const Item *root = parse_file(arena, source, &(Diagnostics){0});
+  return sets_folder(source) || (root != NULL && names_folder(root));
 }

@@ -14,3 +14,6 @@ typedef struct {
 
 // NULL once errors have been reported.
 Spec *load_config(Arena *arena, const ConfigSource *source, Diagnostics *diagnostics);
+
+// Whether it is, or names, a model folder. Reports nothing.
+bool config_has_folder(Arena *arena, const ConfigSource *source);

@@ -1,6 +1,8 @@
 // The values of config.json's model_type. A new family is a row here, and a file with its keys.
 #include "frontend/huggingface/folder.h"
+#include "frontend/huggingface/wav2vec2.h"
 
 const FolderFamily folder_families[] = {
+    {"wav2vec2", read_wav2vec2},
     {0},
 };

@@ -15,6 +15,7 @@ void config_read_data(Setting setting, const ModelSpec *model, DataSpec *data);
 void config_read_callbacks(Setting setting, CallbacksSpec *callbacks);
 
 // These read their own keys among decoder_config's and learning_config's.
+void config_read_tokenizer(Section *section, Spec *spec);
 void config_read_search(Section *section, const ModelSpec *model, SearchSpec *search);
 void config_read_tuning(Section *learning, TuningSpec *tuning);
 extern const Rule patterns_rule;  // NamePatterns, from one or a list.

@@ -120,26 +120,30 @@ void config_read_search(Section *section, const ModelSpec *model, SearchSpec *se
       model->head == HEAD_TRANSDUCER;  // As in TensorFlowASR, whose CTC configs all have it.
 }
 
-void config_read_decoder(Setting setting, Spec *spec) {
+void config_read_tokenizer(Section *section, Spec *spec) {
   ModelSpec *model = &spec->model;
   TokenizerSpec *tokenizer = &spec->tokenizer;
   TokenizerOptions options = {0};
-  Section section = section_open(setting);
-  section_read(&section, tokenizer_keys, &options);
-  section_read(&section, recipe_keys, &options);
-  read_train_files(section_get(&section, "train_files"), &options.spec.recipe);
-  config_read_search(&section, model, &spec->search);
-  section_close(&section);
-  check_deleted_token(&section, "unknown_token", options.unknown_token, "<unk>");
-  check_deleted_token(&section, "pad_token", options.pad_token, "<pad>");
+  section_read(section, tokenizer_keys, &options);
+  section_read(section, recipe_keys, &options);
+  read_train_files(section_get(section, "train_files"), &options.spec.recipe);
+  check_deleted_token(section, "unknown_token", options.unknown_token, "<unk>");
+  check_deleted_token(section, "pad_token", options.pad_token, "<pad>");
   int vocab_size = options.spec.recipe.vocab_size;
   if (vocab_size > 0 && model->vocab_size > 0 && vocab_size != model->vocab_size)
-    setting_warning(section_get(&section, "vocab_size"),
+    setting_warning(section_get(section, "vocab_size"),
                     "%d differs from the model's vocab_size, %d, which is the one in force", vocab_size,
                     model->vocab_size);
   *tokenizer = options.spec;
   tokenizer->recipe.model_type = model_type_rule.choices[options.model_type].name;
   tokenizer->normalization_form = form_rule.choices[options.form].name;
-  settle_blank(&section, options.blank, model);
-  settle_vocabulary(&section, tokenizer);
+  settle_blank(section, options.blank, model);
+  settle_vocabulary(section, tokenizer);
+}
+
+void config_read_decoder(Setting setting, Spec *spec) {
+  Section section = section_open(setting);
+  config_read_search(&section, &spec->model, &spec->search);
+  config_read_tokenizer(&section, spec);
+  section_close(&section);
 }

@@ -205,6 +205,26 @@ typedef struct {
   int block_count, nsubblocks;
 } JasperSpec;
 
+typedef struct {
+  int dim, kernel, stride;
+} WaveformConvolution;
+
+// Named after the keys of transformers' config.
+typedef struct {
+  const WaveformConvolution *convolutions;
+  int convolution_count;
+  bool conv_bias;
+  bool has_group_norm;  // After the first convolution. Otherwise each has a layer norm.
+  Activation feat_extract_activation, hidden_act;
+  int hidden_size, num_hidden_layers, num_attention_heads, intermediate_size;
+  int num_conv_pos_embeddings, num_conv_pos_embedding_groups;
+  bool do_stable_layer_norm;  // A norm comes before each branch, and not after it.
+  int adapter_attn_dim;       // Of the adapter that ends each layer of an MMS model, or 0.
+  double layer_norm_eps, initializer_range;
+  double feat_proj_dropout, hidden_dropout, attention_dropout, activation_dropout, final_dropout, layerdrop;
+  SpanMasksSpec masks;
+} Wav2Vec2Spec;
+
 typedef enum {
   ENCODER_RNN,
   ENCODER_CONFORMER,
@@ -212,6 +232,7 @@ typedef enum {
   ENCODER_TRANSFORMER,
   ENCODER_CONTEXTNET,
   ENCODER_JASPER,
+  ENCODER_WAV2VEC2,
 } EncoderType;
 
 typedef struct {
@@ -224,16 +245,21 @@ typedef struct {
     TransformerSpec transformer;
     ContextNetSpec contextnet;
     JasperSpec jasper;
+    Wav2Vec2Spec wav2vec2;
   };
 } EncoderSpec;
 
 // ---- Heads ----
+
+// What a batch's gradient is that of. The loss that is reported is always the mean over utterances.
+typedef enum { REDUCTION_MEAN, REDUCTION_SUM, REDUCTION_MEAN_PER_LABEL } LossReduction;
 
 // One dense layer, with the default initializer.
 typedef struct {
   bool trainable;
   bool regularized;  // Only the Conformer's is.
   bool pointwise;    // Jasper's kernel is a convolution's: [1, width, classes].
+  LossReduction reduction;
 } CtcSpec;
 
 typedef enum { LABELS_EMBEDDING, LABELS_ONE_HOT } LabelEncoding;

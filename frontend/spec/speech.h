@@ -49,6 +49,7 @@ typedef enum {
   FEATURE_MFCC,
   FEATURE_LOG_GAMMATONE_SPECTROGRAM,
   FEATURE_WHISPER,
+  FEATURE_WAVEFORM,  // The samples themselves, as one bin.
 } FeatureType;
 
 typedef enum { LOG_BASE_E, LOG_BASE_10, LOG_DECIBELS } LogBase;

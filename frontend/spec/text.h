@@ -9,6 +9,7 @@ typedef enum {
   TOKENIZER_CHARACTERS,
   TOKENIZER_SENTENCEPIECE,
   TOKENIZER_WORDPIECE,
+  TOKENIZER_CTC_TOKENS,
   TOKENIZER_SUBWORDS
 } TokenizerType;
 
@@ -28,6 +29,8 @@ typedef struct {
   const char *vocabulary;  // A resolved path, which may not exist. NULL for the English alphabet.
   const char *contents;    // If not NULL, the vocabulary itself, and no file is read.
   size_t content_bytes;
+  const char
+      *lack;  // If not NULL, the contents only stand in so that the model can be planned, and this says why.
   Location vocabulary_location;
   const char *normalization_form;  // "NFC", "NFD", "NFKC" or "NFKD".
   bool keep_whitespace, keep_format_characters;

@@ -106,11 +106,17 @@ static Node *scale_to_unit_range(Builder *builder, Node *features, const SpeechS
   return op_divide(builder, above, over_time(builder, range, features));
 }
 
+static Node *waveform(Builder *builder, Node *audio, const SpeechSpec *spec) {
+  if (spec->normalize_zscore) audio = standardize(builder, audio, INTEGERS(1), spec->epsilon);
+  return op_reshape(builder, audio, 2, 0, INTEGERS(1));
+}
+
 Node *extract_features(Network *network, Node *audio) {
   const SpeechSpec *spec = &network->spec->speech;
   Builder builder = builder_in_scope(&network->builder, "features");
   builder.location = spec->location;
   if (spec->feature_type == FEATURE_WHISPER) return whisper_features(&builder, audio, spec);
+  if (spec->feature_type == FEATURE_WAVEFORM) return waveform(&builder, audio, spec);
   if (network->key != NULL) audio = augment(&builder, network->row_key, audio, spec->signal_augment);
   Node *features = spectral_features(&builder, condition_signal(&builder, audio, spec), spec);
   Integers zscore_axes =

@@ -9,6 +9,7 @@ Node *encode_features(Network *network, Node *features) {
     case ENCODER_TRANSFORMER: return transformer_encoder(&encoder, features, &spec->transformer);
     case ENCODER_CONTEXTNET: return contextnet_encoder(&encoder, features, &spec->contextnet);
     case ENCODER_JASPER: return jasper_encoder(&encoder, features, &spec->jasper);
+    case ENCODER_WAV2VEC2: return wav2vec2_encoder(network, features, &spec->wav2vec2);
     case ENCODER_RNN: break;
   }
   return rnn_encoder(&encoder, features, &spec->rnn);

@@ -11,3 +11,4 @@ Node *deepspeech2_encoder(const Layer *encoder, Node *features, const DeepSpeech
 Node *transformer_encoder(const Layer *encoder, Node *features, const TransformerSpec *spec);
 Node *contextnet_encoder(const Layer *encoder, Node *features, const ContextNetSpec *spec);
 Node *jasper_encoder(const Layer *encoder, Node *features, const JasperSpec *spec);
+Node *wav2vec2_encoder(Network *network, Node *samples, const Wav2Vec2Spec *spec);

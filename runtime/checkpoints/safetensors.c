@@ -82,6 +82,29 @@ static void sync_folder(const char *folder) {
   close(descriptor);
 }
 
+// Clears `supplied` if it is the source that has failed.
+static bool write_contents(FILE *file, Text head, const SafetensorsTable *table, TensorSource source,
+                           void *context, bool *supplied) {
+  bool written = fwrite(head.bytes, 1, head.length, file) == head.length;
+  for (int index = 0; written && index < table->tensors.count; index++) {
+    size_t bytes = (size_t)bytes_of(&table->tensors.items[index]);
+    if (bytes == 0) continue;
+    const void *data = source(context, index);
+    *supplied = data != NULL;
+    written = *supplied && fwrite(data, 1, bytes, file) == bytes;
+  }
+  return written;
+}
+
+bool stream_safetensors(FILE *file, const SafetensorsTable *table, TensorSource source, void *context) {
+  Text head = text_create(arena_create());
+  errno = EINVAL;
+  bool written =
+      encode_table(table, &head) && write_contents(file, head, table, source, context, &(bool){true});
+  arena_destroy(head.arena);
+  return written;
+}
+
 static bool write_and_rename(Arena *arena, const char *path, const SafetensorsTable *table,
                              TensorSource source, void *context, Diagnostics *diagnostics) {
   Location location = {path, 0};
@@ -96,14 +119,7 @@ static bool write_and_rename(Arena *arena, const char *path, const SafetensorsTa
   const char *partial = format_string(arena, "%s.partial", path);
   FILE *file = fopen(partial, "wbe");
   if (file == NULL) return report_error(diagnostics, location, "cannot write the file: %s", strerror(errno));
-  bool supplied = true, written = fwrite(head.bytes, 1, head.length, file) == head.length;
-  for (int index = 0; written && index < table->tensors.count; index++) {
-    size_t bytes = (size_t)bytes_of(&table->tensors.items[index]);
-    if (bytes == 0) continue;
-    const void *data = source(context, index);
-    supplied = data != NULL;
-    written = supplied && fwrite(data, 1, bytes, file) == bytes;
-  }
+  bool supplied = true, written = write_contents(file, head, table, source, context, &supplied);
   written = written && fflush(file) == 0 && fsync(fileno(file)) == 0;
   if (fclose(file) == 0 && written && rename(partial, path) == 0) {
     sync_folder(folder_of(arena, path));
@@ -182,30 +198,40 @@ static const char *decode_table(Arena *arena, json_t *root, int64_t data_start, 
   return NULL;
 }
 
-static const char *read_table(Arena *arena, SafetensorsFile *file) {
+static const char *read_table(Arena *arena, SafetensorsFile *file, int64_t offset) {
   struct stat status;
   if (fstat(fileno(file->stream), &status) != 0 || !S_ISREG(status.st_mode))
     return "it is not a regular file";
   uint64_t length = 0;
-  if (fread(&length, sizeof length, 1, file->stream) != 1) return "it is empty or cut off";
+  if (fseeko(file->stream, offset, SEEK_SET) != 0 || fread(&length, sizeof length, 1, file->stream) != 1)
+    return "it is empty or cut off";
   if (memcmp(&length, "\x89HDF", 4) == 0) return "it is a Keras .h5 file; convert it with `stapes import`";
+  if (memcmp(&length, "version ", 8) == 0) return "it is only a Git LFS pointer; run `git lfs pull`";
+  if (memcmp(&length, "PK\3\4", 4) == 0)
+    return "it is a ZIP archive, as PyTorch's .bin files are, and not a safetensors file";
   if (length > MAX_TABLE_BYTES) return "it is not a safetensors file";
   char *text = arena_allocate(arena, length);
   if (fread(text, 1, length, file->stream) != length) return "it is cut off, or not a safetensors file";
   json_t *root = json_loadb(text, length, JSON_REJECT_DUPLICATES, NULL);
-  const char *problem = json_is_object(root) ? decode_table(arena, root, (int64_t)(sizeof length + length),
-                                                            status.st_size, &file->table)
-                                             : "its table is damaged, or it is not a safetensors file";
+  const char *problem = json_is_object(root)
+                            ? decode_table(arena, root, offset + (int64_t)(sizeof length + length),
+                                           status.st_size, &file->table)
+                            : "its table is damaged, or it is not a safetensors file";
   json_decref(root);
   return problem;
 }
 
 SafetensorsFile *safetensors_open(Arena *arena, const char *path, Diagnostics *diagnostics) {
+  return safetensors_open_at(arena, path, 0, diagnostics);
+}
+
+SafetensorsFile *safetensors_open_at(Arena *arena, const char *path, int64_t offset,
+                                     Diagnostics *diagnostics) {
   SafetensorsFile *file = NEW(arena, SafetensorsFile);
   file->location.file = copy_string(arena, path, strlen(path));
   file->tensors_by_name.arena = arena;
   file->stream = fopen(path, "rbe");
-  const char *problem = file->stream == NULL ? strerror(errno) : read_table(arena, file);
+  const char *problem = file->stream == NULL ? strerror(errno) : read_table(arena, file, offset);
   if (problem != NULL) {
     report_error(diagnostics, file->location, "cannot read the file: %s", problem);
     safetensors_close(file);

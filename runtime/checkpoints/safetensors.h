@@ -33,6 +33,9 @@ typedef const void *(*TensorSource)(void *context, int index);
 bool write_safetensors_from(const char *path, const SafetensorsTable *table, TensorSource source,
                             void *context, Diagnostics *diagnostics);
 
+// The same at a stream's position. False after the source has reported an error, or with the cause in errno.
+bool stream_safetensors(FILE *file, const SafetensorsTable *table, TensorSource source, void *context);
+
 // The path with .safetensors as its suffix, in place of Keras's .h5, .hdf5 or .keras if it has one.
 const char *safetensors_name(Arena *arena, const char *path);
 
@@ -40,6 +43,9 @@ typedef struct SafetensorsFile SafetensorsFile;
 
 // Reads and checks the table. NULL after an error. Close the file before destroying its arena.
 SafetensorsFile *safetensors_open(Arena *arena, const char *path, Diagnostics *diagnostics);
+// Of one that starts `offset` bytes into the file.
+SafetensorsFile *safetensors_open_at(Arena *arena, const char *path, int64_t offset,
+                                     Diagnostics *diagnostics);
 void safetensors_close(SafetensorsFile *file);
 
 const SafetensorsTable *safetensors_table(const SafetensorsFile *file);

@@ -41,3 +41,6 @@ bool load_tensor(Transfer *transfer, int index);
 
 // The file must have all that are asked for, in their shapes.
 bool load_tensors(Transfer *transfer, bool with_slots);
+
+// Opens the file, checks that it is meant for this model, and loads all but the slots.
+bool load_transferred_weights(Transfer *transfer);

@@ -1,5 +1,6 @@
 // A model's weights and statistics, without the run that made them.
 #include "runtime/checkpoints/transfer.h"
+#include "runtime/pretrained/load.h"
 
 enum { MOST_SKIPS_NAMED = 10 };
 
@@ -19,10 +20,14 @@ static bool check_same_vocabulary(const Transfer *transfer) {
                       "the checkpoint was trained with another vocabulary than this program's");
 }
 
+bool load_transferred_weights(Transfer *transfer) {
+  return open_transferred_file(transfer) && check_same_vocabulary(transfer) && load_tensors(transfer, false);
+}
+
 bool load_model_weights(Recognizer *recognizer, const char *path) {
+  if (is_from_folder(recognizer->image)) return load_pretrained_weights(recognizer, path, false);
   Transfer transfer = begin_transfer(recognizer, path);
-  return end_transfer(&transfer, open_transferred_file(&transfer) && check_same_vocabulary(&transfer) &&
-                                     load_tensors(&transfer, false));
+  return end_transfer(&transfer, load_transferred_weights(&transfer));
 }
 
 static bool load_those_that_fit(Transfer *transfer, int *loaded_count, int *wanted_count) {

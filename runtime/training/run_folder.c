@@ -10,6 +10,7 @@
 #include <unistd.h>
 
 #include "base/files.h"
+#include "runtime/pretrained/load.h"
 #include "runtime/training/trainer.h"
 
 enum { CHECKPOINT_SECONDS = 60, TRAINING_TIME_PER_SAVING_TIME = 50 };
@@ -41,7 +42,11 @@ static bool start_state(Trainer *trainer) {
   const char *weights = trainer->run->weights, *pretrained = recognizer->settings.pretrained;
   if (recognizer_run(recognizer, "init", (EntryInputs){.seed = trainer->run->seed}) == NULL) return false;
   if (weights != NULL && pretrained != NULL) say(trainer, "--weights takes the place of %s", pretrained);
-  if (weights != NULL) return load_model_weights(recognizer, weights);
+  if (weights != NULL)
+    return is_from_folder(recognizer->image) ? load_pretrained_weights(recognizer, weights, true)
+                                             : load_model_weights(recognizer, weights);
+  if (has_built_in_weights(recognizer->image) && !load_pretrained_weights(recognizer, NULL, true))
+    return false;
   if (pretrained == NULL) return true;
   int loaded = 0, wanted = 0;
   if (!load_fitting_weights(recognizer, pretrained_path(recognizer), &loaded, &wanted))

@@ -1,0 +1,77 @@
+#include "runtime/pretrained/load.h"
+
+#include <string.h>
+
+#include "runtime/checkpoints/transfer.h"
+#include "runtime/pretrained/built_in.h"
+#include "runtime/pretrained/fitting.h"
+
+bool is_from_folder(const StapesHeader *image) {
+  return stapes_find_attachment(image, FITTING_ATTACHMENT, NULL) != NULL;
+}
+
+bool has_built_in_weights(const StapesHeader *image) {
+  return stapes_find_attachment(image, BUILT_IN_ATTACHMENT, NULL) != NULL;
+}
+
+static bool write_buffer(Transfer *transfer, const StapesTensor *tensor) {
+  return recognizer_write(transfer->recognizer, tensor, transfer->buffer, stapes_element_count(tensor));
+}
+
+static bool leave_out(Transfer *transfer, const StapesTensor *tensor, bool will_train) {
+  memset(transfer->buffer, 0, (size_t)tensor->bytes);
+  return will_train || write_buffer(transfer, tensor);
+}
+
+static bool load_set(Transfer *transfer, const TensorSet *set, const FittingRules *rules, bool will_train) {
+  SafetensorsTable model = {0};
+  for (int index = 0; index < transfer->count; index++) {
+    StoredTensor wanted = stored_form(transfer, index);
+    wanted.data = &transfer->tensors[index];
+    if (transfer->tensors[index].role != STAPES_SLOT) APPEND(transfer->arena, model.tensors, wanted);
+  }
+  const FoundTensor **fits = fit_tensors(set, rules, &model, will_train);
+  bool loaded = fits != NULL;
+  for (int index = 0; loaded && index < model.tensors.count; index++) {
+    const StapesTensor *tensor = model.tensors.items[index].data;
+    const char *name = model.tensors.items[index].name;
+    if (fits[index] == NULL && transfer->location.file != NULL && any_pattern_matches(rules->untrained, name))
+      report_warning(set->diagnostics, transfer->location, "it has no '%s' that fits, so that starts anew",
+                     name);
+    loaded = fits[index] == NULL
+                 ? leave_out(transfer, tensor, will_train)
+                 : read_reals(set, fits[index], transfer->buffer) && write_buffer(transfer, tensor);
+  }
+  return loaded;
+}
+
+// A checkpoint gets all the usual checks, as if the model had none of the optional tensors that it lacks.
+static bool load_checkpoint(Transfer *transfer, const TensorSet *set, const FittingRules *rules,
+                            bool will_train) {
+  LIST(StapesTensor) present = {0};
+  for (int index = 0; index < transfer->count; index++) {
+    const StapesTensor *tensor = &transfer->tensors[index];
+    const char *name = stored_form(transfer, index).name;
+    if (tensor->role == STAPES_SLOT) continue;
+    if (find_tensor(set, name) != NULL || !any_pattern_matches(rules->optional, name))
+      APPEND(transfer->arena, present, *tensor);
+    else if (!leave_out(transfer, tensor, will_train))
+      return false;
+  }
+  transfer->tensors = present.items;
+  transfer->count = present.count;
+  return load_transferred_weights(transfer);
+}
+
+bool load_pretrained_weights(Recognizer *recognizer, const char *path, bool will_train) {
+  Transfer transfer = begin_transfer(recognizer, path);
+  FittingRules rules =
+      read_fitting_rules(transfer.arena, stapes_find_attachment(recognizer->image, FITTING_ATTACHMENT, NULL));
+  TensorSet set = {transfer.arena, recognizer->diagnostics, path, .base_prefix = rules.base_prefix};
+  bool loaded = path != NULL ? open_tensor_set(&set) : open_built_in_weights(&set);
+  bool is_own = loaded && path != NULL && !is_folder(path) &&
+                safetensors_metadata(set.files.items[0], "stapes_checkpoint") != NULL;
+  loaded = loaded && (is_own ? load_checkpoint : load_set)(&transfer, &set, &rules, will_train);
+  close_tensor_set(&set);
+  return end_transfer(&transfer, loaded);
+}
