@@ -14,3 +14,11 @@ set_source_files_properties(plan/page.c PROPERTIES COMPILE_DEFINITIONS PAGE_FOLD
 add_executable(stapes main.c)
 target_link_libraries(stapes PRIVATE stapes_cli)
 add_dependencies(stapes stapes_runtime_package)
+
+# stapes writes its own manual page and completions, so they have just its options.
+set(share ${PROJECT_BINARY_DIR}/share)
+add_custom_command(TARGET stapes POST_BUILD VERBATIM
+                   COMMAND stapes manual -o ${share}/man/man1/stapes.1
+                   COMMAND stapes completion bash -o ${share}/bash-completion/completions/stapes
+                   COMMAND stapes completion zsh -o ${share}/zsh/site-functions/_stapes
+                   COMMAND stapes completion fish -o ${share}/fish/vendor_completions.d/stapes.fish)

@@ -4,8 +4,10 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "cli/bundle.h"
 #include "cli/check/options.h"
 #include "cli/inference_options.h"
+#include "cli/manual/completion.h"
 #include "cli/option_values.h"
 #include "cli/run_flags.h"
 #include "cli/vocab_options.h"
@@ -29,6 +31,9 @@ static const struct {
                     "Converts a checkpoint to a Keras .weights.h5 file."},
     [RUN_OPT] = {"opt", "FILE --passes A,B", 1, "Runs passes on IR text, and prints the result."},
     [RUN_VOCAB] = {"vocab", "[CONFIG]", 1, "Builds a vocabulary from the transcripts of manifests."},
+    [RUN_DOCTOR] = {"doctor", "", 0, "Says which tools and libraries are here, and how to get the rest."},
+    [RUN_COMPLETION] = {"completion", "bash|zsh|fish", 1, "Prints a shell's script for completing stapes."},
+    [RUN_MANUAL] = {"manual", "", 0, "Prints the manual page, for `man -l -`."},
 };
 
 enum {
@@ -38,6 +43,8 @@ enum {
   OPT = 1 << RUN_OPT,
   VOCAB = 1 << RUN_VOCAB,
   CHECK = 1 << RUN_CHECK,
+  DOCTOR = 1 << RUN_DOCTOR,
+  MANUAL = 1 << RUN_MANUAL | 1 << RUN_COMPLETION,
   PLANNING = COMPILE | PLAN | CHECK,
   REPEATS = 1 << COUNT_OF(commands),
   NEEDS_BUCKETS = REPEATS << 1,         // It has no bearing on `--emit model`.
@@ -50,7 +57,7 @@ static const struct {
   ReadOption *read;
   const char *help;
 } options[] = {
-    {"output", "FILE", VOCAB | COMPILE | IMPORT | OPT, take_output,
+    {"output", "FILE", VOCAB | COMPILE | IMPORT | OPT | MANUAL, take_output,
      "also -o; text goes to standard output without it"},
     {"var", "NAME=VALUE", VOCAB | PLANNING | IMPORT | REPEATS, take_variable,
      "a template variable; repeatable"},
@@ -101,7 +108,7 @@ static const struct {
     {"max-launches", "N", CHECK, take_max_launches, "fail if a bucket's step takes more"},
     {"junit", "FILE", CHECK, take_junit, "also write a report in JUnit's XML"},
     {"markdown", "FILE", CHECK, take_markdown, "also write a report in Markdown"},
-    {"json", NULL, PLANNING | IMPORT, take_json, "print one JSON document"},
+    {"json", NULL, PLANNING | IMPORT | DOCTOR, take_json, "print one JSON document"},
     {"type", "KIND", VOCAB, take_vocabulary_type,
      "characters, or SentencePiece's unigram, bpe, word or char (default: the config's)"},
     {"vocab-size", "N", VOCAB, take_vocabulary_size, "how many pieces (default: the config's, or 1000)"},
@@ -129,22 +136,42 @@ static void print_commands(FILE *stream) {
       "usage: stapes COMMAND [options]\n\nCompiles a speech-recognition model's config into one program.\n\n",
       stream);
   for (int index = 0; index < COUNT_OF(commands); index++)
-    fprintf(stream, "  %-8s%-34s%s\n", commands[index].name, commands[index].usage, commands[index].summary);
+    fprintf(stream, "  %-12s%-34s%s\n", commands[index].name, commands[index].usage, commands[index].summary);
   fputs("\n`stapes COMMAND --help` lists a command's options, and `stapes --version` prints the version.\n",
         stream);
 }
 
-static void print_options(const Parser *parser) {
-  CommandKind command = parser->reader.arguments->command;
-  printf("usage: stapes %s %s [options]\n\n%s\n\n", commands[command].name, commands[command].usage,
-         commands[command].summary);
-  if (runs_a_program(command)) print_run_flags(command);
+static CommandUsage describe_command(Arena *arena, CommandKind command) {
+  CommandUsage usage = {commands[command].name, commands[command].usage,
+                        .summary = commands[command].summary};
+  if (runs_a_program(command)) describe_run_flags(arena, command, &usage);
   for (int index = 0; index < COUNT_OF(options); index++) {
-    const char *name = options[index].name, *value_name = options[index].value_name;
-    if (is_taken(parser, index))
-      printf("  --%s %-*s %s\n", name, 28 - (int)strlen(name), value_name != NULL ? value_name : "",
-             options[index].help);
+    const char *value_name = options[index].value_name;
+    if ((options[index].flags >> command & 1) != 0)
+      APPEND(arena, usage.options,
+             (OptionUsage){options[index].name, value_name != NULL ? value_name : "", options[index].help,
+                           (options[index].flags & REPEATS) != 0, choices_of(arena, options[index].read)});
   }
+  return usage;
+}
+
+CommandUsages describe_commands(Arena *arena) {
+  CommandUsages usages = {0};
+  for (int index = 0; index < COUNT_OF(commands); index++)
+    APPEND(arena, usages, describe_command(arena, (CommandKind)index));
+  return usages;
+}
+
+static void print_options(Arena *arena, CommandKind command) {
+  CommandUsage usage = describe_command(arena, command);
+  printf("usage: stapes %s %s%s[options]\n\n%s\n\n", usage.name, usage.operands,
+         *usage.operands != '\0' ? " " : "", usage.summary);
+  int width = runs_a_program(command) ? 37 : 28;
+  for (int index = 0; index < usage.options.count; index++) {
+    OptionUsage option = usage.options.items[index];
+    printf("  --%s %-*s %s\n", option.name, width - (int)strlen(option.name), option.value_name, option.help);
+  }
+  if (usage.note != NULL) printf("\n%s\n", usage.note);
 }
 
 static bool read_command(OptionReader *reader, const char *word) {
@@ -156,7 +183,7 @@ static bool read_command(OptionReader *reader, const char *word) {
     return true;
   }
   return report_error(reader->diagnostics, NOWHERE,
-                      "'%s' is not compile, plan, check, import, export, opt, vocab, train or test%s", word,
+                      "'%s' is none of the commands that `stapes --help` lists%s", word,
                       suggest_name(reader->arena, word, "", names, COUNT_OF(names)));
 }
 
@@ -250,12 +277,15 @@ static bool check_arguments(const Parser *parser) {
   int wanted = commands[command].operand_count;
   if (arguments->operands.count > wanted)
     return report_error(diagnostics, NOWHERE, "%s takes %s, and has no use for '%s'", commands[command].name,
-                        commands[command].usage, arguments->operands.items[wanted]);
+                        wanted > 0 ? commands[command].usage : "only options",
+                        arguments->operands.items[wanted]);
+  if (!check_bundle_options(&parser->reader)) return false;
   if (command == RUN_VOCAB) return check_vocab_arguments(&parser->reader);
   bool needs_output = command == RUN_IMPORT || command == RUN_EXPORT ||
                       (command == RUN_COMPILE && is_linked(arguments->emit));
   if (arguments->operands.count < wanted || (needs_output && arguments->output == NULL))
     return report_error(diagnostics, NOWHERE, "%s needs %s", commands[command].name, commands[command].usage);
+  if (command == RUN_COMPLETION) return check_shell(arguments, diagnostics);
   if (!check_inference_options(&parser->reader)) return false;
   if (arguments->json && !is_linked(arguments->emit))
     return report_error(diagnostics, NOWHERE,
@@ -281,7 +311,9 @@ bool parse_arguments(Arena *arena, Diagnostics *diagnostics, int count, char **w
                      int *status) {
   *arguments = (Arguments){0};
   *status = count < 2 ? EXIT_USAGE : EXIT_SUCCESS;
-  if (count < 2 || same_string(words[1], "--help") || same_string(words[1], "-h")) {
+  bool says_help = count > 1 && same_string(words[1], "help");
+  if (count < 2 || same_string(words[1], "--help") || same_string(words[1], "-h") ||
+      (says_help && count == 2)) {
     print_commands(count < 2 ? stderr : stdout);
     return false;
   }
@@ -290,14 +322,16 @@ bool parse_arguments(Arena *arena, Diagnostics *diagnostics, int count, char **w
     return false;
   }
   Parser parser = {.reader = {.arena = arena, .diagnostics = diagnostics, .arguments = arguments}};
-  bool read = read_command(&parser.reader, words[1]);
-  if (read && runs_a_program(arguments->command))
+  bool read = read_command(&parser.reader, words[says_help ? 2 : 1]);
+  if (says_help)
+    parser.wants_help = read;
+  else if (read && runs_a_program(arguments->command))
     read = read_run_flags(&parser.reader, count - 2, words + 2, &parser.wants_help);
   else
     read =
         read && read_words(&parser, count - 1, words + 1) && (parser.wants_help || check_arguments(&parser));
   if (parser.wants_help) {
-    print_options(&parser);
+    print_options(arena, arguments->command);
     return false;
   }
   if (read) return true;

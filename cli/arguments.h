@@ -2,6 +2,7 @@
 #pragma once
 
 #include "base/diagnostics.h"
+#include "base/usage.h"
 #include "cli/check/flags.h"
 #include "cli/device_choice.h"
 #include "runtime/data/rows.h"
@@ -18,7 +19,10 @@ typedef enum {
   RUN_OPT,
   RUN_VOCAB,
   RUN_TRAIN,
-  RUN_TEST
+  RUN_TEST,
+  RUN_DOCTOR,
+  RUN_COMPLETION,
+  RUN_MANUAL
 } CommandKind;
 typedef enum {
   EMIT_PROGRAM,
@@ -57,7 +61,7 @@ typedef struct {
 typedef struct {
   CommandKind command;
   Words operands;  // As many as the command takes.
-  const char *output;
+  const char *output, *bundle;
   DeviceChoice device;
   Words variables, overrides, manifests, passes;
   int bucket_count, batch_size;
@@ -82,6 +86,8 @@ static inline bool is_linked(Emit emit) { return emit == EMIT_PROGRAM || emit ==
 
 // Reports a library that does not go with the device, which must be settled.
 bool check_collectives(const Arguments *arguments, Diagnostics *diagnostics);
+
+CommandUsages describe_commands(Arena *arena);
 
 // Returns false if there is nothing to run: it has then printed help, the version or an error, and set the
 // exit status.

@@ -8,7 +8,7 @@
 
 #include "base/files.h"
 #include "cli/vocabulary.h"
-#include "codegen/codegen.h"
+#include "codegen/tools.h"
 #include "frontend/config.h"
 
 Spec *load_spec(const Invocation *invocation) {
@@ -91,14 +91,11 @@ bool check_processor_family(const Invocation *invocation) {
         host->name);
   const char *folder = runtime_folder(invocation), *family = family_of(invocation->arena, host);
   if (folder == NULL) return false;
-  bool is_arm = same_string(family, "aarch64");
   return path_exists(join_path(invocation->arena, folder, "libstapes_inference.a")) ||
          report_error(invocation->diagnostics, NOWHERE,
                       "this stapes was built without its runtime for %s. Install %s-linux-gnu-gcc and its C "
-                      "library (on Debian, %s), and run scripts/build again",
-                      family, family,
-                      is_arm ? "gcc-aarch64-linux-gnu libc6-dev-arm64-cross"
-                             : "gcc-x86-64-linux-gnu libc6-dev-amd64-cross");
+                      "library (on Debian, %s), and build stapes again",
+                      family, family, cross_packages(host));
 }
 
 bool write_text(const Invocation *invocation, const Text *text) {

@@ -18,6 +18,9 @@ bool run_import(const Invocation *invocation);
 bool run_export(const Invocation *invocation);
 bool run_opt(const Invocation *invocation);
 bool run_vocab(const Invocation *invocation);
+bool run_doctor(const Invocation *invocation);
+bool run_completion(const Invocation *invocation);
+bool run_manual(const Invocation *invocation);
 
 // What `compile` does once it has read the config.
 bool compile_spec(const Invocation *invocation, const Spec *spec);

@@ -3,10 +3,12 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "cli/bundle.h"
 #include "cli/commands.h"
 
 static bool run(const Invocation *invocation) {
-  if (!check_processor_family(invocation) || !check_output(invocation)) return false;
+  if (!check_processor_family(invocation) || !check_bundle(invocation) || !check_output(invocation))
+    return false;
   switch (invocation->arguments.command) {
     case RUN_TRAIN: return run_train(invocation);
     case RUN_TEST: return run_test(invocation);
@@ -15,6 +17,9 @@ static bool run(const Invocation *invocation) {
     case RUN_EXPORT: return run_export(invocation);
     case RUN_VOCAB: return run_vocab(invocation);
     case RUN_OPT: return run_opt(invocation);
+    case RUN_DOCTOR: return run_doctor(invocation);
+    case RUN_COMPLETION: return run_completion(invocation);
+    case RUN_MANUAL: return run_manual(invocation);
     case RUN_COMPILE:
     case RUN_PLAN: break;
   }

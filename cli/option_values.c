@@ -5,6 +5,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "cli/vocab_options.h"
 #include "codegen/codegen.h"
 #include "passes/passes.h"
 
@@ -130,14 +131,19 @@ bool take_target(OptionReader *reader, const char *value) {
   return choose_name(reader, value, names, COUNT_OF(names)) >= 0;
 }
 
-bool take_arch(OptionReader *reader, const char *value) {
-  Words names = {0}, chosen = split_at_commas(reader->arena, value);
-  APPEND(reader->arena, names, "native");
+static Words architecture_names(Arena *arena) {
+  Words names = {0};
+  APPEND(arena, names, "native");
   for (int family = 0; family < 2; family++) {
     int count = 0;
     const Target *targets = family == 0 ? all_targets(&count) : all_gpu_targets(&count);
-    for (int index = 0; index < count; index++) APPEND(reader->arena, names, targets[index].name);
+    for (int index = 0; index < count; index++) APPEND(arena, names, targets[index].name);
   }
+  return names;
+}
+
+bool take_arch(OptionReader *reader, const char *value) {
+  Words names = architecture_names(reader->arena), chosen = split_at_commas(reader->arena, value);
   for (int index = 0; index < chosen.count; index++) {
     if (choose_name(reader, chosen.items[index], names.items, names.count) < 0) return false;
     APPEND(reader->arena, reader->arguments->device.architectures, chosen.items[index]);
@@ -163,10 +169,11 @@ bool take_local_batch_norm(OptionReader *reader, const char *value) {
   return true;
 }
 
+static const char *const emit_names[] = {"program", "library", "model", "ir",       "schedule",
+                                         "mlir",    "llvm",    "ptx",   "stablehlo"};
+
 bool take_emit(OptionReader *reader, const char *value) {
-  static const char *const names[] = {"program", "library", "model", "ir",       "schedule",
-                                      "mlir",    "llvm",    "ptx",   "stablehlo"};
-  int index = choose_name(reader, value, names, COUNT_OF(names));
+  int index = choose_name(reader, value, emit_names, COUNT_OF(emit_names));
   if (index >= 0) reader->arguments->emit = (Emit)index;
   return index >= 0;
 }
@@ -221,4 +228,20 @@ bool take_size(OptionReader *reader, const char *value) {
       return report_error(reader->diagnostics, NOWHERE, "--size gives %s twice", size.name);
   APPEND(reader->arena, reader->arguments->sizes, size);
   return true;
+}
+
+const char *choices_of(Arena *arena, ReadOption *read) {
+  int count = 0;
+  const char *const *names = NULL;
+  if (read == take_arch) {
+    Words architectures = architecture_names(arena);
+    names = architectures.items, count = architectures.count;
+  }
+  if (read == take_emit) names = emit_names, count = COUNT_OF(emit_names);
+  if (read == take_passes) names = pass_names(arena, &count);
+  if (read == take_vocabulary_type) names = vocabulary_types(&count);
+  Text choices = text_create(arena);
+  for (int index = 0; index < count; index++)
+    text_print(&choices, "%s%s", index > 0 ? "|" : "", names[index]);
+  return count > 0 ? choices.bytes : NULL;
 }

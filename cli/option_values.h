@@ -17,6 +17,9 @@ ReadOption take_output, take_variable, take_override, take_data, take_buckets, t
     take_arch, take_precision, take_collectives, take_emit, take_json, take_passes, take_size, take_memory,
     take_working_memory, take_local_batch_norm, take_disable, take_entry;
 
+// The values that an option takes, between bars, if its help has no room for them; or NULL.
+const char *choices_of(Arena *arena, ReadOption *read);
+
 // Reports "--<option> takes <wanted>, not '<value>'", and returns false.
 bool bad_value(OptionReader *reader, const char *wanted, const char *value);
 // The index of `value` among the names, or -1 after an error.

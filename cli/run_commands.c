@@ -221,9 +221,16 @@ static const char *file_stem(Arena *arena, const char *path) {
   return copy_string(arena, name, dot != NULL && dot != name ? (size_t)(dot - name) : strlen(name));
 }
 
+// A set's name is part of a file's, so it must not lead to another folder.
+static const char *without_slashes(Arena *arena, const char *name) {
+  char *copy = format_string(arena, "%s", name);
+  for (char *slash = strchr(copy, '/'); slash != NULL; slash = strchr(slash, '/')) *slash = '_';
+  return copy;
+}
+
 static const char *unused_name(Arena *arena, TestSets sets, const char *name) {
   for (int index = 0; index < sets.count; index++)
-    if (same_string(sets.items[index].name, name))
+    if (same_string(without_slashes(arena, sets.items[index].name), without_slashes(arena, name)))
       return unused_name(arena, sets, format_string(arena, "%s-%d", name, sets.count + 1));
   return name;
 }
@@ -252,10 +259,11 @@ static bool score_set(const Invocation *invocation, TestSet set, const char *wei
   Words command = start_command(invocation, "test", set.files);
   add_path(arena, &command, "weights", weights);
   add_path(arena, &command, "results",
-           format_string(arena, "%s/%s-%s.tsv", run->outputdir, set.name, file_stem(arena, run->weights)));
+           format_string(arena, "%s/%s-%s.tsv", run->outputdir, without_slashes(arena, set.name),
+                         file_stem(arena, run->weights)));
   if (run->json) {
     APPEND(arena, command, "--json");
-    json_t *name = json_string(set.name);
+    json_t *name = json_text(set.name);
     fputs(is_first ? "{" : ",", stdout);
     json_dumpf(name, stdout, JSON_ENCODE_ANY);
     fputs(": ", stdout);

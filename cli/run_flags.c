@@ -167,11 +167,13 @@ static bool is_taken(CommandKind command, const Flag *flag) {
   return (flag->traits & (command == RUN_TRAIN ? TRAIN : TEST)) != 0;
 }
 
-void print_run_flags(CommandKind command) {
+void describe_run_flags(Arena *arena, CommandKind command, CommandUsage *usage) {
   for (const Flag *flag = flags; flag < flags + COUNT_OF(flags); flag++)
     if (is_taken(command, flag))
-      printf("  --%s %-*s %s\n", flag->name, 37 - (int)strlen(flag->name), flag->value_name, flag->help);
-  puts("\nA name may have _ for -. Any other --NAME=VALUE sets a template variable.");
+      APPEND(
+          arena, usage->options,
+          (OptionUsage){flag->name, flag->value_name, flag->help, .repeats = (flag->traits & REPEATS) != 0});
+  usage->note = "A name may have _ for -. Any other --NAME=VALUE sets a template variable.";
 }
 
 typedef struct {

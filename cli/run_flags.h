@@ -5,4 +5,4 @@
 
 // `words` come after the command. Returns false after an error, or with `*wants_help`.
 bool read_run_flags(OptionReader *reader, int count, char **words, bool *wants_help);
-void print_run_flags(CommandKind command);
+void describe_run_flags(Arena *arena, CommandKind command, CommandUsage *usage);

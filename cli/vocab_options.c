@@ -7,8 +7,14 @@ static void set_key(const OptionReader *reader, const char *key, const char *val
          format_string(reader->arena, "decoder_config.%s=%s", key, value));
 }
 
+static const char *const types[] = {"characters", "unigram", "bpe", "word", "char"};
+
+const char *const *vocabulary_types(int *count) {
+  *count = COUNT_OF(types);
+  return types;
+}
+
 bool take_vocabulary_type(OptionReader *reader, const char *value) {
-  static const char *const types[] = {"characters", "unigram", "bpe", "word", "char"};
   for (int index = 0; index < COUNT_OF(types); index++) {
     if (!same_string(value, types[index])) continue;
     set_key(reader, "type", index == 0 ? value : "sentencepiece");

@@ -5,5 +5,7 @@
 
 ReadOption take_vocabulary_type, take_vocabulary_size;
 
+const char *const *vocabulary_types(int *count);
+
 // Once all options are read.
 bool check_vocab_arguments(const OptionReader *reader);

@@ -77,6 +77,9 @@ void attach_cuda_module(Arena *arena, Diagnostics *diagnostics, Program *program
 // Links compiled kernels with the runtime in `runtime_folder`, through the C compiler ($CC, or cc).
 bool link_executable(Arena *arena, Diagnostics *diagnostics, const Program *program,
                      const char *runtime_folder, const char *path);
+// The same, for a program that takes the libraries in its own folder before the system's.
+bool link_bundled_executable(Arena *arena, Diagnostics *diagnostics, const Program *program,
+                             const char *runtime_folder, const char *path);
 
 // Writes lib/libNAME.a and .so, include/NAME.h, and files for pkg-config and CMake into `folder`.
 bool link_library(Arena *arena, Diagnostics *diagnostics, const Program *program, const char *runtime_folder,

@@ -38,10 +38,11 @@ static const void *image_object(Arena *arena, const Program *program, size_t *by
   return object;
 }
 
-bool begin_linking(Linker *linker, Arena *arena, Diagnostics *diagnostics, const Program *program,
+bool begin_linking(Linker *linker, Arena *arena, Diagnostics *diagnostics, const Target *target,
                    const char *parent) {
+  // Tools would take a path that starts with - for an option, and one with @ for a file of options.
   char *folder = format_string(arena, "%s%s/.stapes-XXXXXX", *parent == '/' ? "" : "./", parent);
-  *linker = (Linker){arena, diagnostics, host_of(program->target), .folder = folder};
+  *linker = (Linker){arena, diagnostics, host_of(target), .folder = folder};
   return mkdtemp(folder) != NULL ||
          report_error(diagnostics, (Location){parent, 0}, "cannot write there: %s", strerror(errno));
 }
@@ -106,7 +107,8 @@ bool run_link_tool(const Linker *linker, Tool tool, ToolWords command) {
                         strerror(cause), variable_for(linker, tool),
                         tool == TOOL_CC ? "a C compiler" : "the one to use");
   return cause == 0 ||
-         report_error(linker->diagnostics, NOWHERE, "'%s' could not link the program", command.items[0]);
+         report_error(linker->diagnostics, NOWHERE,
+                      "'%s' could not link the program; `stapes doctor` may say why", command.items[0]);
 }
 
 bool add_objects(Linker *linker, const Program *program, ToolWords *command) {
@@ -148,16 +150,44 @@ bool add_runtime(const Linker *linker, const char *runtime_folder, ToolWords *ar
   return true;
 }
 
-bool link_executable(Arena *arena, Diagnostics *diagnostics, const Program *program,
-                     const char *runtime_folder, const char *path) {
+// `flag` may be NULL.
+static bool link_with(Arena *arena, Diagnostics *diagnostics, const Program *program,
+                      const char *runtime_folder, const char *path, const char *flag) {
   Linker linker;
-  if (!begin_linking(&linker, arena, diagnostics, program, folder_of(arena, path))) return false;
+  if (!begin_linking(&linker, arena, diagnostics, program->target, folder_of(arena, path))) return false;
   const char *linked = work_file(&linker, "program");
   ToolWords command = tool_command(&linker, TOOL_CC);
   APPEND(arena, command, "-o");
   APPEND(arena, command, linked);
+  if (flag != NULL) APPEND(arena, command, flag);
   return end_linking(&linker, add_objects(&linker, program, &command) &&
                                   add_runtime(&linker, runtime_folder, &command, &command) &&
                                   run_link_tool(&linker, TOOL_CC, command) &&
                                   move_into_place(&linker, linked, path));
+}
+
+bool link_executable(Arena *arena, Diagnostics *diagnostics, const Program *program,
+                     const char *runtime_folder, const char *path) {
+  return link_with(arena, diagnostics, program, runtime_folder, path, NULL);
+}
+
+// The older kind of rpath also serves the libraries' own needs, and comes before LD_LIBRARY_PATH. So a
+// cluster's older libstdc++ cannot take the place of the one that was copied.
+bool link_bundled_executable(Arena *arena, Diagnostics *diagnostics, const Program *program,
+                             const char *runtime_folder, const char *path) {
+  return link_with(arena, diagnostics, program, runtime_folder, path,
+                   "-Wl,--disable-new-dtags,-rpath,$ORIGIN");
+}
+
+bool try_linking(Arena *arena, Diagnostics *diagnostics, const Target *host, const char *runtime_folder,
+                 const char **output) {
+  Linker linker;
+  if (!begin_linking(&linker, arena, diagnostics, host, temporary_folder())) return false;
+  ToolWords command = tool_command(&linker, TOOL_CC);
+  APPEND(arena, command, "-o");
+  APPEND(arena, command, work_file(&linker, "program"));
+  APPEND(arena, command, "-Wl,--defsym=stapes_program_image=main,--defsym=stapes_program_kernels=main");
+  bool is_listed = add_runtime(&linker, runtime_folder, &command, &command);
+  APPEND(arena, command, NULL);
+  return end_linking(&linker, is_listed && run_tool_quietly(arena, command.items, output) == 0);
 }

@@ -15,7 +15,7 @@ typedef struct {
 
 // Works in a new folder within `parent`, from which a rename can put a whole file in place, even over one
 // that is in use.
-bool begin_linking(Linker *linker, Arena *arena, Diagnostics *diagnostics, const Program *program,
+bool begin_linking(Linker *linker, Arena *arena, Diagnostics *diagnostics, const Target *target,
                    const char *parent);
 // Removes that folder. Returns `succeeded`.
 bool end_linking(Linker *linker, bool succeeded);
@@ -38,3 +38,7 @@ bool add_objects(Linker *linker, const Program *program, ToolWords *command);
 char *read_runtime_file(const Linker *linker, const char *runtime_folder, const char *name);
 // Its file link-arguments has one a line: a flag, or the path of an archive from that folder.
 bool add_runtime(const Linker *linker, const char *runtime_folder, ToolWords *archives, ToolWords *flags);
+
+// Links the runtime without a model, and keeps nothing. `output` gets what the linker prints.
+bool try_linking(Arena *arena, Diagnostics *diagnostics, const Target *host, const char *runtime_folder,
+                 const char **output);

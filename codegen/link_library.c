@@ -82,7 +82,7 @@ static bool fill_template(const Linker *linker, const char *runtime_folder, cons
 bool link_library(Arena *arena, Diagnostics *diagnostics, const Program *program, const char *runtime_folder,
                   const char *folder, const char *name) {
   Linker linker;
-  if (!begin_linking(&linker, arena, diagnostics, program, folder)) return false;
+  if (!begin_linking(&linker, arena, diagnostics, program->target, folder)) return false;
   const char *made[COUNT_OF(products)], *paths[COUNT_OF(products)];
   bool going = true;
   for (int index = 0; index < COUNT_OF(products); index++) {

@@ -31,26 +31,10 @@ const char *program_ptx(Arena *arena, const Program *program) {
   return text.bytes;
 }
 
-static const char *find_assembler(Arena *arena) {
-  const char *named = getenv("STAPES_PTXAS"), *path = getenv("PATH"), *toolkit = getenv("CUDA_HOME");
-  if (named != NULL) return *named != '\0' ? named : NULL;
-  char *folders = format_string(arena, "%s:%s/bin", path != NULL ? path : "",
-                                toolkit != NULL ? toolkit : "/usr/local/cuda"),
-       *rest = NULL;
-  for (const char *folder = strtok_r(folders, ":", &rest); folder != NULL;
-       folder = strtok_r(NULL, ":", &rest)) {
-    const char *candidate = format_string(arena, "%s/ptxas", folder);
-    if (access(candidate, X_OK) == 0) return candidate;
-  }
-  return NULL;
-}
-
 // NULL if the assembler fails, which has then said why.
 static const void *assemble(Arena *arena, const char *assembler, const char *architecture, const char *ptx,
                             size_t *bytes) {
-  const char *temporary = getenv("TMPDIR");
-  char *folder =
-      join_path(arena, temporary != NULL && *temporary == '/' ? temporary : "/tmp", "stapes-XXXXXX");
+  char *folder = join_path(arena, temporary_folder(), "stapes-XXXXXX");
   if (mkdtemp(folder) == NULL) return NULL;
   const char *source = join_path(arena, folder, "kernels.ptx"),
              *result = join_path(arena, folder, "kernels.cubin");
@@ -66,7 +50,7 @@ static const void *assemble(Arena *arena, const char *assembler, const char *arc
 
 void attach_cuda_module(Arena *arena, Diagnostics *diagnostics, Program *program,
                         const char *const *architectures, int count, const char *cache_folder) {
-  const char *ptx = program_ptx(arena, program), *assembler = find_assembler(arena);
+  const char *ptx = program_ptx(arena, program), *assembler = find_ptxas(arena);
   attach_to_program(arena, program, (Attachment){"cuda/ptx", ptx, strlen(ptx)});
   if (assembler == NULL && getenv("STAPES_PTXAS") == NULL)
     report_warning(

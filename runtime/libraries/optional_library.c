@@ -5,6 +5,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/auxv.h>
 
 #include "base/files.h"
 
@@ -43,6 +44,9 @@ static void *open_beside_program(Search *search, const char *file) {
 // Returns why it failed, or NULL.
 static const char *find_functions(Arena *arena, const OptionalLibrary *library) {
   char *program = realpath("/proc/self/exe", NULL);
+  // A chroot may have no /proc.
+  if (program == NULL)
+    program = realpath((const char *)getauxval(AT_EXECFN), NULL);  // NOLINT(performance-no-int-to-ptr)
   Search search = {.arena = arena, .folder = program != NULL ? folder_of(arena, program) : NULL};
   free(program);
   void *handle = try_to_open(&search, library->file);

@@ -4,6 +4,8 @@
 #include <stdbool.h>
 #include <stddef.h>
 
+#include "runtime/libraries/library_names.h"
+
 #ifdef __cplusplus
 extern "C" {
 #endif

@@ -32,7 +32,7 @@ static const LibraryFunction symbols[] = {
 #include "runtime/replicas/mpi.def"
 };
 
-static OptionalLibrary library = {"libmpi.so.40", "openmpi-bin", symbols, COUNT_OF(symbols), false};
+static OptionalLibrary library = {MPI_LIBRARY, symbols, COUNT_OF(symbols), false};
 
 enum {
   PIECE_ELEMENTS_PER_REPLICA = 1 << 16,

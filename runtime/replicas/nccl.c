@@ -21,7 +21,7 @@ static const LibraryFunction symbols[] = {
 #include "runtime/replicas/nccl.def"
 };
 
-static OptionalLibrary library = {"libnccl.so.2", "libnccl2", symbols, COUNT_OF(symbols), false};
+static OptionalLibrary library = {NCCL_LIBRARY, symbols, COUNT_OF(symbols), false};
 
 enum { FIRST_WITH_GRAPHS = 20900 };
 
