@@ -42,7 +42,16 @@ function(add_folder_library name)
   target_link_libraries(${name} PUBLIC ${ARGN})
 endfunction()
 
-enable_testing()
-foreach(folder base runtime frontend ir models passes codegen cli bench tests)
+foreach(folder base runtime frontend ir models passes codegen cli)
   add_subdirectory(${folder})
 endforeach()
+
+option(BUILD_TESTING "Build the tests and the benchmark's programs" ON)
+if(BUILD_TESTING)
+  enable_testing()
+  add_subdirectory(bench)
+  add_subdirectory(tests)
+endif()
+
+include(cmake/install.cmake)
+include(cmake/packages.cmake)

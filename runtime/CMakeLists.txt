@@ -35,7 +35,7 @@ include_directories(SYSTEM ${runtime_audio_INCLUDE_DIRS})
 
 separate_arguments(linker_flags UNIX_COMMAND "${CMAKE_EXE_LINKER_FLAGS}")
 # The unused parts of libstdc++ would ask for a newer glibc than the rest does.
-list(APPEND link_arguments -lm -ldl -pthread -Wl,--gc-sections,--strip-debug ${linker_flags})
+list(APPEND link_arguments -lm -ldl -pthread -static-libgcc -Wl,--gc-sections,--strip-debug ${linker_flags})
 list(JOIN link_arguments "\n" link_lines)
 file(GENERATE OUTPUT ${package}/link-arguments CONTENT "${link_lines}\n")
 
@@ -43,6 +43,8 @@ file(GLOB sources CONFIGURE_DEPENDS */*.c */*.cc)
 list(FILTER sources EXCLUDE REGEX "/(core/[^/]*|(inference_)?main\\.c)$")
 add_library(stapes_runtime STATIC ${sources})
 target_link_libraries(stapes_runtime PUBLIC stapes_core stapes_base ${libraries} m)
+set(version_definition STAPES_VERSION="${PROJECT_VERSION}")
+set_source_files_properties(main/command_line.c PROPERTIES COMPILE_DEFINITIONS ${version_definition})
 add_library(stapes_main STATIC main/main.c)
 add_library(stapes_inference_main STATIC main/inference_main.c)
 
