@@ -31,6 +31,8 @@ from parts import (
     streaming,
     threads,
     transducer,
+    whisper,
+    whisper_tuning,
 )
 from peers import Mode, Peers
 from programs import Compiler
@@ -51,8 +53,10 @@ PARTS = {
     "inference": inference.measure,
     "streaming": streaming.measure,
     "long-stream": streaming.measure_long_stream,
+    "whisper": whisper.measure,
+    "whisper-tuning": whisper_tuning.measure,
 }
-PARTS_WITH_PEERS = {"step", "lengths", "inference"}
+PARTS_WITH_PEERS = {"step", "lengths", "inference", "whisper", "whisper-tuning"}
 
 
 def at_least(least: int) -> Callable[[str], int]:
@@ -100,9 +104,14 @@ def prepare_peers(options: argparse.Namespace) -> Peers:
     frameworks = {"torch", *(mode.framework for mode in modes)}
     if "inference" in options.parts:
         frameworks.add("onnxruntime")
-    python = options.python or machine.install_frameworks(frameworks)
-    if "torch-compile" in options.peers and not options.python:
+    if any(part.startswith("whisper") for part in options.parts):
+        frameworks.add("whisper")
+        os.environ["CMAKE_ARGS"] = (
+            "-DGGML_LLAMAFILE=ON"  # whisper.cpp's tiled products, which are off by default.
+        )
+    if ("torch-compile" in options.peers or "whisper" in frameworks) and not options.python:
         machine.call_script_function("install_packages", "g++", "python3-dev")
+    python = options.python or machine.install_frameworks(frameworks)
     return Peers(python, machine.install_tcmalloc(), modes)
 
 

@@ -85,15 +85,20 @@ class Peers:
     modes: list[Mode]
 
     def start(self, mode: Mode, script: Path, model: str, workload: Workload, **variables: str) -> Peer:
-        command = [self.python, "-B", Path(__file__).parent / "peer_server.py", script, model]
-        command += [f"--{name}={value}" for name, value in vars(workload).items()]
-        command += [f"--mode={mode.execution}"]
-        command += ["--lattice"] if mode.framework == "torch" and not mode.torchaudio else []
+        arguments = [f"--{name}={value}" for name, value in vars(workload).items()]
+        arguments += [f"--mode={mode.execution}"]
+        arguments += ["--lattice"] if mode.framework == "torch" and not mode.torchaudio else []
+        return self.serve(mode, script, model, *arguments, **variables)
+
+    def serve(
+        self, mode: Mode, script: Path, *arguments: object, preload: str = "", **variables: str
+    ) -> Peer:
+        command = [self.python, "-B", Path(__file__).parent / "peer_server.py", script, *arguments]
         environment = {
             "PYTHONPATH": str(SCRIPTS),
             "TORCHINDUCTOR_CACHE_DIR": str(CACHE / "torch"),
             "JAX_COMPILATION_CACHE_DIR": str(CACHE / "jax"),
-            **({"LD_PRELOAD": self.tcmalloc} if mode.tcmalloc else {}),
+            "LD_PRELOAD": f"{self.tcmalloc if mode.tcmalloc else ''} {preload}".strip(),
         }
         return Peer(mode, command, environment | variables)
 

@@ -21,6 +21,7 @@ class Training:
     start_seconds: float  # From the launch to the beginning of step 1.
     resident_bytes: int
     output: str
+    losses: list[float]
 
     @property
     def step_seconds(self) -> float:
@@ -49,10 +50,11 @@ class Program:
             launched = time.time()
             outcome = run(*launcher, self.path, "train", "--data", manifest, "--out", out, *options)
             log = Path(out, "metrics.jsonl")
-            steps = [json.loads(line)["step_seconds"] for line in log.read_text().splitlines()]
+            lines = [json.loads(line) for line in log.read_text().splitlines()]
+            steps, losses = ([line[key] for line in lines] for key in ("step_seconds", "loss"))
             # The log was last written at the end of the last step. What lies between steps counts as start.
             start_seconds = log.stat().st_mtime - launched - sum(steps)
-        return Training(steps, start_seconds, outcome.peak_resident_bytes, outcome.output)
+        return Training(steps, start_seconds, outcome.peak_resident_bytes, outcome.output, losses)
 
 
 def example_options(example: str) -> list[object]:
@@ -76,15 +78,17 @@ class Compiler:
     def new_folder(self) -> Path:
         return Path(tempfile.mkdtemp(dir=self.folder))
 
+    def compile_cold(self, name: str, *options: object) -> Program:
+        """The options must have --json."""
+        folder = self.new_folder()
+        command = [self.stapes, "compile", *options, "-o", folder / name]
+        cold = run(*command, environment={"STAPES_CACHE": str(folder / "cache")})
+        return Program(folder / name, command, folder / "cache", cold.seconds, json.loads(cold.output))
+
     def compile(self, model: str, batch: int, *options: object) -> Program:
         key = (model, batch, *options)
         if key not in self.programs:
-            folder = self.new_folder()
-            command = [self.stapes, "compile", *model_options(model, batch, *options), "-o", folder / model]
-            cold = run(*command, environment={"STAPES_CACHE": str(folder / "cache")})
-            self.programs[key] = Program(
-                folder / model, command, folder / "cache", cold.seconds, json.loads(cold.output)
-            )
+            self.programs[key] = self.compile_cold(model, *model_options(model, batch, *options))
         return self.programs[key]
 
     def for_workload(self, model: str, workload: Workload) -> Program:

@@ -30,6 +30,9 @@ static bool train(Recognizer *recognizer, void *context) {
   FILE *output = ((TrainingRequest *)context)->output;
   Dataset data, eval_data;
   bool evaluates = arguments->eval.count > 0;
+  // Replicas load each data set together, so they must have as many.
+  if (!check_fingerprints(recognizer->replicas, &(Fingerprint){"other --eval data", evaluates}, 1))
+    return false;
   bool loaded =
       load_manifests(recognizer, arguments->data, arguments->skip_invalid, &data) &&
       all_succeeded(recognizer->replicas, perturb_speeds(recognizer->arena, &data, recognizer->diagnostics));

@@ -38,16 +38,12 @@ static bool check_same_program(const Job *job, Replicas *replicas) {
   return check_fingerprints(replicas, fingerprints, COUNT_OF(fingerprints));
 }
 
-// The replicas whose key is this one's, and this one's place among them.
-typedef struct {
-  int place, count;
-} Peers;
-
+// The replicas whose key is this one's.
 static Peers find_peers(Arena *arena, Replicas *replicas, uint64_t key) {
   int64_t *keys = NEW_ARRAY(arena, int64_t, replicas->count);
   keys[replicas->index] = (int64_t)key;
   add_over_replicas(replicas, keys, replicas->count, "to start");
-  Peers peers = {0};
+  Peers peers = {.has_leader = keys[0] == (int64_t)key};
   for (int index = 0; index < replicas->count; index++) {
     if (index == replicas->index) peers.place = peers.count;
     peers.count += keys[index] == (int64_t)key;
@@ -85,12 +81,12 @@ static bool divide_machine(Arena *arena, const Job *job, Replicas *replicas, Sta
   uname(&machine);
   sched_getaffinity(0, sizeof processors, &processors);
   uint64_t name = XXH3_64bits(machine.nodename, strlen(machine.nodename));
-  Peers on_machine = find_peers(arena, replicas, name);
+  replicas->on_machine = find_peers(arena, replicas, name);
   Peers on_processors =
       find_peers(arena, replicas, XXH3_64bits_withSeed(&processors, sizeof processors, name));
   int share = stapes_default_threads() / on_processors.count;
   if (options->threads == 0) options->threads = share > 1 ? share : 1;
-  return all_succeeded(replicas, choose_gpu(job, on_machine, &options->device));
+  return all_succeeded(replicas, choose_gpu(job, replicas->on_machine, &options->device));
 }
 
 static bool connect_program(Arena *arena, Recognizer *recognizer, Replicas *replicas) {
@@ -108,6 +104,8 @@ static bool train_among(Arena *arena, const Job *job, Replicas *replicas) {
   StapesOptions options = job->options;
   Recognizer *recognizer = NULL;
   bool trained = check_same_program(job, replicas) && divide_machine(arena, job, replicas, &options);
+  if (trained && replicas->on_machine.count < replicas->count)
+    warn_if_mpirun_would_linger(replicas->watchdog.limit_seconds, job->diagnostics);
   if (trained) recognizer = recognizer_open(job->image, job->kernels, options, job->diagnostics);
   trained = trained && all_succeeded(replicas, recognizer != NULL) && recognizer != NULL &&
             connect_program(arena, recognizer, replicas) && job->train(recognizer, job->context);

@@ -28,3 +28,24 @@ JobLaunch find_job_launch(void) {
   }
   return (JobLaunch){.count = 1};
 }
+
+static long long setting_or(const char *name, int usual) {
+  int number = number_in(name);
+  return number >= 0 ? number : usual;
+}
+
+// Once a replica has ended, mpirun writes to the machine that it cannot reach, and TCP sends no keepalive
+// while data is outstanding. The defaults are Open MPI 4's; later versions call these settings otherwise.
+void warn_if_mpirun_would_linger(int limit_seconds, Diagnostics *diagnostics) {
+  long long keepalive =
+      setting_or("OMPI_MCA_oob_tcp_keepalive_time", 300) +
+      setting_or("OMPI_MCA_oob_tcp_keepalive_intvl", 20) * setting_or("OMPI_MCA_oob_tcp_keepalive_probes", 9);
+  if (getenv("OMPI_MCA_orte_hnp_uri") == NULL || keepalive < limit_seconds) return;
+  int quarter = limit_seconds >= 4 ? limit_seconds / 4 : 1;
+  report_warning(
+      diagnostics, NOWHERE,
+      "if a link is cut, the replicas end after %d s, but mpirun stays, as its own limit is %lld s; "
+      "give it --mca oob_tcp_keepalive_time %d --mca oob_tcp_keepalive_intvl %d --mca "
+      "oob_tcp_keepalive_probes 2",
+      limit_seconds, keepalive, quarter, quarter);
+}

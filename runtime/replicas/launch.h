@@ -1,7 +1,7 @@
 // Whether a launcher started this process as one of several, by the variables that it sets.
 #pragma once
 
-#include <stdbool.h>
+#include "base/diagnostics.h"
 
 typedef struct {
   const char *launcher;  // NULL if there is none.
@@ -10,3 +10,6 @@ typedef struct {
 } JobLaunch;
 
 JobLaunch find_job_launch(void);
+
+// For a job on several machines, whose replicas wait that long for each other.
+void warn_if_mpirun_would_linger(int limit_seconds, Diagnostics *diagnostics);

@@ -70,11 +70,16 @@ static void leave(StapesCollectives *self) {
   if (nccl->communicator != NULL) api.ncclCommDestroy(nccl->communicator);
 }
 
+// NCCL makes its connections when a call first needs them, so even one that is only captured may wait.
 static StapesStatus start_sum(StapesCollectives *self, int64_t number, float *values, int64_t count,
                               void *stream, StapesError *error) {
   (void)number;
-  return CALL_NCCL(ncclAllReduce, values, values, (size_t)count, ncclFloat32, ncclSum,
-                   ((Nccl *)self)->communicator, stream);
+  Nccl *nccl = (Nccl *)self;
+  begin_wait_to_connect(&nccl->replicas->watchdog, "to connect their GPUs");
+  StapesStatus status = CALL_NCCL(ncclAllReduce, values, values, (size_t)count, ncclFloat32, ncclSum,
+                                  nccl->communicator, stream);
+  end_wait(&nccl->replicas->watchdog);
+  return status;
 }
 
 static StapesStatus broadcast(StapesCollectives *self, void *bytes, int64_t count, void *stream,

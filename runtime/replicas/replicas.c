@@ -60,6 +60,7 @@ bool all_succeeded(Replicas *replicas, bool succeeded) {
 
 bool check_fingerprints(Replicas *replicas, const Fingerprint *fingerprints, int count) {
   const char *difference = NULL;
+  if (replicas == NULL) return true;
   for (int index = 0; index < count; index++) {
     uint64_t leaders = fingerprints[index].hash;
     copy_from_leader(replicas, &leaders, sizeof leaders);

@@ -9,6 +9,12 @@
 
 #include "runtime/replicas/watchdog.h"
 
+// Some of the replicas, and this one's place among them.
+typedef struct {
+  int place, count;
+  bool has_leader;
+} Peers;
+
 typedef struct Replicas {
   int index, count;
   Diagnostics *diagnostics;
@@ -16,6 +22,7 @@ typedef struct Replicas {
   Watchdog watchdog;
   struct Mpi *mpi;  // One of these two joins them.
   struct Siblings *siblings;
+  Peers on_machine;
   bool know_of_failure;  // Whether all have learnt that one has failed.
 } Replicas;
 

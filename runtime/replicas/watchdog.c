@@ -45,6 +45,7 @@ void watchdog_stop(Watchdog *watchdog) {
 }
 
 static void begin_wait_of(Watchdog *watchdog, const char *purpose, int seconds) {
+  if (watchdog->depth++ > 0) return;
   watchdog->purpose = purpose;
   watchdog->wait_limit = seconds;
   watchdog->waits++;
@@ -59,4 +60,6 @@ void begin_wait_to_connect(Watchdog *watchdog, const char *purpose) {
   begin_wait_of(watchdog, purpose, limit > LEAST_SECONDS_TO_CONNECT ? limit : LEAST_SECONDS_TO_CONNECT);
 }
 
-void end_wait(Watchdog *watchdog) { watchdog->waits++; }
+void end_wait(Watchdog *watchdog) {
+  if (--watchdog->depth == 0) watchdog->waits++;
+}

@@ -14,6 +14,7 @@ typedef struct {
   FILE *messages;
   ReplicaName name;
   int limit_seconds;
+  int depth;  // Of waits within waits.
   atomic_bool is_running;
   atomic_llong waits;  // Twice those that have ended, plus one during a wait.
   atomic_int wait_limit;
@@ -23,7 +24,7 @@ typedef struct {
 bool watchdog_start(Watchdog *watchdog, int replica, int limit_seconds, Diagnostics *diagnostics);
 void watchdog_stop(Watchdog *watchdog);
 
-// `purpose` goes on from "waited for the other replicas". Waits do not nest.
+// `purpose` goes on from "waited for the other replicas". A wait within another is a part of that one.
 void begin_wait(Watchdog *watchdog, const char *purpose);
 // Making connections takes its time, so this allows a minute at least.
 void begin_wait_to_connect(Watchdog *watchdog, const char *purpose);

@@ -100,7 +100,8 @@ def two_hosts(folder: Path) -> Iterator[Network]:
     require("ip")
     first, second = hosts = (f"stapes-{os.getpid()}-a", f"stapes-{os.getpid()}-b")
     network = Network(hosts, folder / "agent")
-    network.agent.write_text(f'#!/bin/sh\nshift\nTMPDIR={folder} exec ip netns exec {second} sh -c "$*"\n')
+    enter = f"TMPDIR={folder} exec ip netns exec {second} unshare --uts"
+    network.agent.write_text(f'#!/bin/sh\nshift\n{enter} sh -c "hostname second; $*"\n')
     network.agent.chmod(0o755)
     with contextlib.ExitStack() as stack:
         try:
