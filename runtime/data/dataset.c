@@ -9,6 +9,7 @@
 #include "runtime/data/row_fit.h"
 #include "runtime/data/row_threads.h"
 #include "runtime/data/rows.h"
+#include "runtime/replicas/same_files.h"
 
 enum { ROWS_PER_ROUND = 8192, MOST_COPIES_NAMED = 3 };
 
@@ -195,7 +196,7 @@ bool load_dataset(Arena *arena, const char *const *manifests, int manifest_count
   Location location = {manifest_count == 1 ? manifests[0] : NULL, 0};
   return all_succeeded(options.replicas, read_rows(arena, manifests, manifest_count, shards, options.threads,
                                                    &manifest, diagnostics)) &&
-         check_same_rows(manifest, options.replicas) &&
+         check_same_rows(manifest, options.replicas) && check_same_files(options.replicas, manifest) &&
          all_succeeded(options.replicas,
                        take_usable_rows(arena, manifest, location, options, dataset, diagnostics));
 }

@@ -1,15 +1,16 @@
 #include "runtime/replicas/same_files.h"
 
 #include <inttypes.h>
-#include <sys/stat.h>
+
+#include "runtime/data/audio_path.h"
 
 enum { MISSING = -1, MOST_ROWS_NAMED = 20 };
 
 // A shard has been read through already.
 static int64_t size_of_audio(const ManifestRow *row) {
-  struct stat file;
-  if (row->problem != NULL || row->shard_audio != NULL) return 0;
-  return stat(row->audio_file, &file) == 0 ? file.st_size : MISSING;
+  AudioFile file;
+  if (row->problem != NULL || row->place->shard_audio != NULL) return 0;
+  return find_audio_file(row, &file) ? file.status.st_size : MISSING;
 }
 
 static const char *describe_size(Arena *arena, int64_t bytes) {
@@ -33,8 +34,7 @@ bool check_same_files(Replicas *replicas, Manifest manifest) {
     const ManifestRow *row = &manifest.items[index];
     if (own[index] != leaders[index] && ++differences <= MOST_ROWS_NAMED)
       report_error(replicas->diagnostics, row->location, "'%s' %s on this machine, and %s on replica 0's",
-                   row->audio_file, describe_size(scratch, own[index]),
-                   describe_size(scratch, leaders[index]));
+                   row->path, describe_size(scratch, own[index]), describe_size(scratch, leaders[index]));
   }
   arena_destroy(scratch);
   bool is_same = differences == 0;

@@ -3,6 +3,7 @@
 import functools
 import json
 import os
+import re
 import shutil
 import signal
 import time
@@ -12,7 +13,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 from harness import CONFIGS, STAPES, evaluate, read_metrics, run
-from jobs import Network, assert_same_losses, children_of, logged_steps, mpirun, running, two_hosts
+from jobs import ADDRESSES, Network, assert_same_losses, children_of, logged_steps, mpirun, running, two_hosts
 from safetensors.numpy import load_file
 
 Compiled = Callable[..., Path]
@@ -67,6 +68,29 @@ def test_replicas_give_the_losses_of_one_process(
     assert variances
     for name in variances:
         np.testing.assert_allclose(ours[name], theirs[name], rtol=1e-3)
+
+
+@pytest.mark.parametrize(
+    "extra", [(), ("--disable=combine_collectives",)] if "STAPES_ALL_TARGETS" in os.environ else [()]
+)
+def test_recomputation_repeats_no_sum(
+    compiled: Compiled, seven: Path, alone: Path, tmp_path: Path, extra: tuple[str, ...]
+) -> None:
+    options = (*ONE_BUCKET, "--batch-size=4", MPI, *extra)
+
+    def plan(*limit: str) -> tuple[int, object]:
+        found = json.loads(
+            run(STAPES, "plan", CONFIGS / "conformer_ctc.yml", "--json", *options, *limit).stdout
+        )
+        return found["buckets"][0]["flops"], found["all_reduces"]
+
+    flops, sums = plan()
+    limits = (f"--working-memory={round(1000 * 0.92**tries)}K" for tries in range(20))
+    limit = next(limit for limit in limits if plan(limit)[0] > flops)
+    assert plan(limit)[1] == sums
+    program = compiled("conformer_ctc", *options, limit)
+    assert IDENTICAL in run(*mpirun(2), *train(program, seven, tmp_path, "--steps=20")).stderr
+    assert_same_losses(tmp_path, alone)
 
 
 @pytest.mark.parametrize(
@@ -141,6 +165,7 @@ def test_a_mismatch_is_refused(
         (train(other, seven, tmp_path), "another program"),
         (train(of_four, corpus, tmp_path), "other rows in its data"),
         (train(of_four, seven, tmp_path, "--seed=1"), "another --seed"),
+        (train(of_four, seven, tmp_path, "--eval", seven), "other --eval data"),
     ]:
         messages = run(*mpirun(1), *train(of_four, seven, tmp_path), ":", "-n", 1, *second, status=1).stderr
         assert f"error: it has {difference} than replica 0" in messages
@@ -235,6 +260,25 @@ def test_a_batch_norm_needs_one_all_reduce_each_way(of_four: Path, alone: Path) 
     assert len(json.loads(run(of_four, "info", "--json").stdout)["all_reduces"]) == 2 * norms + 1
 
 
+def test_audio_that_differs_between_machines_is_named_before_step_1(
+    of_four: Path, seven: Path, tmp_path: Path
+) -> None:
+    """Both rows are replica 0's to decode in the check."""
+    copy = shutil.copytree(seven.parent, tmp_path / "copy")
+    (copy / "0.wav").unlink()
+    os.truncate(copy / "2.wav", 100)
+    words = train(of_four, Path(seven.name), tmp_path / "run", "--steps=1", "--skip-invalid")
+    with two_hosts(tmp_path) as network:
+        first, second = (("-n", 1, "-wdir", folder, *words) for folder in (seven.parent, copy))
+        messages = run(*network.mpirun(), *first, ":", "--host", ADDRESSES[1], *second, status=1).stderr
+    sizes = [(seven.parent / name).stat().st_size for name in ("0.wav", "2.wav")]
+    assert re.findall(r"replica 1 on second: seven.tsv:(.*)", messages) == [
+        f"2: error: '0.wav' is missing on this machine, and has {sizes[0]} bytes on replica 0's",
+        f"4: error: '2.wav' has 100 bytes on this machine, and has {sizes[1]} bytes on replica 0's",
+    ]
+    assert not (tmp_path / "run").exists()
+
+
 def test_a_job_over_tcp_outlives_no_replica(of_four: Path, seven: Path, alone: Path, tmp_path: Path) -> None:
     out, whole = tmp_path / "broken", tmp_path / "whole"
     endless = train(
@@ -269,11 +313,12 @@ def test_a_job_over_tcp_outlives_no_replica(of_four: Path, seven: Path, alone: P
         )
         # mpirun has a limit of its own for a daemon that it cannot reach, which must be below ours.
         cut = functools.partial(network.set_link, "down")
-        assert f"has waited {LIMIT} s for the other replicas" in break_job(network, cut, mpirun_ends=False)
-        keepalive = [
-            word for key in ("time", "intvl", "probes") for word in ("--mca", f"oob_tcp_keepalive_{key}", "1")
-        ]
-        assert "lost communication" in break_job(network, cut, *keepalive)
+        messages = break_job(network, cut, mpirun_ends=False)
+        assert f"has waited {LIMIT} s for the other replicas" in messages
+        (advice,) = re.findall("mpirun stays.*; give it (.*)", messages)
+        messages = break_job(network, cut, *advice.split())
+        assert "lost communication" in messages
+        assert "mpirun stays" not in messages
         steps = f"--steps={logged_steps(out) + 2}"
         assert "resuming from" in run(*network.mpirun(), *train(of_four, seven, out, steps)).stderr
     run(*mpirun(2), *train(of_four, seven, whole, steps))
