@@ -87,8 +87,8 @@ static Entry parse_segment(Kaldi *kaldi, char *rest) {
     if ((words[count] = strtok_r(rest, " \t", &state)) == NULL) break;
   if (count < CHANNEL || count > WORD_COUNT)
     return bad_entry("a segment must have its id, its recording's id, a start and an end");
-  double start = parse_number(words[START]), end = parse_number(words[END]);
-  double channel = count > CHANNEL ? parse_number(words[CHANNEL]) + 1 : 0;
+  double start = parse_decimal(words[START]), end = parse_decimal(words[END]);
+  double channel = count > CHANNEL ? parse_decimal(words[CHANNEL]) + 1 : 0;
   if (!(start >= 0 && (end > start || end == -1)))
     return bad_entry(format_string(kaldi->arena, "a segment cannot go from %.40s to %.40s seconds",
                                    words[START], words[END]));
@@ -120,7 +120,7 @@ static void take_audio_line(Kaldi *kaldi, Table *table, const char *id, char *re
 static void take_duration(Kaldi *kaldi, Table *table, const char *id, char *seconds) {
   (void)kaldi;
   Entry *entry = find_entry(table, id);
-  if (entry != NULL) entry->end = parse_number(seconds);
+  if (entry != NULL) entry->end = parse_decimal(seconds);
 }
 
 static void add_bad_entry(ManifestReader *reader, const Table *table, const Entry *entry,
@@ -145,8 +145,8 @@ static void take_transcript(Kaldi *kaldi, Table *table, const char *id, char *tr
   else if (entry->has_problem)
     add_bad_entry(reader, table, entry, entry->text);
   else
-    add_row(reader, (NewRow){entry->text, transcript, entry->end - entry->start, is_segment ? &segment : NULL,
-                             .path_is_stored = true});
+    add_manifest_row(reader, (NewRow){entry->text, transcript, entry->end - entry->start,
+                                      is_segment ? &segment : NULL, .path_is_stored = true});
   entry->is_used = true;
 }
 

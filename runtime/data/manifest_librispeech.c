@@ -39,7 +39,7 @@ static bool read_chapter(ManifestReader *reader, Arena *scratch, const Descent *
     audio.length = 0;
     for (int index = 0; index < COUNT_OF(parts); index++)
       text_append(&audio, parts[index], strlen(parts[index]));
-    add_row(reader, (NewRow){.path = audio.bytes, .transcript = transcript});
+    add_manifest_row(reader, (NewRow){.path = audio.bytes, .transcript = transcript});
   }
   return close_manifest_file(reader, &file);
 }

@@ -95,7 +95,7 @@ FieldName field_named(const char *name) {
   return (FieldName){FIELD_COUNT, 0};
 }
 
-double parse_number(const char *text) {
+double parse_decimal(const char *text) {
   char number[LONGEST_NUMBER + 1], *end = NULL;
   size_t length = strlen(text);
   if (length == 0 || length > LONGEST_NUMBER) return NAN;
@@ -133,7 +133,7 @@ static const char *store_path(ManifestReader *reader, NewRow row) {
   return before != NULL && same_string(before, row.path) ? before : store_string(&reader->of_rows, row.path);
 }
 
-void add_row(ManifestReader *reader, NewRow row) {
+void add_manifest_row(ManifestReader *reader, NewRow row) {
   if (!is_utf8(row.path) || !is_utf8(row.transcript)) {
     add_bad_row(reader, "the row is not UTF-8; save the manifest in that encoding");
     return;
@@ -157,8 +157,8 @@ static bool is_absent(const char *field) {
 void add_fields(ManifestReader *reader, const char *const *fields) {
   const char *duration = fields[FIELD_DURATION], *offset = fields[FIELD_OFFSET];
   NewRow row = {fields[FIELD_PATH], fields[FIELD_TRANSCRIPT],
-                .seconds = duration != NULL ? parse_number(duration) : NAN};
-  double start = is_absent(offset) ? 0 : parse_number(offset);
+                .seconds = duration != NULL ? parse_decimal(duration) : NAN};
+  double start = is_absent(offset) ? 0 : parse_decimal(offset);
   Segment segment = {start, row.seconds > 0 ? start + row.seconds : 0, .may_outlast_file = start == 0};
   if (!is_absent(offset)) row.segment = &segment;
   if (row.path[0] == '\0')
@@ -168,5 +168,5 @@ void add_fields(ManifestReader *reader, const char *const *fields) {
   else if (row.segment != NULL && isnan(row.seconds) && !is_absent(duration))
     add_bad_row(reader, "the segment's duration '%.40s' is not a number of seconds", duration);
   else
-    add_row(reader, row);
+    add_manifest_row(reader, row);
 }

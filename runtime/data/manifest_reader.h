@@ -61,7 +61,7 @@ typedef struct {
 FieldName field_named(const char *name);
 
 // With a point or a decimal comma. NaN if it is no finite number.
-double parse_number(const char *text);
+double parse_decimal(const char *text);
 
 // By FieldKind. The duration and the offset may be NULL.
 void add_fields(ManifestReader *reader, const char *const *fields);
@@ -74,5 +74,5 @@ typedef struct {
   bool path_is_stored;
 } NewRow;
 
-void add_row(ManifestReader *reader, NewRow row);
+void add_manifest_row(ManifestReader *reader, NewRow row);
 void add_bad_row(ManifestReader *reader, const char *format, ...) PRINTF_LIKE(2);

@@ -109,7 +109,7 @@ static bool parse_header(const Record *record, Columns *columns) {
 
 // A path, a duration and a transcript. A title may have commas and a year in it.
 static bool is_plain_row(const Record *record, const Columns *columns) {
-  if (record->count < 3 || record->filled_count > 3 || !(parse_number(record->fields[1]) > 0)) return false;
+  if (record->count < 3 || record->filled_count > 3 || !(parse_decimal(record->fields[1]) > 0)) return false;
   const char *path = record->fields[0];
   return columns->separator == 0 || names_audio(path, path + strlen(path));
 }
@@ -154,7 +154,7 @@ static bool extend_transcript(ManifestReader *reader, Record *record, const Colu
   int last = columns->count - 1;
   if (columns->places[FIELD_TRANSCRIPT] != last) return false;
   const char *first_part = record->fields[last];
-  if (separators[columns->separator].stops[0] == ',' && !isnan(parse_number(first_part))) return false;
+  if (separators[columns->separator].stops[0] == ',' && !isnan(parse_decimal(first_part))) return false;
   char *field = reader->buffer + (first_part - reader->buffer);
   size_t length = (size_t)(record->filled_end - record->last_start);
   *(char *)mempcpy(field, record->last_start, length) = '\0';
