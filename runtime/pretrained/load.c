@@ -2,6 +2,7 @@
 
 #include <string.h>
 
+#include "base/files.h"
 #include "runtime/checkpoints/transfer.h"
 #include "runtime/pretrained/built_in.h"
 #include "runtime/pretrained/fitting.h"

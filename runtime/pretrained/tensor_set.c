@@ -12,11 +12,6 @@ static const char whole_name[] = "model.safetensors", index_name[] = "model.safe
 static const char *const foreign_names[] = {"pytorch_model.bin", "pytorch_model.bin.index.json",
                                             "tf_model.h5", "flax_model.msgpack"};
 
-bool is_folder(const char *path) {
-  struct stat status;
-  return stat(path, &status) == 0 && S_ISDIR(status.st_mode);
-}
-
 // A broken link counts, so that it is an error and not an absence.
 static const char *file_in(Arena *arena, const char *folder, const char *name) {
   const char *path = join_path(arena, folder, name);
