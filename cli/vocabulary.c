@@ -10,11 +10,10 @@ static const char ENGLISH[] =
     "<blank>\n \na\nb\nc\nd\ne\nf\ng\nh\ni\nj\nk\nl\nm\nn\no\np\nq\nr\ns\nt\nu\nv\nw\nx\ny\nz\n'\n";
 
 TokenizerSettings tokenizer_settings_of(const Spec *spec) {
-  static const char *const kinds[] = {[TOKENIZER_CHARACTERS] = "characters",
-                                      [TOKENIZER_SENTENCEPIECE] = "sentencepiece",
-                                      [TOKENIZER_WORDPIECE] = "wordpiece",
-                                      [TOKENIZER_CTC_TOKENS] = "ctc_tokens",
-                                      [TOKENIZER_SUBWORDS] = "subwords"};
+  static const char *const kinds[] = {
+      [TOKENIZER_CHARACTERS] = "characters", [TOKENIZER_SENTENCEPIECE] = "sentencepiece",
+      [TOKENIZER_WORDPIECE] = "wordpiece",   [TOKENIZER_CTC_TOKENS] = "ctc_tokens",
+      [TOKENIZER_BYTES] = "bytes",           [TOKENIZER_SUBWORDS] = "subwords"};
   const TokenizerSpec *tokenizer = &spec->tokenizer;
   return (TokenizerSettings){
       .kind = kinds[tokenizer->type],

@@ -54,11 +54,10 @@ void config_read_learning(Setting setting, ModelSpec *model, LearningSpec *learn
   config_read_callbacks(section_get(&section, "callbacks"), &learning->callbacks);
 
   bool unknown_head = model->name == NULL;
-  bool ctc = unknown_head || model->head == HEAD_CTC,
-       transducer = unknown_head || model->head == HEAD_TRANSDUCER;
+  bool transducer = unknown_head || model->head == HEAD_TRANSDUCER;
   Section weights = section_open(section_get(&section, "gwn_config"));
   learning->weight_noise.encoder = read_noise(&weights, "encoder_", true);
-  learning->weight_noise.decoder = read_noise(&weights, "decoder_", ctc);
+  learning->weight_noise.decoder = read_noise(&weights, "decoder_", unknown_head || !transducer);
   learning->weight_noise.predict_net = read_noise(&weights, "predict_net_", transducer);
   learning->weight_noise.joint_net = read_noise(&weights, "joint_net_", transducer);
   section_close(&weights);

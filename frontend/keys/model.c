@@ -60,6 +60,7 @@ enum {
   TRANSFORMER_CTC,
   CONTEXTNET,
   JASPER,
+  TENSOR2TENSOR,  // It has no row in `families`.
 };
 
 #define SMALL_L2 "kernel_regularizer: {class_name: l2, config: {l2: 1e-6}}"
@@ -97,6 +98,7 @@ static const Choice classes[] = {
     {"tensorflow_asr.models.transducer.transformer>Transformer", TRANSFORMER_TRANSDUCER},
     {"tensorflow_asr.models.ctc.transformer>Transformer", TRANSFORMER_CTC},
     {"tensorflow_asr.models.ctc.jasper>Jasper", JASPER},
+    {"tensor2tensor>Transformer", TENSOR2TENSOR},
     {0},
 };
 
@@ -128,8 +130,12 @@ void config_read_model(Setting setting, ModelSpec *model) {
   Setting config;
   int chosen = setting_class(setting, classes, &config);
   if (chosen == NOT_SUPPORTED) return;
-  const Family *family = &families[chosen];
   model->location = setting.item->location;
+  if (chosen == TENSOR2TENSOR) {
+    config_read_tensor2tensor(config, model);
+    return;
+  }
+  const Family *family = &families[chosen];
   model->encoder = (EncoderSpec){.type = family->encoder, .trainable = true};
   model->head = family->head;
   model->ctc = family->ctc;

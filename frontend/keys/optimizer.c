@@ -55,6 +55,13 @@ static const Key linear_keys[] = {
     {0},
 };
 
+// Tensor2Tensor's rsqrt_decay.
+static const Key inverse_root_keys[] = {
+    {"scale", &nonnegative_rule, "1", FIELD(ScheduleSpec, scale)},
+    {"warmup_steps", &positive_rule, "10000", FIELD(ScheduleSpec, warmup_steps)},
+    {0},
+};
+
 // Keras warms up only towards a target.
 static void settle_warmup(Section *section, ScheduleSpec *schedule) {
   if (section_get(section, "warmup_target").item->kind != ITEM_NULL) return;
@@ -79,7 +86,8 @@ static bool read_schedule(Setting setting, const Rule *rule, void *field) {
                                     [SCHEDULE_COSINE] = decay_keys,
                                     [SCHEDULE_CYCLIC] = cyclic_keys,
                                     [SCHEDULE_POLYNOMIAL] = decay_keys,
-                                    [SCHEDULE_LINEAR] = linear_keys};
+                                    [SCHEDULE_LINEAR] = linear_keys,
+                                    [SCHEDULE_INVERSE_ROOT] = inverse_root_keys};
   section_read(&section, keys[chosen], schedule);
   if (schedule->type == SCHEDULE_EXPONENTIAL) section_read(&section, exponential_keys, schedule);
   if (schedule->type == SCHEDULE_POLYNOMIAL) section_read(&section, polynomial_keys, schedule);
@@ -103,6 +111,7 @@ static const Choice schedule_classes[] = {
     {"CosineDecay", SCHEDULE_COSINE},
     {"PolynomialDecay", SCHEDULE_POLYNOMIAL},
     {"LinearSchedule", SCHEDULE_LINEAR},
+    {"InverseRootDecay", SCHEDULE_INVERSE_ROOT},
     {"tensorflow_asr.optimizers.schedules>CyclicTransformerSchedule", SCHEDULE_CYCLIC},
     {0},
 };
@@ -132,6 +141,17 @@ static const Key rmsprop_keys[] = {
     {0},
 };
 
+static const Key adafactor_keys[] = {
+    {"beta_2_decay", &(const Rule)REAL_RULE("a number from -1 to 0", -1, 0), "-0.8",
+     FIELD(OptimizerSpec, adafactor.beta_2_decay)},
+    {"epsilon_1", &(const Rule)REAL_RULE("a number from 1e-30 to 1", 1e-30, 1), "1e-30",
+     FIELD(OptimizerSpec, adafactor.epsilon_1)},
+    {"epsilon_2", &positive_rule, "1e-3", FIELD(OptimizerSpec, adafactor.epsilon_2)},
+    {"clip_threshold", &positive_rule, "1", FIELD(OptimizerSpec, adafactor.clip_threshold)},
+    {"relative_step", &flag_rule, "true", FIELD(OptimizerSpec, adafactor.relative_step)},
+    {0},
+};
+
 static const Key shared_keys[] = {
     {"learning_rate", &schedule_rule, "0.001", FIELD(OptimizerSpec, learning_rate)},
     {"weight_decay", &nonnegative_rule, "null", FIELD(OptimizerSpec, weight_decay)},
@@ -149,7 +169,7 @@ static const Key shared_keys[] = {
     {0},
 };
 
-enum { ADAM, ADAMW, SGD, RMSPROP };
+enum { ADAM, ADAMW, SGD, RMSPROP, ADAFACTOR };
 
 static const struct {
   OptimizerType type;
@@ -160,12 +180,14 @@ static const struct {
     [ADAMW] = {OPTIMIZER_ADAM, adam_keys, "{weight_decay: 0.004}"},
     [SGD] = {OPTIMIZER_SGD, sgd_keys, "{learning_rate: 0.01}"},
     [RMSPROP] = {OPTIMIZER_RMSPROP, rmsprop_keys, "{}"},
+    [ADAFACTOR] = {OPTIMIZER_ADAFACTOR, adafactor_keys, "{}"},
 };
 
 static const Choice optimizer_classes[] = {{"Adam", ADAM},
                                            {"AdamW", ADAMW},
                                            {"SGD", SGD},
                                            {"RMSprop", RMSPROP},
+                                           {"Adafactor", ADAFACTOR},
                                            {"Adamax", NOT_SUPPORTED},
                                            {"Nadam", NOT_SUPPORTED},
                                            {0}};

@@ -7,6 +7,7 @@
 // Each of these takes a whole section. Those that look at the model check their section against it.
 void config_read_model(Setting setting, ModelSpec *model);
 void config_read_speech(Setting setting, SpeechSpec *speech);
+void config_read_augmentation(Setting setting, SpeechSpec *speech);
 void config_read_decoder(Setting setting, Spec *spec);  // The tokenizer, the blank and the search.
 void config_read_learning(Setting setting, ModelSpec *model, LearningSpec *learning);
 // For a Hugging Face folder's model, the classes are PyTorch's and not Keras's.
@@ -30,6 +31,10 @@ long config_read_deepspeech2(Section *section, ModelSpec *model);
 long config_read_transformer(Section *section, ModelSpec *model);
 long config_read_contextnet(Section *section, ModelSpec *model);
 long config_read_jasper(Section *section, ModelSpec *model);
+
+// Tensor2Tensor's model_config.config and decoder_config, which have nothing in common with the others'.
+void config_read_tensor2tensor(Setting config, ModelSpec *model);
+void config_read_byte_decoder(Setting setting, Spec *spec);
 
 // What the Conformer and the Transformer share. They have their own names for two of attention's keys.
 void config_read_subsampling(Setting setting, const SpeechSpec *speech, SubsamplingSpec *subsampling);

@@ -76,6 +76,13 @@ static AugmentationList read_augmentations(Setting setting, bool has_frequencies
   return (AugmentationList){items, count};
 }
 
+void config_read_augmentation(Setting setting, SpeechSpec *speech) {
+  Section section = section_open(setting);
+  speech->signal_augment = read_augmentations(section_get(&section, "signal_augment"), false);
+  speech->feature_augment = read_augmentations(section_get(&section, "feature_augment"), true);
+  section_close(&section);
+}
+
 static const Rule feature_type_rule =
     CHOICES({"log_mel_spectrogram", FEATURE_LOG_MEL_SPECTROGRAM}, {"spectrogram", FEATURE_SPECTROGRAM},
             {"mfcc", FEATURE_MFCC}, {"log_gammatone_spectrogram", FEATURE_LOG_GAMMATONE_SPECTROGRAM});
@@ -167,9 +174,6 @@ void config_read_speech(Setting setting, SpeechSpec *speech) {
   if (speech->zscore_over != ZSCORE_TIME && !speech->normalize_zscore)
     setting_warning(section_get(&section, "zscore_over"), "has no effect unless features are normalized");
 
-  Section augmentation = section_open(section_get(&section, "augmentation_config"));
-  speech->signal_augment = read_augmentations(section_get(&augmentation, "signal_augment"), false);
-  speech->feature_augment = read_augmentations(section_get(&augmentation, "feature_augment"), true);
-  section_close(&augmentation);
+  config_read_augmentation(section_get(&section, "augmentation_config"), speech);
   section_close(&section);
 }

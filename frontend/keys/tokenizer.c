@@ -102,6 +102,8 @@ static void settle_vocabulary(Section *section, TokenizerSpec *tokenizer) {
     setting_warning(section_get(section, "add_blank"), "has no effect but for characters");
 }
 
+static const Rule stopping_rule = CHOICES({"false", 0}, {"true", 1}, {"never", 2});
+
 void config_read_search(Section *section, const ModelSpec *model, SearchSpec *search) {
   static const Rule beam_rule = INTEGER_RULE(0, 4096);
   static const Key keys[] = {
@@ -111,7 +113,16 @@ void config_read_search(Section *section, const ModelSpec *model, SearchSpec *se
   static const Key weight_keys[] = {{"alpha", &nonnegative_rule, "0.5", FIELD(SearchSpec, alpha)},
                                     {"beta", &real_rule, "1", FIELD(SearchSpec, beta)},
                                     {0}};
+  static const Rule penalty_rule = REAL_RULE("a number from -10 to 10", -10, 10);
+  static const Key attention_keys[] = {
+      {"length_penalty", &penalty_rule, "null", FIELD(SearchSpec, length_penalty)},
+      {"early_stopping", &stopping_rule, "null", FIELD(SearchSpec, early_stopping)},
+      {0}};
   section_read(section, keys, search);
+  if (model->head == HEAD_ATTENTION) section_read(section, attention_keys, search);
+  if (model->head == HEAD_ATTENTION && search->norm_score)
+    setting_warning(section_get(section, "norm_score"),
+                    "has no effect: an attention decoder has length_penalty");
   Section language = section_open(section_get(section, "lm_config"));
   search->language_model = config_read_path(section_get(&language, "model_path"));
   section_read(&language, weight_keys, search);
@@ -142,6 +153,10 @@ void config_read_tokenizer(Section *section, Spec *spec) {
 }
 
 void config_read_decoder(Setting setting, Spec *spec) {
+  if (spec->model.head == HEAD_ATTENTION) {
+    config_read_byte_decoder(setting, spec);
+    return;
+  }
   Section section = section_open(setting);
   config_read_search(&section, &spec->model, &spec->search);
   config_read_tokenizer(&section, spec);

@@ -21,6 +21,7 @@
 //   with
 //                cycle, its first positive multiple that is at least s
 //   linear       a line from 0 to warmup_target at warmup_steps, and from there to 0 at total_steps
+//   inverse root scale * max(s, warmup_steps)^-0.5
 typedef enum {
   SCHEDULE_CONSTANT,
   SCHEDULE_TRANSFORMER,
@@ -29,6 +30,7 @@ typedef enum {
   SCHEDULE_CYCLIC,
   SCHEDULE_POLYNOMIAL,
   SCHEDULE_LINEAR,
+  SCHEDULE_INVERSE_ROOT,
 } ScheduleType;
 
 typedef struct {
@@ -46,8 +48,13 @@ typedef struct {
   double total_steps;  // INFINITY for a rate that stays at its peak.
 } ScheduleSpec;
 
+typedef struct {
+  double beta_2_decay, epsilon_1, epsilon_2, clip_threshold;
+  bool relative_step;
+} AdafactorSpec;
+
 // AdamW is Adam with a weight decay.
-typedef enum { OPTIMIZER_ADAM, OPTIMIZER_SGD, OPTIMIZER_RMSPROP } OptimizerType;
+typedef enum { OPTIMIZER_ADAM, OPTIMIZER_SGD, OPTIMIZER_RMSPROP, OPTIMIZER_ADAFACTOR } OptimizerType;
 
 // A momentum, decay or limit of 0 is off, and at most one of the three limits is on.
 typedef struct {
@@ -60,6 +67,7 @@ typedef struct {
   bool nesterov;    // SGD's.
   double rho;       // RMSprop's, like centered.
   bool centered;
+  AdafactorSpec adafactor;
   bool is_pytorchs;  // Adam's epsilon meets the second moment after its bias is corrected.
   double weight_decay;
   NamePatterns undecayed;

@@ -225,6 +225,17 @@ typedef struct {
   SpanMasksSpec masks;
 } Wav2Vec2Spec;
 
+typedef struct {
+  int zero_frames;  // They follow the utterance's own, as far as `most_frames` in all.
+  int most_frames;
+  int bottom_filters;
+  StackSpec stack;
+} Tensor2TensorSpec;
+
+// Its two convolutions of 3 taps and stride 2 leave this many of some frames or bins.
+static inline int after_strided_convolutions(int count) { return ((count - 1) / 2 - 1) / 2; }
+enum { TENSOR2TENSOR_BOTTOM_PADDING = 8 };  // Frames.
+
 typedef enum {
   ENCODER_RNN,
   ENCODER_CONFORMER,
@@ -233,6 +244,7 @@ typedef enum {
   ENCODER_CONTEXTNET,
   ENCODER_JASPER,
   ENCODER_WAV2VEC2,
+  ENCODER_TENSOR2TENSOR,
 } EncoderType;
 
 typedef struct {
@@ -246,6 +258,7 @@ typedef struct {
     ContextNetSpec contextnet;
     JasperSpec jasper;
     Wav2Vec2Spec wav2vec2;
+    Tensor2TensorSpec tensor2tensor;
   };
 } EncoderSpec;
 

@@ -50,6 +50,7 @@ typedef enum {
   FEATURE_LOG_GAMMATONE_SPECTROGRAM,
   FEATURE_WHISPER,
   FEATURE_WAVEFORM,  // The samples themselves, as one bin.
+  FEATURE_TENSOR2TENSOR,
 } FeatureType;
 
 typedef enum { LOG_BASE_E, LOG_BASE_10, LOG_DECIBELS } LogBase;
@@ -66,6 +67,8 @@ typedef struct {
   int num_feature_bins;
   int window_samples;  // Whisper's: every utterance is filled out to it with silence. Otherwise 0.
   double preemphasis;  // 0 for none.
+  double dither;       // Tensor2Tensor's, like the deltas: the deviation of the noise that training adds.
+  bool has_deltas;
   bool pad_end, use_librosa_like_stft;
   bool center;  // The signal is mirrored by nfft / 2 samples at both ends.
   double epsilon;

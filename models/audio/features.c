@@ -111,6 +111,46 @@ static Node *waveform(Builder *builder, Node *audio, const SpeechSpec *spec) {
   return op_reshape(builder, audio, 2, 0, INTEGERS(1));
 }
 
+// ---- Tensor2Tensor's
+
+// [batch, frames, 3, bins]: the input, its slope over 5 frames, and that slope's.
+static Node *with_deltas(Builder *builder, Node *input) {
+  enum { TAPS = 9, CHANNELS = 3 };
+  static const float filters[CHANNELS][TAPS] = {
+      {0, 0, 0, 0, 1, 0, 0, 0, 0}, {0, 0, 2, 1, 0, -1, -2, 0, 0}, {4, 4, 1, -4, -10, -4, 1, 4, 4}};
+  static const double squared_norms[CHANNELS] = {1, 10, 198};
+  float table[CHANNELS * TAPS];
+  for (int index = 0; index < CHANNELS * TAPS; index++)
+    table[index] = (float)(filters[index / TAPS][index % TAPS] / sqrt(squared_norms[index / TAPS]));
+  Node *windows =
+      op_windows(builder, input, 1, input->type.axes[1], TAPS, 1, 1, op_integer(builder, TAPS / 2));
+  return op_dot(builder, "ck,btkf->btcf", op_table_of(builder, TENSOR(F32, CHANNELS, TAPS), table), windows);
+}
+
+// [batch, frames, bins, channels]
+static Node *tensor2tensor_features(Builder *builder, Node *key, Node *signal, const SpeechSpec *spec) {
+  if (key != NULL && spec->dither > 0)
+    signal = op_add(
+        builder, signal,
+        op_scale(builder, op_random_normal(builder, key, without_padding(signal->type)), spec->dither));
+  if (spec->preemphasis > 0) {
+    Axis shorter = derive_axis(builder, signal->type.axes[1], 1, -1, 1);
+    Node *previous = op_scale(builder, op_shift(builder, signal, 1, 0, shorter), spec->preemphasis);
+    signal = op_subtract(builder, op_shift(builder, signal, 1, -1, shorter), previous);
+  }
+  Node *magnitudes = op_unary(builder, OP_SQRT, short_time_power(builder, signal, spectrum_bins(spec), spec));
+  Node *bands =
+      transform(builder, magnitudes, spec->num_feature_bins, mel_filters(builder->module->arena, spec));
+  bands = logarithm(builder, bands, spec);
+  if (key != NULL) bands = augment(builder, key, bands, spec->feature_augment);
+  if (builder->module->failed) return bands;
+  bands = spec->has_deltas ? with_deltas(builder, bands) : op_reshape(builder, bands, 2, 0, INTEGERS(1));
+  // A bin that never leaves the floor becomes exact zeros. So small an epsilon would magnify its mean's
+  // rounding.
+  bands = op_subtract(builder, bands, over_time(builder, op_reduce_max(builder, bands, INTEGERS(1)), bands));
+  return op_transpose(builder, standardize(builder, bands, INTEGERS(1), spec->epsilon), INTEGERS(0, 1, 3, 2));
+}
+
 Node *extract_features(Network *network, Node *audio) {
   const SpeechSpec *spec = &network->spec->speech;
   Builder builder = builder_in_scope(&network->builder, "features");
@@ -118,6 +158,8 @@ Node *extract_features(Network *network, Node *audio) {
   if (spec->feature_type == FEATURE_WHISPER) return whisper_features(&builder, audio, spec);
   if (spec->feature_type == FEATURE_WAVEFORM) return waveform(&builder, audio, spec);
   if (network->key != NULL) audio = augment(&builder, network->row_key, audio, spec->signal_augment);
+  if (spec->feature_type == FEATURE_TENSOR2TENSOR)
+    return tensor2tensor_features(&builder, network->row_key, audio, spec);
   Node *features = spectral_features(&builder, condition_signal(&builder, audio, spec), spec);
   Integers zscore_axes =
       integer_range(spec->zscore_over == ZSCORE_FREQUENCY ? 2 : 1, spec->zscore_over == ZSCORE_TIME ? 2 : 3);

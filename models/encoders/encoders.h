@@ -12,3 +12,5 @@ Node *transformer_encoder(const Layer *encoder, Node *features, const Transforme
 Node *contextnet_encoder(const Layer *encoder, Node *features, const ContextNetSpec *spec);
 Node *jasper_encoder(const Layer *encoder, Node *features, const JasperSpec *spec);
 Node *wav2vec2_encoder(Network *network, Node *samples, const Wav2Vec2Spec *spec);
+// Its features are [batch, frames, bins, channels].
+Node *tensor2tensor_encoder(const Layer *encoder, Node *features, const Tensor2TensorSpec *spec);

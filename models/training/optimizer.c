@@ -2,6 +2,7 @@
 
 #include <float.h>
 
+#include "models/training/adafactor.h"
 #include "models/training/replicas.h"
 #include "models/training/schedules.h"
 
@@ -59,6 +60,9 @@ Update begin_update(Network *network, const LearningSpec *spec, Node *key, Node 
   Builder *builder = &update.builder;
   update.step_size = update.learning_rate = scheduled_rate(builder, &optimizer->learning_rate, step);
   if (optimizer->type == OPTIMIZER_ADAM) correct_adams_bias(&update);
+  if (optimizer->type == OPTIMIZER_ADAFACTOR)
+    update.step_size = update.learning_rate =
+        adafactor_rate(builder, &optimizer->adafactor, update.learning_rate, step);
   update.decay = op_scale(builder, update.learning_rate, optimizer->weight_decay);
   return update;
 }
@@ -189,7 +193,10 @@ static Node *rmsprop_change(Update *update, const Weight *weight, Node *gradient
 // With every optimizer the weight decay is decoupled from the gradient.
 static void update_weight(Update *update, const Weight *weight, Node *gradient, Node *finite) {
   static Node *(*const changes[])(Update *, const Weight *, Node *, Node *) = {
-      [OPTIMIZER_ADAM] = adam_change, [OPTIMIZER_SGD] = sgd_change, [OPTIMIZER_RMSPROP] = rmsprop_change};
+      [OPTIMIZER_ADAM] = adam_change,
+      [OPTIMIZER_SGD] = sgd_change,
+      [OPTIMIZER_RMSPROP] = rmsprop_change,
+      [OPTIMIZER_ADAFACTOR] = adafactor_change};
   const OptimizerSpec *spec = &update->spec->optimizer;
   Builder *builder = &update->builder;
   Node *change = changes[spec->type](update, weight, gradient, finite);

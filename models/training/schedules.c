@@ -82,6 +82,12 @@ static Node *linear_rate(Builder *builder, const ScheduleSpec *spec, Node *step)
   return op_scale(builder, share, spec->warmup_target);
 }
 
+static Node *inverse_root_rate(Builder *builder, const ScheduleSpec *spec, Node *step) {
+  return op_scale(builder,
+                  op_unary(builder, OP_RSQRT, op_with_number(builder, OP_MAXIMUM, step, spec->warmup_steps)),
+                  spec->scale);
+}
+
 Node *scheduled_rate(Builder *builder, const ScheduleSpec *spec, Node *step) {
   switch (spec->type) {
     case SCHEDULE_TRANSFORMER: return transformer_rate(builder, spec, op_convert(builder, step, F32));
@@ -90,6 +96,7 @@ Node *scheduled_rate(Builder *builder, const ScheduleSpec *spec, Node *step) {
     case SCHEDULE_CYCLIC: return cyclic_rate(builder, spec, op_convert(builder, step, F32));
     case SCHEDULE_POLYNOMIAL: return polynomial_rate(builder, spec, op_convert(builder, step, F32));
     case SCHEDULE_LINEAR: return linear_rate(builder, spec, op_convert(builder, step, F32));
+    case SCHEDULE_INVERSE_ROOT: return inverse_root_rate(builder, spec, op_convert(builder, step, F32));
     case SCHEDULE_CONSTANT: break;
   }
   return op_real(builder, spec->initial_learning_rate);

@@ -13,7 +13,8 @@ struct Tokenizer {
 
 static const char *read_vocabulary(Tokenizer *tokenizer, const TokenizerSettings *settings) {
   static const VocabularyKind *const kinds[] = {&characters_kind, &sentencepiece_kind, &wordpiece_kind,
-                                                &subwords_kind,   &byte_pairs_kind,    &ctc_tokens_kind};
+                                                &subwords_kind,   &byte_pairs_kind,    &bytes_kind,
+                                                &ctc_tokens_kind};
   Vocabulary *vocabulary = &tokenizer->vocabulary;
   Arena *arena = vocabulary->arena;
   if (!is_normalization_form(vocabulary->form))

@@ -35,7 +35,7 @@ typedef struct {
 } VocabularyKind;
 
 extern const VocabularyKind characters_kind, sentencepiece_kind, wordpiece_kind, subwords_kind,
-    byte_pairs_kind, ctc_tokens_kind;
+    byte_pairs_kind, bytes_kind, ctc_tokens_kind;
 
 // A vocabulary file as one string, for `next_line`. NULL if it is not UTF-8 text.
 char *vocabulary_text(const Vocabulary *vocabulary, const char *bytes, size_t length);
