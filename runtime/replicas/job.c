@@ -43,10 +43,11 @@ static Peers find_peers(Arena *arena, Replicas *replicas, uint64_t key) {
   int64_t *keys = NEW_ARRAY(arena, int64_t, replicas->count);
   keys[replicas->index] = (int64_t)key;
   add_over_replicas(replicas, keys, replicas->count, "to start");
-  Peers peers = {.has_leader = keys[0] == (int64_t)key};
+  Peers peers = {.count = 1, .has_leader = keys[0] == (int64_t)key};
   for (int index = 0; index < replicas->count; index++) {
-    if (index == replicas->index) peers.place = peers.count;
-    peers.count += keys[index] == (int64_t)key;
+    if (index == replicas->index || keys[index] != (int64_t)key) continue;
+    peers.count++;
+    if (index < replicas->index) peers.place++;
   }
   return peers;
 }

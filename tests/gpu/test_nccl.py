@@ -1,10 +1,12 @@
 """The stand-in NCCL sums across processes, and refuses what the real one's documentation forbids."""
 
 import ctypes
+import functools
+import multiprocessing
 import os
 import signal
-import traceback
 from collections.abc import Callable
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -50,51 +52,61 @@ class Rank:
         return self.gpu.status("cuStreamSynchronize", self.stream)
 
 
-Job = Callable[..., None]
+Work = Callable[[Rank], None]
+Job = Callable[..., str]
+# This process may have JAX's threads by now, so the ranks are forked from a fresh one.
+PROCESSES = multiprocessing.get_context("forkserver")
+PROCESSES.set_forkserver_preload(["numpy", "pytest"])
+
+
+def be_rank(work: Work, unique: bytes, index: int, devices: tuple[int, ...], log: Path) -> None:
+    signal.alarm(60)
+    os.dup2(os.open(log, os.O_WRONLY | os.O_APPEND), 2)
+    for name in [name for name in os.environ if name.startswith("STAPES_GPU_")]:
+        del os.environ[name]
+    os.environ["STAPES_GPU_COUNT"] = "2"
+    gpu = Gpu()
+    gpu.call("cuInit", 0)
+    work(Rank(gpu, UniqueId.from_buffer_copy(unique), index, len(devices), devices[index]))
 
 
 @pytest.fixture
-def job(gpu: Gpu, monkeypatch: pytest.MonkeyPatch) -> Job:
-    """Runs a function as each rank, in a process of its own."""
-    monkeypatch.setenv("STAPES_GPU_COUNT", "2")
-    gpu.call("cuInit", 0)
+def job(gpu: Gpu, tmp_path: Path) -> Job:
+    """Runs a function as each rank, in a process of its own, and gives their messages."""
 
-    def run(work: Callable[[Rank], None], devices: tuple[int, ...] = (0, 1)) -> None:
-        unique = UniqueId()
+    def run(work: Work, devices: tuple[int, ...] = (0, 1)) -> str:
+        unique, log = UniqueId(), tmp_path / "messages"
         gpu.call("ncclGetUniqueId", ctypes.byref(unique))
-        children = []
-        for index, device in enumerate(devices):
-            if child := os.fork():
-                children.append(child)
-                continue
-            status = 1
-            try:
-                signal.alarm(60)
-                work(Rank(gpu, unique, index, len(devices), device))
-                status = 0
-            except BaseException:
-                traceback.print_exc()
-            finally:
-                os._exit(status)
-        assert [os.waitpid(child, 0)[1] for child in children] == [0] * len(devices)
+        log.touch()
+        ranks = [
+            PROCESSES.Process(target=be_rank, args=(work, bytes(unique), index, devices, log))
+            for index in range(len(devices))
+        ]
+        for rank in ranks:
+            rank.start()
+        for rank in ranks:
+            rank.join()
+        assert [rank.exitcode for rank in ranks] == [0] * len(devices), log.read_text()
+        return log.read_text()
 
     return run
 
 
-def test_a_captured_sum_runs_at_each_launch(job: Job) -> None:
-    def work(rank: Rank) -> None:
-        ready = rank.capture_sum()
-        assert np.array_equal(rank.gpu.download(rank.address, VALUES), VALUES * (rank.index + 1))
-        rank.launch(ready)
-        rank.launch(ready)
-        assert rank.wait() == 0
-        assert np.array_equal(rank.gpu.download(rank.address, VALUES), 6 * VALUES)
-        assert rank.gpu.status("ncclCommDestroy", rank.communicator) == INVALID_USAGE
-        rank.gpu.call("cuGraphExecDestroy", ready)
-        rank.gpu.call("ncclCommDestroy", rank.communicator)
-        assert rank.sum() == INVALID_ARGUMENT
+def launch_twice(rank: Rank) -> None:
+    ready = rank.capture_sum()
+    assert np.array_equal(rank.gpu.download(rank.address, VALUES), VALUES * (rank.index + 1))
+    rank.launch(ready)
+    rank.launch(ready)
+    assert rank.wait() == 0
+    assert np.array_equal(rank.gpu.download(rank.address, VALUES), 6 * VALUES)
+    assert rank.gpu.status("ncclCommDestroy", rank.communicator) == INVALID_USAGE
+    rank.gpu.call("cuGraphExecDestroy", ready)
+    rank.gpu.call("ncclCommDestroy", rank.communicator)
+    assert rank.sum() == INVALID_ARGUMENT
 
-    job(work)
+
+def test_a_captured_sum_runs_at_each_launch(job: Job) -> None:
+    job(launch_twice)
 
 
 def other_counts(rank: Rank) -> None:
@@ -129,6 +141,11 @@ def one_groups(rank: Rank) -> None:
         rank.gpu.call("ncclGroupEnd")
 
 
+def fail_after(calls: Work, rank: Rank) -> None:
+    calls(rank)
+    assert rank.wait() != 0
+
+
 @pytest.mark.parametrize(
     ("calls", "message"),
     [
@@ -139,46 +156,42 @@ def one_groups(rank: Rank) -> None:
         (one_groups, "group their calls differently"),
     ],
 )
-def test_ranks_must_agree(
-    job: Job, capfd: pytest.CaptureFixture[str], calls: Callable[[Rank], None], message: str
-) -> None:
-    def work(rank: Rank) -> None:
-        calls(rank)
-        assert rank.wait() != 0
+def test_ranks_must_agree(job: Job, calls: Work, message: str) -> None:
+    assert message in job(functools.partial(fail_after, calls))
 
-    job(work)
-    assert message in capfd.readouterr().err
+
+def fail_to_join(rank: Rank) -> None:
+    assert rank.joining == INVALID_USAGE
 
 
 def test_ranks_need_a_gpu_each(job: Job) -> None:
-    def work(rank: Rank) -> None:
-        assert rank.joining == INVALID_USAGE
+    job(fail_to_join, devices=(1, 1))
 
-    job(work, devices=(1, 1))
+
+def give_foreign_things(rank: Rank) -> None:
+    gpu = rank.gpu
+    assert rank.sum(len(VALUES) + 1) == INVALID_ARGUMENT
+    assert rank.sum(10, offset=4) == INVALID_ARGUMENT
+    gpu.call("cuCtxSetCurrent", gpu.create("cuDevicePrimaryCtxRetain", 1))
+    foreign = gpu.create("cuStreamCreate", 1)
+    gpu.call("cuCtxSetCurrent", gpu.create("cuDevicePrimaryCtxRetain", 0))
+    assert rank.sum(stream=foreign) == INVALID_ARGUMENT
 
 
 def test_buffers_and_streams_are_the_communicators(job: Job) -> None:
-    def work(rank: Rank) -> None:
-        gpu = rank.gpu
-        assert rank.sum(len(VALUES) + 1) == INVALID_ARGUMENT
-        assert rank.sum(10, offset=4) == INVALID_ARGUMENT
-        gpu.call("cuCtxSetCurrent", gpu.create("cuDevicePrimaryCtxRetain", 1))
-        foreign = gpu.create("cuStreamCreate", 1)
-        gpu.call("cuCtxSetCurrent", gpu.create("cuDevicePrimaryCtxRetain", 0))
-        assert rank.sum(stream=foreign) == INVALID_ARGUMENT
+    job(give_foreign_things, devices=(0,))
 
-    job(work, devices=(0,))
+
+def sum_in_a_group(rank: Rank) -> None:
+    assert rank.gpu.status("ncclGroupEnd") == INVALID_USAGE
+    rank.gpu.call("ncclGroupStart")
+    assert (rank.sum(), rank.wait()) == (0, 0)
+    assert np.array_equal(rank.gpu.download(rank.address, VALUES), VALUES * (rank.index + 1))
+    rank.gpu.call("ncclGroupEnd")
+    assert rank.gpu.status("ncclCommDestroy", rank.communicator) == INVALID_USAGE
+    assert rank.wait() == 0
+    assert np.array_equal(rank.gpu.download(rank.address, VALUES), 3 * VALUES)
 
 
 def test_a_group_holds_its_calls_until_it_ends(job: Job) -> None:
-    def work(rank: Rank) -> None:
-        assert rank.gpu.status("ncclGroupEnd") == INVALID_USAGE
-        rank.gpu.call("ncclGroupStart")
-        assert (rank.sum(), rank.wait()) == (0, 0)
-        assert np.array_equal(rank.gpu.download(rank.address, VALUES), VALUES * (rank.index + 1))
-        rank.gpu.call("ncclGroupEnd")
-        assert rank.gpu.status("ncclCommDestroy", rank.communicator) == INVALID_USAGE
-        assert rank.wait() == 0
-        assert np.array_equal(rank.gpu.download(rank.address, VALUES), 3 * VALUES)
-
-    job(work)
+    job(sum_in_a_group)

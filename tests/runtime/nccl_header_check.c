@@ -4,8 +4,8 @@
 #include "runtime/replicas/nccl.h"
 
 // No type of ours can be the header's unnamed struct, but one of its size and alignment is passed alike.
-_Static_assert(sizeof(NcclId) == sizeof(ncclUniqueId) && _Alignof(NcclId) == _Alignof(ncclUniqueId),
-               "ncclUniqueId has another layout");
+_Static_assert(sizeof(NcclId) == sizeof(ncclUniqueId), "ncclUniqueId has another size");
+_Static_assert(_Alignof(NcclId) == _Alignof(ncclUniqueId), "ncclUniqueId has another alignment");
 #define NcclId ncclUniqueId  // NOLINT(readability-identifier-naming)
 
 #define FUNCTION(result, name, ...)                                                   \
