@@ -96,6 +96,8 @@ static const struct {
     {"emit", "KIND", COMPILE, take_emit,
      "program (the default); library, into the folder -o; or as text, model, ir, schedule, mlir, llvm, ptx "
      "or stablehlo"},
+    {"bundle", "DIR", COMPILE, take_bundle,
+     "put the program there with the libraries that it needs, for a machine with only glibc"},
     {"entry", "NAME", COMPILE, take_entry, "for --emit stablehlo: only this entry point, as main"},
     {"disable", "NAME[:LAYER]", PLANNING | REPEATS | NEEDS_BUCKETS | FITS_A_MACHINE, take_disable,
      "for debugging, turns off fusion, buffer_reuse or an optional pass; repeatable"},

@@ -1,10 +1,14 @@
 #include "cli/bundle.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <string.h>
+#include <sys/mman.h>
 #include <sys/stat.h>
+#include <unistd.h>
 
 #include "base/files.h"
+#include "cli/pretrained/weights.h"
 #include "cli/shared_libraries.h"
 #include "cli/training_settings.h"
 #include "runtime/libraries/library_names.h"
@@ -50,22 +54,34 @@ typedef struct {
 
 static bool add_library(Bundle *bundle, LibraryName name);
 
+// Mapped, since a program may carry gigabytes of weights. NULL on failure.
+static char *map_file(const char *path, size_t *length) {
+  int file = open(path, O_RDONLY | O_CLOEXEC);
+  if (file < 0) return NULL;
+  *length = (size_t)lseek(file, 0, SEEK_END);
+  char *bytes = mmap(NULL, *length, PROT_READ, MAP_PRIVATE, file, 0);
+  close(file);
+  return bytes != MAP_FAILED ? bytes : NULL;
+}
+
 // Adds what the file at `path` needs, and then, unless `copy` is NULL, writes the file there.
 static bool add_file(Bundle *bundle, const char *path, const char *copy) {
   Arena *arena = bundle->invocation->arena;
   Diagnostics *diagnostics = bundle->invocation->diagnostics;
   size_t length = 0;
-  const char *bytes = read_file(arena, path, &length);
+  char *bytes = map_file(path, &length);
   if (bytes == NULL)
     return report_error(diagnostics, (Location){path, 0}, "cannot be read: %s", strerror(errno));
   ElfNeeds needs;
-  if (!read_elf_needs(arena, bytes, length, &needs))
-    return report_error(diagnostics, (Location){path, 0}, "cannot tell which libraries it needs");
+  bool going = read_elf_needs(arena, bytes, length, &needs) ||
+               report_error(diagnostics, (Location){path, 0}, "cannot tell which libraries it needs");
   if (strverscmp(needs.glibc, bundle->glibc) > 0) bundle->glibc = needs.glibc;
-  for (int index = 0; index < needs.sonames.count; index++)
-    if (!add_library(bundle, (LibraryName){needs.sonames.items[index], NULL})) return false;
-  return copy == NULL || write_file(arena, copy, bytes, length) ||
-         report_error(diagnostics, (Location){copy, 0}, "cannot be written: %s", strerror(errno));
+  for (int index = 0; going && index < needs.sonames.count; index++)
+    going = add_library(bundle, (LibraryName){needs.sonames.items[index], NULL});
+  if (going && copy != NULL && !write_file(arena, copy, bytes, length))
+    going = report_error(diagnostics, (Location){copy, 0}, "cannot be written: %s", strerror(errno));
+  munmap(bytes, length);
+  return going;
 }
 
 static bool add_library(Bundle *bundle, LibraryName name) {
@@ -117,12 +133,12 @@ bool link_bundle(const Invocation *invocation, const Spec *spec, const Program *
   if (!add_library(&bundle, (LibraryName){SNDFILE_LIBRARY}) ||
       !add_library(&bundle, (LibraryName){SOXR_LIBRARY}) ||
       (splits_pieces && !add_library(&bundle, (LibraryName){SENTENCEPIECE_LIBRARY})) ||
-      !link_bundled_executable(arena, invocation->diagnostics, program, runtime, path) ||
+      !link_with_weights(invocation, spec, program, runtime, path, link_bundled_executable) ||
       !add_file(&bundle, path, NULL))
     return false;
   if (!is_one_folder(arguments->bundle, folder_of(arena, arguments->output)) &&
       !((arguments->inference || convert_pretrained(invocation, spec, path)) &&
-        link_executable(arena, invocation->diagnostics, program, runtime, arguments->output)))
+        link_with_weights(invocation, spec, program, runtime, arguments->output, link_executable)))
     return false;
   say_what_is_needed(&bundle, path);
   return true;

@@ -7,6 +7,7 @@
 
 #include "base/files.h"
 #include "cli/attachments.h"
+#include "cli/bundle.h"
 #include "cli/inference.h"
 #include "cli/language_model.h"
 #include "cli/memory_fit.h"
@@ -227,6 +228,7 @@ static bool link_output(const Invocation *invocation, const Spec *spec, const Pr
                         const char *runtime) {
   const Arguments *arguments = &invocation->arguments;
   Arena *arena = invocation->arena;
+  if (arguments->bundle != NULL) return link_bundle(invocation, spec, program, runtime);
   if (arguments->emit == EMIT_PROGRAM)
     return link_with_weights(invocation, spec, program, runtime, arguments->output, link_executable);
   if (!make_folders(arena, arguments->output))

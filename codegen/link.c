@@ -150,16 +150,21 @@ bool add_runtime(const Linker *linker, const char *runtime_folder, ToolWords *ar
   return true;
 }
 
-// `flag` may be NULL.
 static bool link_with(Arena *arena, Diagnostics *diagnostics, const Program *program,
-                      const char *runtime_folder, const char *path, const char *flag) {
+                      const char *runtime_folder, const char *path, bool is_bundled) {
   Linker linker;
   if (!begin_linking(&linker, arena, diagnostics, program->target, folder_of(arena, path))) return false;
   const char *linked = work_file(&linker, "program");
   ToolWords command = tool_command(&linker, TOOL_CC);
   APPEND(arena, command, "-o");
   APPEND(arena, command, linked);
-  if (flag != NULL) APPEND(arena, command, flag);
+  if (is_bundled) {
+    // The older kind of rpath also serves the libraries' own needs, and comes before LD_LIBRARY_PATH. So a
+    // cluster's older libstdc++ cannot take the place of the one that was copied.
+    APPEND(arena, command, "-Wl,--disable-new-dtags,-rpath,$ORIGIN");
+    // Other programs take the system's, since this one may ask for a newer glibc than the rest does.
+    APPEND(arena, command, "-static-libgcc");
+  }
   return end_linking(&linker, add_objects(&linker, program, &command) &&
                                   add_runtime(&linker, runtime_folder, &command, &command) &&
                                   run_link_tool(&linker, TOOL_CC, command) &&
@@ -168,15 +173,12 @@ static bool link_with(Arena *arena, Diagnostics *diagnostics, const Program *pro
 
 bool link_executable(Arena *arena, Diagnostics *diagnostics, const Program *program,
                      const char *runtime_folder, const char *path) {
-  return link_with(arena, diagnostics, program, runtime_folder, path, NULL);
+  return link_with(arena, diagnostics, program, runtime_folder, path, false);
 }
 
-// The older kind of rpath also serves the libraries' own needs, and comes before LD_LIBRARY_PATH. So a
-// cluster's older libstdc++ cannot take the place of the one that was copied.
 bool link_bundled_executable(Arena *arena, Diagnostics *diagnostics, const Program *program,
                              const char *runtime_folder, const char *path) {
-  return link_with(arena, diagnostics, program, runtime_folder, path,
-                   "-Wl,--disable-new-dtags,-rpath,$ORIGIN");
+  return link_with(arena, diagnostics, program, runtime_folder, path, true);
 }
 
 bool try_linking(Arena *arena, Diagnostics *diagnostics, const Target *host, const char *runtime_folder,

@@ -35,7 +35,7 @@ include_directories(SYSTEM ${runtime_audio_INCLUDE_DIRS})
 
 separate_arguments(linker_flags UNIX_COMMAND "${CMAKE_EXE_LINKER_FLAGS}")
 # The unused parts of libstdc++ would ask for a newer glibc than the rest does.
-list(APPEND link_arguments -lm -ldl -pthread -static-libgcc -Wl,--gc-sections,--strip-debug ${linker_flags})
+list(APPEND link_arguments -lm -ldl -pthread -Wl,--gc-sections,--strip-debug ${linker_flags})
 list(JOIN link_arguments "\n" link_lines)
 file(GENERATE OUTPUT ${package}/link-arguments CONTENT "${link_lines}\n")
 

@@ -49,7 +49,8 @@ foreach(source ${sources})
   set(object ${CMAKE_CURRENT_BINARY_DIR}/${family}-${name}.o)
   add_custom_command(OUTPUT ${object} DEPENDS ${source} DEPFILE ${object}.d VERBATIM
                      COMMAND ${CMAKE_C_COMPILER_LAUNCHER} ${STAPES_CROSS_COMPILER} -std=gnu17 -O2 -fPIC -Wall -Wextra
-                             -Werror -D_GNU_SOURCE -I${PROJECT_SOURCE_DIR} ${audio_headers} -MD -MF ${object}.d
+                             -Werror -D_GNU_SOURCE -D${version_definition}
+                             -I${PROJECT_SOURCE_DIR} ${audio_headers} -MD -MF ${object}.d
                              -c ${source} -o ${object})
   list(APPEND objects ${object})
 endforeach()

@@ -34,8 +34,8 @@ static struct {
 static const LibraryFunction sndfile_functions[] = {
     {"sf_open_fd", &sndfile.open}, {"sf_readf_float", &sndfile.read},        {"sf_seek", &sndfile.seek},
     {"sf_error", &sndfile.error},  {"sf_strerror", &sndfile.describe_error}, {"sf_close", &sndfile.close}};
-static OptionalLibrary sndfile_library = {"libsndfile.so.1", "libsndfile1", sndfile_functions,
-                                          COUNT_OF(sndfile_functions), false};
+static OptionalLibrary sndfile_library = {SNDFILE_LIBRARY, sndfile_functions, COUNT_OF(sndfile_functions),
+                                          false};
 
 static struct {
   __typeof__(soxr_create) *create;
@@ -44,8 +44,7 @@ static struct {
 } soxr;
 static const LibraryFunction soxr_functions[] = {
     {"soxr_create", &soxr.create}, {"soxr_process", &soxr.process}, {"soxr_delete", &soxr.destroy}};
-static OptionalLibrary soxr_library = {"libsoxr.so.0", "libsoxr0", soxr_functions, COUNT_OF(soxr_functions),
-                                       false};
+static OptionalLibrary soxr_library = {SOXR_LIBRARY, soxr_functions, COUNT_OF(soxr_functions), false};
 
 // Opening a file or a resampler touches global state in both libraries.
 static pthread_mutex_t library_lock = PTHREAD_MUTEX_INITIALIZER;
