@@ -13,11 +13,12 @@ os.environ.setdefault(
 
 @pytest.fixture(scope="session", autouse=True)
 def kernel_cache(tmp_path_factory: pytest.TempPathFactory) -> Iterator[None]:
-    """One for the whole run, so that no kernel or program is compiled again in another process."""
+    """One for the whole run, so that no kernel or program is compiled again in another process.
+
+    $STAPES_TEST_CACHE names one that outlasts the run.
+    """
     folder = tmp_path_factory.getbasetemp()
+    own = (folder.parent if "PYTEST_XDIST_WORKER" in os.environ else folder) / "kernels"
     with pytest.MonkeyPatch.context() as patch:
-        patch.setenv(
-            "STAPES_CACHE",
-            str((folder.parent if "PYTEST_XDIST_WORKER" in os.environ else folder) / "kernels"),
-        )
+        patch.setenv("STAPES_CACHE", os.environ.get("STAPES_TEST_CACHE", str(own)))
         yield

@@ -89,8 +89,8 @@ def diagnose(stapes: Path = STAPES, status: int = 0, **environment: object) -> d
 
 def test_the_doctor_says_what_it_finds(tmp_path: Path) -> None:
     (tmp_path / "entry").write_bytes(bytes(300_000))
-    driver = Path(os.environ.get("STAPES_STAND_IN_DRIVER", STAPES.parents[1] / "tests/gpu/libcuda.so.1"))
-    checks = diagnose(LD_LIBRARY_PATH=driver.parent, STAPES_CACHE=tmp_path, STAPES_GPU_CAPABILITY="8.6")
+    driver = STAPES.parents[1] / "tests/gpu"
+    checks = diagnose(LD_LIBRARY_PATH=driver, STAPES_CACHE=tmp_path, STAPES_GPU_CAPABILITY="8.6")
     for name, pattern in {
         "runtime": "lib/stapes$",
         "linker": r"\d+\.\d",

@@ -3,6 +3,9 @@ set(STAPES_STAND_IN_DRIVER "" CACHE FILEPATH "Another build's libcuda.so.1, to u
 if(STAPES_STAND_IN_DRIVER)
   add_library(stand_in_cuda SHARED IMPORTED GLOBAL)
   set_target_properties(stand_in_cuda PROPERTIES IMPORTED_LOCATION ${STAPES_STAND_IN_DRIVER})
+  foreach(name libcuda.so.1 libnccl.so.2)
+    file(CREATE_LINK ${STAPES_STAND_IN_DRIVER} ${CMAKE_CURRENT_BINARY_DIR}/${name} SYMBOLIC)
+  endforeach()
   return()
 endif()
 

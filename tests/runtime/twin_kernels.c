@@ -35,7 +35,7 @@ static const char note_ptx[] = ENTRY("note")
 
 void twin_add(void *const *arguments, int64_t begin, int64_t end, void *scratch) {
   (void)begin, (void)end, (void)scratch;
-  *(int32_t *)arguments[0] += *(int32_t *)arguments[1];
+  *(uint32_t *)arguments[0] += *(uint32_t *)arguments[1];  // It wraps, as PTX does.
 }
 
 static const char add_ptx[] = ENTRY("add_to")
