@@ -2,13 +2,25 @@
 // scalar, so a value cannot change the document's structure, whatever quotes, colons or newlines it holds.
 #include "frontend/document/document.h"
 
+#include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
 #include <yaml.h>
 
 #include "base/map.h"
 
-enum { MOST_DEPTH = 64, MOST_ITEMS = 200000 };
+enum { MOST_DEPTH = 64, MOST_ITEMS = 200000, MOST_TEXT_BYTES = 1 << 25 };
+
+// What a value comes to, with each alias in it counted as what it stands for.
+typedef struct {
+  int items, depth;
+  size_t text_bytes;
+} Extent;
+
+typedef struct {
+  Item item;
+  Extent extent;
+} Anchor;
 
 typedef struct {
   Span span;
@@ -27,7 +39,7 @@ typedef struct {
   yaml_parser_t parser;
   yaml_event_t event;
   Map anchors;
-  int item_count;
+  Extent extent;  // Of all so far. Its depth is the greatest within the value in hand.
 } Loader;
 
 // A line counts as written where its first visible character was.
@@ -40,10 +52,18 @@ static void note_lines(Loader *loader, const char *bytes, size_t length, Locatio
   }
 }
 
+// Each try is a pass over the text, so the serial numbers after the first come from all of its bytes, which
+// no text can foresee.
+static const char *unused_marker(Arena *arena, const char *text) {
+  for (uint64_t serial = 0;; serial++) {
+    const char *marker = format_string(arena, "stapes%" PRIu64 "variable", serial);
+    if (strstr(text, marker) == NULL) return marker;
+    for (const char *byte = text; *byte != '\0'; byte++) serial = (serial ^ (uint8_t)*byte) * 0x100000001b3U;
+  }
+}
+
 static void write_yaml(Loader *loader, const Passage *passage) {
-  loader->marker = "stapes0variable";
-  for (int serial = 1; strstr(passage->text.bytes, loader->marker) != NULL; serial++)
-    loader->marker = format_string(loader->arena, "stapes%dvariable", serial);
+  loader->marker = unused_marker(loader->arena, passage->text.bytes);
   APPEND(loader->arena, loader->lines, NOWHERE);
   bool line_is_blank = true;
   const char *bytes = passage->text.bytes;
@@ -157,12 +177,22 @@ static bool load_scalar(Loader *loader, Item *item) {
   return true;
 }
 
-static bool add_child(Loader *loader, Item *parent, Item child) {
-  if (++loader->item_count > MOST_ITEMS)
-    return report_error(loader->diagnostics, child.location, "the config has more than %d values",
-                        MOST_ITEMS);
-  APPEND(loader->arena, parent->children, child);
-  return true;
+// Aliases cost nothing here, but whatever walks the document pays for each in full.
+static bool count_extent(Loader *loader, const Item *item, Extent more) {
+  Extent *all = &loader->extent;
+  all->items += more.items;
+  all->text_bytes += more.text_bytes;
+  if (more.depth > all->depth) all->depth = more.depth;
+  const char *note = loader->anchors.count > 0 ? ", with its aliases written out" : "";
+  if (all->depth > MOST_DEPTH)
+    return report_error(loader->diagnostics, item->location, "the config nests more than %d levels deep%s",
+                        MOST_DEPTH, note);
+  if (all->items > MOST_ITEMS)
+    return report_error(loader->diagnostics, item->location, "the config has more than %d values%s",
+                        MOST_ITEMS, note);
+  return all->text_bytes <= MOST_TEXT_BYTES ||
+         report_error(loader->diagnostics, item->location, "the config has more than %d MiB of text%s",
+                      MOST_TEXT_BYTES >> 20, note);
 }
 
 static bool load_item(Loader *loader, Item *item, int depth);
@@ -172,7 +202,8 @@ static bool load_list(Loader *loader, Item *list, int depth) {
   while (next_event(loader)) {
     if (loader->event.type == YAML_SEQUENCE_END_EVENT) return true;
     Item child;
-    if (!load_item(loader, &child, depth + 1) || !add_child(loader, list, child)) return false;
+    if (!load_item(loader, &child, depth + 1)) return false;
+    APPEND(loader->arena, list->children, child);
   }
   return false;
 }
@@ -190,7 +221,7 @@ static bool merge(Loader *loader, Item *mapping, Map *keys, const Item *sources)
       void **slot = map_slot(keys, child->key, strlen(child->key));
       if (*slot != NULL) continue;
       *slot = child;
-      if (!add_child(loader, mapping, *child)) return false;
+      APPEND(loader->arena, mapping->children, *child);
     }
   }
   return true;
@@ -228,19 +259,22 @@ static bool load_mapping(Loader *loader, Item *mapping, int depth) {
     if (entry == NULL) return false;
     if (same_string(entry->key, "<<"))
       merged = entry;
-    else if (!add_child(loader, mapping, *entry))
-      return false;
+    else
+      APPEND(loader->arena, mapping->children, *entry);
   }
   return false;
 }
 
-static bool load_alias(Loader *loader, Item *item) {
+static bool load_alias(Loader *loader, Item *item, int depth) {
   const char *anchor = (const char *)loader->event.data.alias.anchor;
-  const Item *original = map_find(&loader->anchors, anchor, strlen(anchor));
+  const Anchor *original = map_find(&loader->anchors, anchor, strlen(anchor));
   if (original == NULL)
     return report_error(loader->diagnostics, item->location, "no anchor '&%s' is complete before this alias",
                         anchor);
-  *item = *original;
+  Extent extent = original->extent;
+  extent.depth += depth;
+  if (!count_extent(loader, item, extent)) return false;
+  *item = original->item;
   return true;
 }
 
@@ -248,10 +282,11 @@ static bool load_alias(Loader *loader, Item *item) {
 static bool load_item(Loader *loader, Item *item, int depth) {
   const yaml_event_t *event = &loader->event;
   *item = (Item){.location = line_location(loader, event->start_mark.line)};
-  if (depth > MOST_DEPTH)
-    return report_error(loader->diagnostics, item->location, "the config nests more than %d levels deep",
-                        MOST_DEPTH);
-  if (event->type == YAML_ALIAS_EVENT) return load_alias(loader, item);
+  if (event->type == YAML_ALIAS_EVENT) return load_alias(loader, item, depth);
+  Extent before = loader->extent;
+  loader->extent.depth = 0;
+  size_t text_bytes = event->type == YAML_SCALAR_EVENT ? event->data.scalar.length : 0;
+  if (!count_extent(loader, item, (Extent){1, depth, text_bytes})) return false;
   // The three kinds of event that are left all begin with an anchor and a tag.
   const char *tag = (const char *)event->data.scalar.tag, *anchor = (const char *)event->data.scalar.anchor;
   if (tag != NULL && (!starts_with(tag, "tag:yaml.org,2002:") || strchr(tag, '/') != NULL))
@@ -260,8 +295,12 @@ static bool load_item(Loader *loader, Item *item, int depth) {
   bool loaded = event->type == YAML_SCALAR_EVENT           ? load_scalar(loader, item)
                 : event->type == YAML_SEQUENCE_START_EVENT ? load_list(loader, item, depth)
                                                            : load_mapping(loader, item, depth);
+  Extent *after = &loader->extent;
+  Anchor own = {*item,
+                {after->items - before.items, after->depth - depth, after->text_bytes - before.text_bytes}};
   if (anchor != NULL)
-    *map_slot(&loader->anchors, anchor, strlen(anchor)) = arena_copy(loader->arena, item, sizeof *item);
+    *map_slot(&loader->anchors, anchor, strlen(anchor)) = arena_copy(loader->arena, &own, sizeof own);
+  if (before.depth > after->depth) after->depth = before.depth;
   return loaded;
 }
 

@@ -4,7 +4,6 @@
 #include <limits.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/stat.h>
 
 #include "base/files.h"
 #include "base/map.h"
@@ -20,16 +19,30 @@ static void normalize_newlines(char *text) {
   *end = '\0';
 }
 
+// NULL with the cause in errno. It stops just past the limit, since a pipe or a device may have no end.
+static char *read_start(Arena *arena, const char *path, size_t *length) {
+  FILE *file = fopen(path, "rbe");
+  if (file == NULL) return NULL;
+  Text text = text_create(arena);
+  for (char piece[1 << 14]; text.length <= LARGEST_FILE && !feof(file) && !ferror(file);)
+    text_append(&text, piece, fread(piece, 1, sizeof piece, file));
+  int cause = ferror(file) ? errno : 0;
+  fclose(file);
+  errno = cause;
+  *length = text.length;
+  return cause == 0 ? text.bytes : NULL;
+}
+
 static const char *read_source(Evaluator *evaluator, const char *path) {
-  struct stat status;
-  if (stat(path, &status) == 0 && status.st_size > LARGEST_FILE) {
-    evaluator_fail(evaluator, "a config can have at most %d MiB", LARGEST_FILE >> 20);
-    return NULL;
-  }
-  size_t length;
-  char *text = read_file(evaluator->arena, path, &length);
+  size_t length = 0;
+  char *text = read_start(evaluator->arena, path, &length);
+  if (!evaluator_spend(evaluator, length)) return NULL;
   if (text == NULL) {
     evaluator_fail(evaluator, "cannot read the config: %s", strerror(errno));
+    return NULL;
+  }
+  if (length > LARGEST_FILE) {
+    evaluator_fail(evaluator, "a config can have at most %d MiB", LARGEST_FILE >> 20);
     return NULL;
   }
   text = text_from_bytes(evaluator->arena, text, length);
@@ -38,7 +51,7 @@ static const char *read_source(Evaluator *evaluator, const char *path) {
     return NULL;
   }
   normalize_newlines(text);
-  return evaluator_spend(evaluator, strlen(text)) ? text : NULL;
+  return text;
 }
 
 const Template *template_load(Evaluator *evaluator, const char *path) {
@@ -73,7 +86,8 @@ static int64_t misfit_of(Arena *arena, const Template *config, const char *folde
       const char *path = template_find(arena, folder, importer->path, name);
       misfit += path == NULL ? INT32_MAX : !path_exists(join_path(arena, folder, name));
       evaluator.failed = false;
-      const Template *imported = path == NULL ? NULL : template_load(&evaluator, path);
+      const Template *imported =
+          path == NULL || !evaluator_spend(&evaluator, 0) ? NULL : template_load(&evaluator, path);
       if (imported != NULL) APPEND(arena, templates, imported);
     }
   }

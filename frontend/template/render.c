@@ -7,7 +7,8 @@
 #include "frontend/template/loader.h"
 #include "frontend/template/operators.h"
 
-enum { MOST_NESTED_FILES = 32 };
+// Looking for a file takes as long as making that many bytes does.
+enum { MOST_NESTED_FILES = 32, IMPORT_WORK = 4096 };
 
 // Newest first. A scope ends by going back to an older binding.
 typedef struct Binding Binding;
@@ -28,6 +29,7 @@ typedef struct {
 } Renderer;
 
 static void bind_name(Renderer *renderer, const char *name, Datum datum) {
+  evaluator_spend(renderer->evaluator, sizeof(Binding));
   Binding binding = {name, datum, renderer->bindings, false};
   renderer->bindings = arena_copy(renderer->evaluator->arena, &binding, sizeof binding);
 }
@@ -199,6 +201,7 @@ static const Template *load_named(Renderer *renderer, const Statement *statement
   Datum name = evaluate(renderer, statement->value);
   if (!datum_require(evaluator, name)) return NULL;
   const char *text = datum_text(evaluator, name)->text.bytes;
+  if (!evaluator_spend(evaluator, IMPORT_WORK + 4 * strlen(text))) return NULL;
   const char *path = template_find(evaluator->arena, renderer->repodir, renderer->path, text);
   if (path == NULL && !statement->ignore_missing)
     evaluator_fail(evaluator,
@@ -219,6 +222,7 @@ static Datum run_module(const Renderer *importer, const Template *source, bool w
   run(&renderer, source->body);
   int count = 0;
   for (Binding *binding = renderer.bindings; binding != context; binding = binding->older) count++;
+  evaluator_spend(importer->evaluator, (size_t)count * 8 * sizeof(Span));
   Datum *keys = NEW_ARRAY(arena, Datum, count), *values = NEW_ARRAY(arena, Datum, count);
   Binding *binding = renderer.bindings;
   for (int index = count - 1; index >= 0; index--, binding = binding->older) {
