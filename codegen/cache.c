@@ -5,29 +5,36 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
+#include <time.h>
 #include <unistd.h>
 
 #include "base/files.h"
 #include "codegen/content_name.h"
 
-// It follows an entry's bytes.
-enum { CHECKSUM_LENGTH = 32 };
+enum { CHECKSUM_LENGTH = 32, SECONDS_IN_A_DAY = 24 * 60 * 60 };
+
+// It follows an entry's bytes. It covers the name too, so that no entry serves under another's.
+static const char *checksum_of(Arena *arena, const char *name, const void *bytes, size_t length) {
+  return content_name(arena, format_string(arena, "%s%s", name, content_name_of_bytes(arena, bytes, length)));
+}
 
 const void *read_cached(Arena *arena, const char *folder, const char *key, size_t *length) {
-  const char *bytes =
-      folder != NULL ? read_file(arena, join_path(arena, folder, content_name(arena, key)), length) : NULL;
+  if (folder == NULL) return NULL;
+  const char *name = content_name(arena, key),
+             *bytes = read_file(arena, join_path(arena, folder, name), length);
   if (bytes == NULL || *length <= CHECKSUM_LENGTH) return NULL;
   *length -= CHECKSUM_LENGTH;
-  return same_string(bytes + *length, content_name_of_bytes(arena, bytes, *length)) ? bytes : NULL;
+  return same_string(bytes + *length, checksum_of(arena, name, bytes, *length)) ? bytes : NULL;
 }
 
 bool write_cached(Arena *arena, const char *folder, const char *key, const void *bytes, size_t length) {
   if (folder == NULL) return true;
+  const char *name = content_name(arena, key);
   Text entry = text_create(arena);
   text_append(&entry, bytes, length);
-  text_append(&entry, content_name_of_bytes(arena, bytes, length), CHECKSUM_LENGTH);
+  text_append(&entry, checksum_of(arena, name, bytes, length), CHECKSUM_LENGTH);
   return make_folders(arena, folder) &&
-         write_file(arena, join_path(arena, folder, content_name(arena, key)), entry.bytes, entry.length);
+         write_file(arena, join_path(arena, folder, name), entry.bytes, entry.length);
 }
 
 void mark_as_used(Arena *arena, const char *folder, const char *key) {
@@ -44,10 +51,6 @@ static int newest_first(const void *left, const void *right) {
   return (first < second) - (first > second);
 }
 
-static bool is_content_name(const char *name) {
-  return strlen(name) == CHECKSUM_LENGTH && strspn(name, "0123456789abcdef") == CHECKSUM_LENGTH;
-}
-
 void trim_cache(Arena *arena, const char *folder, int64_t most_bytes) {
   DIR *listing = opendir(folder);
   if (listing == NULL) return;
@@ -55,7 +58,10 @@ void trim_cache(Arena *arena, const char *folder, int64_t most_bytes) {
   for (const struct dirent *file = readdir(listing); file != NULL; file = readdir(listing)) {
     const char *path = join_path(arena, folder, file->d_name);
     struct stat status;
-    if (is_content_name(file->d_name) && stat(path, &status) == 0)
+    if (strspn(file->d_name, "0123456789abcdef") != CHECKSUM_LENGTH || stat(path, &status) != 0) continue;
+    // What a compile that was killed left behind.
+    if (ends_with(path, ".partial") && status.st_mtime < time(NULL) - SECONDS_IN_A_DAY) unlink(path);
+    if (strlen(file->d_name) == CHECKSUM_LENGTH)
       APPEND(arena, entries,
              (CacheEntry){path, status.st_size, status.st_mtim.tv_sec * 1000000000 + status.st_mtim.tv_nsec});
   }
