@@ -18,8 +18,8 @@ typedef struct {
 typedef struct {
   Recognizer *recognizer;
   const char *folder;
-  bool evaluates;  // At the end of each epoch.
-  bool is_clean;   // Whether logs of earlier runs are to be removed.
+  bool evaluates;                   // At the end of each epoch.
+  int64_t steps_done, epochs_done;  // What logs say of later ones is from a run that was lost.
   // Writes the whole state, with the callbacks' own, as a checkpoint that a run can resume from.
   bool (*save_run)(void *trainer, const char *path);
   void *trainer;

@@ -1,13 +1,18 @@
 #include "runtime/callbacks/event_file.h"
 
 #include <assert.h>
+#include <dirent.h>
 #include <errno.h>
 #include <math.h>
 #include <string.h>
 #include <time.h>
+#include <unistd.h>
 
 #include "base/files.h"
 #include "runtime/data/crc32c.h"
+
+#define EVENT_FILE_PREFIX "events.out.tfevents."
+#define EVENT_FILE_SUFFIX ".stapes"
 
 enum { BINS = 30, MOST_TAG_BYTES = 1000, MOST_MESSAGE_BYTES = 2000 };
 enum { VARINT = 0, FIXED_64 = 1, DELIMITED = 2, FIXED_32 = 5 };
@@ -117,4 +122,57 @@ bool event_file_flush(EventFile *events, Diagnostics *diagnostics) {
 
 void event_file_close(EventFile *events) {
   if (events->file != NULL) fclose(events->file);
+}
+
+// ---- After a run was lost
+
+static bool read_checked(FILE *file, void *bytes, size_t length) {
+  uint32_t checksum = 0;
+  return fread(bytes, 1, length, file) == length && fread(&checksum, sizeof checksum, 1, file) == 1 &&
+         checksum == masked_crc32c(bytes, length);
+}
+
+// As written above: the step follows the wall time, and a scalar ends in its tag.
+static bool is_beyond(const Message *event, EventLimit limit) {
+  size_t tag_bytes = strlen(limit.tag), place = 1 + sizeof(double) + 1;
+  if (event->length < place + tag_bytes ||
+      memcmp(event->bytes + event->length - tag_bytes, limit.tag, tag_bytes) != 0)
+    return false;
+  uint64_t step = 0;
+  for (int shift = 0; shift < 64; shift += 7, place++) {
+    step |= (uint64_t)(event->bytes[place] & 0x7f) << shift;
+    if (event->bytes[place] < 0x80) break;
+  }
+  return (int64_t)step > limit.last_step;
+}
+
+// A file that cannot be cut costs a chart no more than some points twice.
+static void cut_event_file(const char *path, const EventLimit *limits, int limit_count) {
+  FILE *file = fopen(path, "r+be");
+  if (file == NULL) return;
+  Message event = {0};
+  off_t kept_bytes = 0;
+  int kept_count = 0;
+  for (uint64_t length = 0; read_checked(file, &length, sizeof length) && length <= sizeof event.bytes &&
+                            read_checked(file, event.bytes, event.length = length);
+       kept_count++) {
+    int limit = 0;
+    while (limit < limit_count && !is_beyond(&event, limits[limit])) limit++;
+    if (limit < limit_count) break;
+    kept_bytes = ftello(file);
+  }
+  // The first event only gives the format's version.
+  if (!ferror(file) && ftruncate(fileno(file), kept_bytes) == 0 && kept_count <= 1) unlink(path);
+  fclose(file);
+}
+
+void cut_event_files(const char *folder, const EventLimit *limits, int limit_count) {
+  DIR *listing = opendir(folder);
+  if (listing == NULL) return;
+  Arena *arena = arena_create();
+  for (const struct dirent *entry = readdir(listing); entry != NULL; entry = readdir(listing))
+    if (starts_with(entry->d_name, EVENT_FILE_PREFIX) && ends_with(entry->d_name, EVENT_FILE_SUFFIX))
+      cut_event_file(join_path(arena, folder, entry->d_name), limits, limit_count);
+  arena_destroy(arena);
+  closedir(listing);
 }

@@ -5,9 +5,6 @@
 
 #include "base/diagnostics.h"
 
-#define EVENT_FILE_PREFIX "events.out.tfevents."
-#define EVENT_FILE_SUFFIX ".stapes"
-
 typedef struct {
   const char *path;
   FILE *file;
@@ -20,6 +17,15 @@ bool event_file_open(Arena *arena, EventFile *events, const char *folder, Diagno
 void event_file_scalar(EventFile *events, const char *tag, int64_t step, double value);
 void event_file_histogram(EventFile *events, const char *tag, int64_t step, const float *values,
                           int64_t count);
+
+typedef struct {
+  const char *tag;  // Of a scalar.
+  int64_t last_step;
+} EventLimit;
+
+// Ends each file that stapes wrote in `folder` before its first event that is torn, or that is beyond one of
+// the limits. A file that has nothing left is removed.
+void cut_event_files(const char *folder, const EventLimit *limits, int limit_count);
 
 // These two accept a zeroed file.
 bool event_file_flush(EventFile *events, Diagnostics *diagnostics);

@@ -11,6 +11,9 @@ typedef struct {
   EventFile train, validation;
 } Board;
 
+// Each comes first of the events of its step or epoch.
+static const char step_tag[] = "batch_loss", epoch_tag[] = "epoch_loss";
+
 static bool lies_within(Arena *arena, const char *path, const char *folder) {
   const char *inner = realpath(path, arena_allocate(arena, PATH_MAX));
   const char *outer = realpath(folder, arena_allocate(arena, PATH_MAX));
@@ -20,8 +23,9 @@ static bool lies_within(Arena *arena, const char *path, const char *folder) {
 static bool open_part(const Callback *callback, const char *folder, const char *part, EventFile *events) {
   folder = join_path(callback->arena, folder, part);
   // Elsewhere than in the run's folder, the events may be another run's.
-  if (callback->host.is_clean && lies_within(callback->arena, folder, callback->host.folder))
-    remove_files(callback, folder, EVENT_FILE_PREFIX, EVENT_FILE_SUFFIX, NULL);
+  EventLimit limits[] = {{step_tag, callback->host.steps_done}, {epoch_tag, callback->host.epochs_done - 1}};
+  if (lies_within(callback->arena, folder, callback->host.folder))
+    cut_event_files(folder, limits, COUNT_OF(limits));
   return events == NULL || event_file_open(callback->arena, events, folder, callback->diagnostics);
 }
 
@@ -38,7 +42,7 @@ static bool log_step(Callback *callback, const Standing *standing) {
   EventFile *train = &((Board *)callback->own)->train;
   int64_t period = integer_in(callback->config, "update_freq");
   if (period == 0 || standing->step % period != 0) return true;
-  event_file_scalar(train, "batch_loss", standing->step, standing->step_loss);
+  event_file_scalar(train, step_tag, standing->step, standing->step_loss);
   event_file_scalar(train, "batch_learning_rate", standing->step, standing->learning_rate);
   event_file_scalar(train, "batch_gradient_norm", standing->step, standing->gradient_norm);
   if (flag_in(callback->config, "write_steps_per_second"))
@@ -64,12 +68,12 @@ static bool log_weights(Recognizer *recognizer, EventFile *train, int64_t epoch)
 static bool log_epoch(Callback *callback, const Standing *standing) {
   Board *board = callback->own;
   int64_t epoch = standing->epoch - 1, period = integer_in(callback->config, "histogram_freq");
-  event_file_scalar(&board->train, "epoch_loss", epoch, standing->loss);
+  event_file_scalar(&board->train, epoch_tag, epoch, standing->loss);
   event_file_scalar(&board->train, "epoch_learning_rate", epoch, standing->learning_rate);
   if (flag_in(callback->config, "write_steps_per_second") && standing->step_seconds > 0)
     event_file_scalar(&board->train, "epoch_steps_per_second", epoch, 1 / standing->step_seconds);
   if (standing->is_evaluated) {
-    event_file_scalar(&board->validation, "epoch_loss", epoch, standing->val_loss);
+    event_file_scalar(&board->validation, epoch_tag, epoch, standing->val_loss);
     event_file_scalar(&board->validation, "epoch_wer", epoch, standing->val_wer);
     event_file_scalar(&board->validation, "epoch_cer", epoch, standing->val_cer);
     event_file_scalar(&board->validation, "evaluation_loss_vs_iterations", standing->step,

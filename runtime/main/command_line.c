@@ -53,7 +53,7 @@ static const Option options[] = {
     {"--epochs", "N", NUMBER, FIELD(epochs), TRAIN, 0, 1, INT32_MAX, "epochs in all (default: the config's)"},
     {"--seed", "N", NUMBER, FIELD(seed), TRAIN, 0, 0, INT32_MAX,
      "of weights, shuffles and dropout (default: 0)"},
-    {"--checkpoint-seconds", "N", NUMBER, FIELD(checkpoint_seconds), TRAIN, 0, 1, INT32_MAX,
+    {"--checkpoint-seconds", "X", REAL, FIELD(checkpoint_seconds), TRAIN, 0, 0, INT32_MAX,
      "between checkpoints (default: 60, more if saving is slow)"},
     {"--beam", "N", NUMBER, FIELD(beam), EVAL | TEST | TRANSCRIBE, 0, 1, SEARCH_WIDEST_BEAM,
      "the search's width; 1 is greedy (default: beam_width, but 1 for eval)"},
@@ -292,8 +292,13 @@ SearchOptions search_options_of(const ProgramArguments *arguments, int usual_bea
 
 ParseOutcome parse_program_arguments(Arena *arena, bool is_for_inference, int count, char *const *words,
                                      ProgramArguments *arguments, FILE *output, Diagnostics *diagnostics) {
-  *arguments =
-      (ProgramArguments){.device = -1, .verbose = 1, .format = -1, .raw = -1, .alpha = NAN, .beta = NAN};
+  *arguments = (ProgramArguments){.device = -1,
+                                  .verbose = 1,
+                                  .format = -1,
+                                  .raw = -1,
+                                  .checkpoint_seconds = NAN,
+                                  .alpha = NAN,
+                                  .beta = NAN};
   Parser parser = {arena, diagnostics, count > 0 ? words[0] : "PROGRAM", arguments,
                    .is_for_inference = is_for_inference};
   if (count < 2 || asks_for_help(words[1])) {

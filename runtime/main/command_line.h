@@ -11,16 +11,16 @@ typedef enum { COMMAND_TRAIN, COMMAND_EVAL, COMMAND_TEST, COMMAND_TRANSCRIBE, CO
 
 typedef enum { RAW_U8, RAW_S16, RAW_S24, RAW_S32, RAW_F32 } RawEncoding;
 
-// What was not given is 0 or NULL, except that `device` and `raw` are -1, `verbose` 1, and `alpha` and `beta`
+// What was not given is 0 or NULL, except that `device` and `raw` are -1, `verbose` 1, and the floats
 // NaN.
 typedef struct {
   ProgramCommand command;
   PathList data, eval, audio;
   const char *out, *weights, *results, *devices;
   GpuList gpus;  // What `devices` says.
-  int32_t steps, epochs, seed, threads, device, beam, checkpoint_seconds, timeout_seconds, verbose;
+  int32_t steps, epochs, seed, threads, device, beam, timeout_seconds, verbose;
   int32_t format, n_best, raw, rate, channels;  // A TranscriptFormat, and a RawEncoding.
-  float alpha, beta;
+  float checkpoint_seconds, alpha, beta;
   bool skip_invalid, clean, json;
   const char *profile;
 } ProgramArguments;

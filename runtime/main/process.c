@@ -4,7 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-static const int signals[] = {SIGINT, SIGTERM};
+static const int signals[] = {SIGINT, SIGTERM, SIGHUP};
 
 atomic_int stop_signal;
 
@@ -25,6 +25,13 @@ void restore_signals(const SignalHandlers *before) {
     sigaction(signals[index], &before->actions[index], NULL);
 }
 
+// Makes a write to a closed pipe, or past a limit on a file's size, fail and not kill. Ctrl-C ends the `tee`
+// that reads a run's messages before the run has saved.
+static void survive_failed_writes(void) {
+  signal(SIGPIPE, SIG_IGN);
+  signal(SIGXFSZ, SIG_IGN);
+}
+
 static bool check_device(const StapesHeader *image, const ProgramArguments *arguments,
                          Diagnostics *diagnostics) {
   return arguments->device < 0 || stapes_is_for_cuda(image) ||
@@ -39,6 +46,7 @@ int run_executable(Executable executable, int count, char *const *words, FILE *o
   stop_signal = 0;
   ParseOutcome outcome = parse_program_arguments(arena, executable.is_for_inference, count, words, &arguments,
                                                  output, &diagnostics);
+  if (outcome == PARSED_COMMAND && arguments.command == COMMAND_TRAIN) survive_failed_writes();
   bool succeeded = outcome != PARSED_COMMAND ||
                    (check_device(executable.image, &arguments, &diagnostics) &&
                     executable.run(executable.image, executable.kernels, &arguments, output, &diagnostics));

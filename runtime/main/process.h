@@ -27,9 +27,9 @@ int exit_status(int status);
 extern atomic_int stop_signal;
 
 typedef struct {
-  struct sigaction actions[2];
+  struct sigaction actions[3];
 } SignalHandlers;
 
-// SIGINT and SIGTERM, with sigaction's flags. A signal that the parent had us ignore stays ignored.
+// SIGINT, SIGTERM and SIGHUP, with sigaction's flags. A signal that the parent had us ignore stays ignored.
 SignalHandlers catch_stop_signals(int flags);
 void restore_signals(const SignalHandlers *before);

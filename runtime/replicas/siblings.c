@@ -64,7 +64,7 @@ static void judge_child(Family *family, int index, int status) {
 static void watch_children(Family *family, const sigset_t *signals) {
   while (family->living > 0) {
     int number = sigwaitinfo(signals, NULL);
-    if (number == SIGINT || number == SIGTERM) {
+    if (number > 0 && number != SIGCHLD) {
       *family->stop_signal = number;
       signal_children(family, number);
     }
@@ -79,7 +79,7 @@ static void watch_children(Family *family, const sigset_t *signals) {
 
 // A signal that our parent had us ignore stays ignored.
 static sigset_t watched_signals(void) {
-  static const int stops[] = {SIGINT, SIGTERM};
+  static const int stops[] = {SIGINT, SIGTERM, SIGHUP};
   sigset_t signals;
   sigemptyset(&signals);
   sigaddset(&signals, SIGCHLD);

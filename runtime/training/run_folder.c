@@ -17,15 +17,25 @@ enum { CHECKPOINT_SECONDS = 60, TRAINING_TIME_PER_SAVING_TIME = 50 };
 
 static const char progress_form[] = "{s:I, s:I, s:f, s:f, s:I, s:O, s:O}";
 
-// A file system without locks is no reason not to train.
+// NFS shares the locks of files between machines, but not those of folders. The folder's holds even if
+// someone removes the file. A file system without locks is no reason not to train.
 static bool claim_folder(Trainer *trainer) {
   Location folder = {trainer->run->folder, 0};
   if (make_folders(trainer->recognizer->arena, folder.file))
     trainer->folder_lock = open(folder.file, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
   if (trainer->folder_lock < 0)
     return report_error(trainer->diagnostics, folder, "cannot make the output folder: %s", strerror(errno));
-  if (flock(trainer->folder_lock, LOCK_EX | LOCK_NB) == 0 || errno != EWOULDBLOCK) return true;
-  return report_error(trainer->diagnostics, folder, "another run is training into this folder");
+  trainer->file_lock = openat(trainer->folder_lock, ".lock", O_RDWR | O_CREAT | O_CLOEXEC, 0666);
+  if (trainer->file_lock < 0)
+    return report_error(trainer->diagnostics, folder, "cannot write to the output folder: %s",
+                        strerror(errno));
+  bool is_free = flock(trainer->folder_lock, LOCK_EX | LOCK_NB) == 0 || errno != EWOULDBLOCK;
+  if (is_free && flock(trainer->file_lock, LOCK_EX | LOCK_NB) == 0) return true;
+  if (errno == EWOULDBLOCK)
+    return report_error(trainer->diagnostics, folder, "another run is training into this folder");
+  report_warning(trainer->diagnostics, folder,
+                 "the folder cannot be locked (%s), so take care that no other run uses it", strerror(errno));
+  return true;
 }
 
 // The compiler leaves what it has converted from a Keras file beside the program.
@@ -64,6 +74,7 @@ static bool restore_progress(Trainer *trainer, const char *text) {
                               "loss_count", &count, "callbacks", &memory, "course", &course) == 0 &&
                   resume_course(trainer->recognizer->arena, &trainer->course, trainer->run->data,
                                 trainer->run->seed, course, trainer->step);
+  trainer->skipped_updates = (int)json_integer_value(json_object_get(root, "skipped_updates"));
   trainer->saved_step = trainer->step;
   trainer->epoch.number = number;
   trainer->saved_epoch_start = trainer->epoch.start = start;
@@ -118,6 +129,7 @@ static bool save_as(void *context, const char *path) {
                            (json_int_t)epoch->number, "loss_sum", epoch->loss_sum, "learning_rate",
                            epoch->learning_rate, "loss_count", (json_int_t)epoch->loss_count, "callbacks",
                            trainer->callback_memory, "course", trainer->course.record);
+  json_object_set_new(root, "skipped_updates", json_integer(trainer->skipped_updates));
   char *progress = json_dumps(root, JSON_COMPACT | JSON_SORT_KEYS);
   json_decref(root);
   if (progress == NULL) exit_out_of_memory(1);
@@ -129,10 +141,17 @@ static bool save_as(void *context, const char *path) {
 static bool open_folder(Trainer *trainer, const char **progress) {
   const TrainingRun *run = trainer->run;
   if (!claim_folder(trainer) || !prepare_state(trainer, progress)) return false;
-  CallbackHost host = {trainer->recognizer, run->folder, run->eval_data != NULL,
-                       run->is_clean,       save_as,     trainer};
+  CallbackHost host = {trainer->recognizer,
+                       run->folder,
+                       run->eval_data != NULL,
+                       trainer->step,
+                       trainer->epoch.number,
+                       save_as,
+                       trainer};
   trainer->callbacks = callbacks_open(host, trainer->callback_memory);
-  return trainer->callbacks != NULL && forget_earlier_run(trainer) && open_logs(trainer);
+  if (trainer->callbacks == NULL || !forget_earlier_run(trainer) || !open_logs(trainer)) return false;
+  if (trainer->step > 0) callbacks_after_save(trainer->callbacks);  // A kill may have come between the two.
+  return true;
 }
 
 static bool follow_leader(Trainer *trainer, const char *progress) {
@@ -162,6 +181,7 @@ void close_run(Trainer *trainer) {
   json_decref(trainer->callback_memory);
   step_log_close(&trainer->metrics);
   step_log_close(&trainer->evaluations);
+  if (trainer->file_lock >= 0) close(trainer->file_lock);
   if (trainer->folder_lock >= 0) close(trainer->folder_lock);
 }
 
@@ -169,7 +189,7 @@ void schedule_save(Trainer *trainer, double saving_seconds) {
   double chosen = trainer->run->checkpoint_seconds;
   trainer->next_save_time =
       seconds_now() +
-      (chosen > 0 ? chosen : fmax(CHECKPOINT_SECONDS, TRAINING_TIME_PER_SAVING_TIME * saving_seconds));
+      (!isnan(chosen) ? chosen : fmax(CHECKPOINT_SECONDS, TRAINING_TIME_PER_SAVING_TIME * saving_seconds));
 }
 
 // The logs reach the disk first, so that they never lag behind a checkpoint.

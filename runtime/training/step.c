@@ -59,9 +59,9 @@ static bool compute_step(Trainer *trainer, StepResult *result) {
 }
 
 static bool check_finite(Trainer *trainer, const StepResult *result) {
-  bool skipped = !isfinite(result->gradient_norm);
+  bool skipped = !isfinite(result->gradient_norm) || !isfinite(result->loss);
   trainer->skipped_updates = skipped ? trainer->skipped_updates + 1 : 0;
-  if (!skipped && isfinite(result->loss)) return true;
+  if (!skipped) return true;
   Arena *scratch = arena_create();
   Text rows = text_create(scratch);
   for (int index = 0; index < trainer->step_rows.count; index++) {
@@ -69,9 +69,9 @@ static bool check_finite(Trainer *trainer, const StepResult *result) {
     text_print(&rows, " %s:%d", location.file, location.line);
   }
   progress_clear(&trainer->progress);
-  report_warning(trainer->diagnostics, NOWHERE, "step %" PRId64 ": %s; its rows were%s", trainer->step,
-                 skipped ? "the gradient is not finite, so the update was skipped" : "the loss is not finite",
-                 rows.bytes);
+  report_warning(trainer->diagnostics, NOWHERE,
+                 "step %" PRId64 ": the %s is not finite, so the update was skipped; its rows were%s",
+                 trainer->step, isfinite(result->loss) ? "gradient" : "loss", rows.bytes);
   arena_destroy(scratch);
   const char *outcome = trainer->saved_step > 0 ? "the last checkpoint is kept" : "nothing is saved";
   if (trainer->recognizer->settings.terminates_on_nan && !isfinite(result->loss))
@@ -79,11 +79,11 @@ static bool check_finite(Trainer *trainer, const StepResult *result) {
                         "stopping, as TerminateOnNaN asks: the loss is not finite; %s", outcome);
   if (trainer->skipped_updates < MAX_SKIPPED_UPDATES && trainer->skipped_updates < trainer->last_step)
     return true;
-  return report_error(
-      trainer->diagnostics, NOWHERE,
-      "stopping: the gradient was not finite in the last %d steps; %s. A lower learning rate or a "
-      "longer warm-up may help",
-      trainer->skipped_updates, outcome);
+  return report_error(trainer->diagnostics, NOWHERE,
+                      "stopping: the loss or gradient was not finite in the last %d steps; %s. A new run "
+                      "with a lower learning "
+                      "rate or a longer warm-up may help, and --weights starts it from a checkpoint",
+                      trainer->skipped_updates, outcome);
 }
 
 static bool record_step(Trainer *trainer, const StepResult *result, double seconds) {

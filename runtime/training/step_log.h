@@ -8,7 +8,9 @@
 
 typedef struct {
   const char *path;
-  FILE *file;
+  int descriptor;
+  bool is_open, lacks_newline;
+  int64_t bytes;
   int64_t last_step;  // 0 if there is no line.
 } StepLog;
 

@@ -187,6 +187,7 @@ bool run_training(Recognizer *recognizer, const TrainingRun *run) {
                      .run = run,
                      .identity = {run->seed, dataset_fingerprint(run->data), course.used_bucket_count},
                      .folder_lock = -1,
+                     .file_lock = -1,
                      .course = course};
   bool trained = train(&trainer);
   stapes_trace(recognizer->program, NULL);

@@ -17,7 +17,7 @@ typedef struct {
   int32_t seed;
   bool is_clean;  // Starts anew, in place of the run that the folder holds.
   Verbosity verbosity;
-  double checkpoint_seconds;  // 0 is a minute, or longer if saving would take over 2% of the time.
+  double checkpoint_seconds;  // NaN is a minute, or longer if saving would take over 2% of the time.
   ProfileOutput profile;
   const atomic_int *stop;  // Once it is not 0, the run saves after the step in hand and ends.
 } TrainingRun;

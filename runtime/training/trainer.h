@@ -31,7 +31,7 @@ typedef struct {
   const TrainingRun *run;
   RunIdentity identity;
   const char *checkpoint;
-  int folder_lock;
+  int folder_lock, file_lock;
   StepLog metrics, evaluations;
   Loader *loader;
   Progress progress;
