@@ -44,6 +44,22 @@ static const char *fingerprint_of(Arena *arena, const Spec *spec, const Module *
   return format_string(arena, "%016" PRIx64, (uint64_t)XXH3_64bits(text.bytes, text.length));
 }
 
+const char *describe_config(Arena *arena, const Spec *spec) {
+  static const char *const names[VALUE_GROUP_COUNT] = {"features", "model", "training"};
+  json_t *root = json_object();
+  for (int group = 0; group < VALUE_GROUP_COUNT; group++)
+    json_object_set_new(root, names[group], json_object());
+  for (int index = 0; index < spec->values.count; index++) {
+    ConfigValue value = spec->values.items[index];
+    json_object_set_new(json_object_get(root, names[value.group]), value.name, json_string(value.text));
+  }
+  size_t length = json_dumpb(root, NULL, 0, JSON_COMPACT);
+  char *text = arena_allocate(arena, length + 1);
+  json_dumpb(root, text, length, JSON_COMPACT);
+  json_decref(root);
+  return text;
+}
+
 bool describe_settings(const Invocation *invocation, const Spec *spec, const Model *model, double padding,
                        Attachment *settings) {
   TokenizerSettings tokenizer = tokenizer_settings_of(spec);
@@ -59,6 +75,8 @@ bool describe_settings(const Invocation *invocation, const Spec *spec, const Mod
       {"model", json_string(spec->model.name)},
       {"decoder", json_string(spec->model.head == HEAD_CTC ? "ctc" : "transducer")},
       {"fingerprint", json_string(fingerprint_of(invocation->arena, spec, model->module))},
+      {"config", json_string(describe_config(invocation->arena, spec))},
+      {"compiler_version", json_string(STAPES_VERSION)},
       {"sample_rate", json_integer(spec->model.speech.sample_rate)},
       {"tokenizer", json_string(tokenizer.kind)},
       {"blank", json_integer(tokenizer.rules.blank)},

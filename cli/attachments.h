@@ -12,3 +12,6 @@ Tokenizer *load_vocabulary(const Invocation *invocation, const Spec *spec, Attac
 // Call it before any pass has changed the model. `padding` is NaN if no data was seen.
 bool describe_settings(const Invocation *invocation, const Spec *spec, const Model *model, double padding,
                        Attachment *settings);
+
+// The config's values as JSON, as checkpoints carry them.
+const char *describe_config(Arena *arena, const Spec *spec);

@@ -102,12 +102,14 @@ static bool is_present(Setting setting) {
 Spec *load_config(Arena *arena, const ConfigSource *source, Diagnostics *diagnostics) {
   int earlier_errors = diagnostics->error_count;
   ConfigReader reader = {
-      arena, diagnostics, source->path != NULL ? source->path : ".", {.arena = arena}, source->text_only};
+      arena, diagnostics, source->path != NULL ? source->path : ".", {.arena = arena}, source->text_only,
+      NULL};
   const Item *top = load_document(&reader, source);
   if (top == NULL) return NULL;
   Section root = section_open((Setting){&reader, top, ""});
 
   Spec *spec = NEW(arena, Spec);
+  reader.values = &spec->values;
   Setting model = section_get(&root, "model_config"), decoder = section_get(&root, "decoder_config");
   Setting learning = section_get(&root, "learning_config");
   if (names_folder(top) && !source->text_only) {
@@ -118,6 +120,7 @@ Spec *load_config(Arena *arena, const ConfigSource *source, Diagnostics *diagnos
     config_read_decoder(decoder, spec);
   }
   if (!source->text_only) config_read_learning(learning, &spec->model, &spec->learning);
+  reader.values = NULL;
   config_read_data(section_get(&root, "data_config"), &spec->model, &spec->data);
   // Keys such as x-defaults are the user's own, to hang anchors on.
   for (int index = 0; index < top->children.count; index++)

@@ -6,6 +6,7 @@
 #include "frontend/spec/learning.h"
 #include "frontend/spec/model.h"
 #include "frontend/spec/text.h"
+#include "frontend/spec/values.h"
 
 typedef struct {
   TokenizerSpec tokenizer;
@@ -13,4 +14,5 @@ typedef struct {
   ModelSpec model;
   LearningSpec learning;
   DataSpec data;
+  ConfigValues values;
 } Spec;

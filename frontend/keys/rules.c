@@ -22,6 +22,7 @@ bool rule_read_real(Setting setting, const Rule *rule, void *field) {
   double number;
   if (!read_in_range(setting, rule, &number)) return setting_mismatch(setting, rule->expected);
   *(double *)field = number;
+  setting_note(setting, "%.9g", number);
   return true;
 }
 
@@ -30,6 +31,7 @@ bool rule_read_integer(Setting setting, const Rule *rule, void *field) {
   if (!read_in_range(setting, rule, &number) || number != floor(number))
     return setting_mismatch(setting, rule->expected);
   *(int *)field = (int)number;
+  setting_note(setting, "%d", (int)number);
   return true;
 }
 
@@ -49,6 +51,9 @@ bool rule_read_choice(Setting setting, const Rule *rule, void *field) {
     return setting_error(setting, "'%s' is not supported; use one of %s", text, supported.bytes);
   if (match != NULL) {
     *(int *)field = match->value;
+    const Choice *first_name = rule->choices;
+    while (first_name->value != match->value) first_name++;
+    setting_note(setting, "%s", first_name->name);
     return true;
   }
   const char *closest = text == NULL ? NULL : closest_word(text, names.items, names.count);
@@ -68,6 +73,7 @@ static bool read_flag(Setting setting, const Rule *rule, void *field) {
   for (int index = 0; text != NULL && index < COUNT_OF(spellings); index++) {
     if (strcasecmp(text, spellings[index]) != 0) continue;
     *(bool *)field = index % 2 == 1;
+    setting_note(setting, "%s", spellings[index % 2]);
     return true;
   }
   return setting_mismatch(setting, rule->expected);

@@ -105,7 +105,9 @@ static bool find_value(Section *section, const Key *key, Setting *setting) {
 
 static bool read_value(Setting setting, const Key *key, void *field) {
   bool nullable = key->nullable || (key->fallback != NULL && same_string(key->fallback, "null"));
-  return (nullable && setting.item->kind == ITEM_NULL) || key->rule->read(setting, key->rule, field);
+  if (!nullable || setting.item->kind != ITEM_NULL) return key->rule->read(setting, key->rule, field);
+  setting_note(setting, "null");
+  return true;
 }
 
 // A key without a field.
@@ -133,10 +135,14 @@ void section_read(Section *section, const Key *keys, void *target) {
     assert(key->size == 0 || key->size == key->rule->size);
     Setting setting;
     if (!find_value(section, key, &setting)) continue;
-    if (key->size == 0)
-      check_unused(section, key, setting);
-    else
+    if (key->size > 0) {
       read_value(setting, key, (char *)target + key->offset);
+      continue;
+    }
+    ConfigValues *values = setting.reader->values;
+    setting.reader->values = NULL;
+    check_unused(section, key, setting);
+    setting.reader->values = values;
   }
 }
 

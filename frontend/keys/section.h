@@ -6,6 +6,7 @@
 
 #include "base/map.h"
 #include "frontend/document/document.h"
+#include "frontend/spec/values.h"
 
 typedef struct {
   Arena *arena;
@@ -13,6 +14,7 @@ typedef struct {
   const char *config_path;
   Map warned;              // Keys whose lack of effect has been reported.
   bool builds_vocabulary;  // So its file need not exist.
+  ConfigValues *values;    // Where what is read is noted, or NULL.
 } ConfigReader;
 
 // A value and its place.
@@ -25,6 +27,9 @@ typedef struct {
 // Both name the setting's file, line and path. `setting_error` returns false.
 bool setting_error(Setting setting, const char *format, ...) PRINTF_LIKE(2);
 void setting_warning(Setting setting, const char *format, ...) PRINTF_LIKE(2);
+
+// Notes a value that has been read, for checkpoints.
+void setting_note(Setting setting, const char *format, ...) PRINTF_LIKE(2);
 
 // Reports that the setting is not what `expected` describes, or needs an undefined variable. Returns false.
 bool setting_mismatch(Setting setting, const char *expected);

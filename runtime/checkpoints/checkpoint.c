@@ -2,7 +2,7 @@
 #include <inttypes.h>
 #include <stdlib.h>
 
-#include "runtime/checkpoints/transfer.h"
+#include "runtime/checkpoints/provenance.h"
 
 static const char *model_fingerprint(const Transfer *transfer) {
   const ProgramSettings *settings = &transfer->recognizer->settings;
@@ -31,30 +31,6 @@ static const char *describe_batching(Arena *arena, const ProgramSettings *settin
   return text.bytes;
 }
 
-// The metadata that a resumed run must match.
-typedef struct {
-  const char *key, *value;
-  const char *difference;
-  bool is_readable;  // Whether a message gains by showing the value.
-} Trait;
-
-typedef struct {
-  Trait items[6];
-} Traits;
-
-static Traits traits_of(const Transfer *transfer, RunIdentity run) {
-  Arena *arena = transfer->arena;
-  const ProgramSettings *settings = &transfer->recognizer->settings;
-  return (Traits){{
-      {"vocabulary", vocabulary_fingerprint(transfer), "another vocabulary", false},
-      {"model", model_fingerprint(transfer), "another model or config", false},
-      {"seed", format_string(arena, "%d", run.seed), "another --seed", true},
-      {"data", hexadecimal(arena, run.data_fingerprint), "other --data", false},
-      {"batching", describe_batching(arena, settings, run, true), "other batches", true},
-      {"buckets", describe_batching(arena, settings, run, false), "other buckets", true},
-  }};
-}
-
 static const char *describe_replicas(const Transfer *transfer) {
   return format_string(transfer->arena, "%d", replica_count(transfer->recognizer->replicas));
 }
@@ -62,44 +38,87 @@ static const char *describe_replicas(const Transfer *transfer) {
 bool save_checkpoint(Recognizer *recognizer, const char *path, RunIdentity run, int64_t step,
                      const char *progress) {
   Transfer transfer = begin_transfer(recognizer, path);
-  Traits traits = traits_of(&transfer, run);
-  for (int index = 0; index < COUNT_OF(traits.items); index++)
-    APPEND(transfer.arena, transfer.table.metadata,
-           (StoredMetadata){traits.items[index].key, traits.items[index].value});
-  APPEND(transfer.arena, transfer.table.metadata, (StoredMetadata){"progress", progress});
-  APPEND(transfer.arena, transfer.table.metadata, (StoredMetadata){"replicas", describe_replicas(&transfer)});
+  Arena *arena = transfer.arena;
+  add_metadata(&transfer, "model", model_fingerprint(&transfer));
+  add_metadata(&transfer, "seed", format_string(arena, "%d", run.seed));
+  add_metadata(&transfer, "data", hexadecimal(arena, run.data_fingerprint));
+  add_metadata(&transfer, "batching", describe_batching(arena, &recognizer->settings, run, true));
+  add_metadata(&transfer, "buckets", describe_batching(arena, &recognizer->settings, run, false));
+  add_metadata(&transfer, "progress", progress);
+  add_metadata(&transfer, "replicas", describe_replicas(&transfer));
   return end_transfer(&transfer, save_tensors(&transfer, step, true));
+}
+
+static bool has_value(const Transfer *transfer, const char *key, const char *value) {
+  return same_string(transferred_metadata(transfer, key), value);
+}
+
+// The graph's fingerprint misses nothing, but another version of stapes may build the same model otherwise.
+// Then the config decides.
+static const char *model_difference(const Transfer *transfer) {
+  if (has_value(transfer, "model", model_fingerprint(transfer))) return NULL;
+  const char *version = other_version(transfer);
+  const char *values = config_difference(transfer, "features model training", version == NULL);
+  if (values != NULL) return format_string(transfer->arena, "another model or config (%s)", values);
+  if (version == NULL) return "another model or config";
+  report_warning(transfer->recognizer->diagnostics, transfer->location,
+                 "the checkpoint is from stapes %s, so the run may not go on to just the bits that it would "
+                 "have given",
+                 version);
+  return NULL;
+}
+
+// What keeps the run from going on, or NULL.
+static const char *run_difference(const Transfer *transfer, RunIdentity run) {
+  Arena *arena = transfer->arena;
+  const ProgramSettings *settings = &transfer->recognizer->settings;
+  const char *difference = vocabulary_difference(transfer);
+  if (difference != NULL) return format_string(arena, "another vocabulary (%s)", difference);
+  difference = model_difference(transfer);
+  if (difference != NULL) return difference;
+  if (!has_value(transfer, "seed", format_string(arena, "%d", run.seed)))
+    return format_string(arena, "another --seed (%s; now %d)", transferred_metadata(transfer, "seed"),
+                         run.seed);
+  if (!has_value(transfer, "data", hexadecimal(arena, run.data_fingerprint))) return "other --data";
+  const char *saved = transferred_metadata(transfer, "buckets"),
+             *buckets = describe_batching(arena, settings, run, false);
+  if (ends_with(saved, "shuffled") != settings->shuffle)
+    return settings->shuffle ? "its data in order" : "its data shuffled";
+  // The first checkpoints, which had no config, do not say enough of their buckets to deal the rows anew.
+  if (has_value(transfer, "config", "") && !same_string(saved, buckets))
+    return format_string(arena, "other buckets (%s; now %s)", saved, buckets);
+  return NULL;
 }
 
 static bool check_same_run(const Transfer *transfer, RunIdentity run, int64_t *step) {
   Diagnostics *diagnostics = transfer->recognizer->diagnostics;
-  static const char advice[] = "repeat that run's command to resume it, or train into another folder";
   char *end = NULL;
   *step = strtoll(transferred_metadata(transfer, "step"), &end, 10);
-  if (transferred_metadata(transfer, "seed")[0] == '\0' || *end != '\0' || *step < 1 || *step > INT32_MAX)
+  if (!is_checkpoint(transfer) || has_value(transfer, "seed", "") || *end != '\0' || *step < 1 ||
+      *step > INT32_MAX)
     return report_error(diagnostics, transfer->location,
                         "this is not the checkpoint of a run; train into another folder");
-  Traits traits = traits_of(transfer, run);
-  // With their number, the replicas may change their batches' size and accumulation too, as to keep a step's.
-  bool has_other_replicas =
-      !same_string(transferred_metadata(transfer, "replicas"), describe_replicas(transfer));
-  for (int index = 0; index < COUNT_OF(traits.items); index++) {
-    Trait trait = traits.items[index];
-    const char *saved = transferred_metadata(transfer, trait.key);
-    if (same_string(saved, trait.value) || (has_other_replicas && same_string(trait.key, "batching")))
-      continue;
-    const char *values =
-        trait.is_readable ? format_string(transfer->arena, " (%s; now %s)", saved, trait.value) : "";
-    return report_error(diagnostics, transfer->location, "the checkpoint is of a run with %s%s; %s",
-                        trait.difference, values, advice);
-  }
+  const char *difference = run_difference(transfer, run);
+  if (difference != NULL)
+    return report_error(diagnostics, transfer->location,
+                        "the checkpoint is of a run with %s; repeat that run's command to resume it, or "
+                        "train into another folder, where --weights can start from it",
+                        difference);
+  // Other replicas are bound to have other batches.
+  const char *batching = describe_batching(transfer->arena, &transfer->recognizer->settings, run, true);
+  if (!has_value(transfer, "batching", batching) &&
+      has_value(transfer, "replicas", describe_replicas(transfer)))
+    report_warning(diagnostics, transfer->location,
+                   "the run had other batches (%s; now %s). It goes on with the rows that its epoch has yet "
+                   "to see",
+                   transferred_metadata(transfer, "batching"), batching);
   return true;
 }
 
 bool resume_checkpoint(Recognizer *recognizer, const char *path, RunIdentity run, int64_t *step,
                        const char **progress) {
   Transfer transfer = begin_transfer(recognizer, path);
-  bool resumed = open_transferred_file(&transfer) && check_same_run(&transfer, run, step) &&
+  bool resumed = open_transferred_file(&transfer, true) && check_same_run(&transfer, run, step) &&
                  load_tensors(&transfer, true);
   if (resumed)
     *progress = format_string(recognizer->arena, "%s", transferred_metadata(&transfer, "progress"));

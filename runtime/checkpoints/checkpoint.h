@@ -1,4 +1,4 @@
-// A program's state in a safetensors file. docs/programs.md gives the format.
+// A program's state in a safetensors file. docs/checkpoints.md gives the format.
 #pragma once
 
 #include "runtime/recognizer/recognizer.h"
@@ -19,7 +19,7 @@ bool save_model_weights(Recognizer *recognizer, const char *path, int64_t step);
 // The `weights_checksum` that a checkpoint would have now.
 bool checksum_weights(Recognizer *recognizer, uint64_t *checksum);
 
-// Restores all the state, if the checkpoint is of this program and run.
+// Restores all the state, if the checkpoint is of this model and run. Its buckets may have been others.
 bool resume_checkpoint(Recognizer *recognizer, const char *path, RunIdentity run, int64_t *step,
                        const char **progress);
 

@@ -2,15 +2,11 @@
 
 #include <inttypes.h>
 #include <math.h>
-#include <stdlib.h>
 #include <string.h>
-#include <xxhash.h>
 
-enum { FORMAT_VERSION = 1, MAX_TENSOR_ERRORS = 10 };
+#include "runtime/checkpoints/provenance.h"
 
-// Weights can be loaded, and so must be checked, without the slots.
-enum { WEIGHTS, SLOTS };
-static const char *const checksum_keys[] = {"weights_checksum", "slots_checksum"};
+enum { MAX_TENSOR_ERRORS = 10 };
 
 Transfer begin_transfer(Recognizer *recognizer, const char *path) {
   Transfer transfer = {arena_create(),
@@ -48,28 +44,14 @@ const char *describe_tensor(Arena *arena, const StoredTensor *tensor) {
   return text.bytes;
 }
 
-uint64_t hash_string(const char *string, uint64_t seed) {
-  return XXH3_64bits_withSeed(string, strlen(string), seed);
-}
-
-const char *hexadecimal(Arena *arena, uint64_t hash) { return format_string(arena, "%016" PRIx64, hash); }
-
-// Adds the tensor in the buffer to its checksum, and says whether it is fit to compute with.
-static bool inspect_buffer(Transfer *transfer, int index) {
+// Whether the tensor in the buffer is fit to compute with.
+static bool is_buffer_finite(const Transfer *transfer, int index) {
   const StapesTensor *tensor = &transfer->tensors[index];
-  int64_t count = stapes_element_count(tensor);
-  uint64_t seed = hash_string(stored_form(transfer, index).name, 0);
-  transfer->checksums[tensor->role == STAPES_SLOT ? SLOTS : WEIGHTS] +=
-      XXH3_64bits_withSeed(transfer->buffer, 4 * (size_t)count, seed);
   if (tensor->role == STAPES_SLOT || tensor->element != STAPES_F32) return true;
   bool finite = true;
-  for (int64_t element = 0; element < count; element++)
+  for (int64_t element = 0, count = stapes_element_count(tensor); element < count; element++)
     finite &= isfinite(((float *)transfer->buffer)[element]) != 0;
   return finite;
-}
-
-const char *vocabulary_fingerprint(const Transfer *transfer) {
-  return hexadecimal(transfer->arena, tokenizer_fingerprint(transfer->recognizer->tokenizer));
 }
 
 // ---- Saving
@@ -78,15 +60,21 @@ static bool read_tensor(Transfer *transfer, const StapesTensor *tensor) {
   return recognizer_read(transfer->recognizer, tensor, transfer->buffer, stapes_element_count(tensor));
 }
 
+static bool read_and_sum(Transfer *transfer, int index, TensorChecksums *checksums) {
+  const StapesTensor *tensor = &transfer->tensors[index];
+  if (!read_tensor(transfer, tensor)) return false;
+  add_to_checksums(checksums, stored_form(transfer, index).name, transfer->buffer,
+                   4 * (size_t)stapes_element_count(tensor));
+  return true;
+}
+
 bool checksum_weights(Recognizer *recognizer, uint64_t *checksum) {
   Transfer transfer = begin_transfer(recognizer, NULL);
+  TensorChecksums checksums = {0};
   bool read = true;
-  for (int index = 0; read && index < transfer.count; index++) {
-    if (transfer.tensors[index].role == STAPES_SLOT) continue;
-    read = read_tensor(&transfer, &transfer.tensors[index]);
-    inspect_buffer(&transfer, index);
-  }
-  *checksum = transfer.checksums[WEIGHTS];
+  for (int index = 0; read && index < transfer.count; index++)
+    read = transfer.tensors[index].role == STAPES_SLOT || read_and_sum(&transfer, index, &checksums);
+  *checksum = checksums.weights;
   return end_transfer(&transfer, read);
 }
 
@@ -96,28 +84,27 @@ static const void *fetch_tensor(void *context, int index) {
   return read_tensor(transfer, tensor) ? transfer->buffer : NULL;
 }
 
-static void add_metadata(Transfer *transfer, const char *key, const char *value) {
+void add_metadata(Transfer *transfer, const char *key, const char *value) {
   APPEND(transfer->arena, transfer->table.metadata, (StoredMetadata){key, value});
 }
 
 bool save_tensors(Transfer *transfer, int64_t step, bool with_slots) {
   Arena *arena = transfer->arena;
   Diagnostics *diagnostics = transfer->recognizer->diagnostics;
+  TensorChecksums checksums = {0};
   for (int index = 0; index < transfer->count; index++) {
     if (transfer->tensors[index].role == STAPES_SLOT && !with_slots) continue;
     StoredTensor stored = stored_form(transfer, index);
     stored.data = &transfer->tensors[index];
     APPEND(arena, transfer->table.tensors, stored);
-    if (!read_tensor(transfer, &transfer->tensors[index])) return false;
-    if (!inspect_buffer(transfer, index))
+    if (!read_and_sum(transfer, index, &checksums)) return false;
+    if (!is_buffer_finite(transfer, index))
       return report_error(diagnostics, transfer->location,
                           "step %" PRId64 " is not saved, because '%s' is not finite", step, stored.name);
   }
-  add_metadata(transfer, "stapes_checkpoint", format_string(arena, "%d", FORMAT_VERSION));
   add_metadata(transfer, "step", format_string(arena, "%" PRId64, step));
-  add_metadata(transfer, "vocabulary", vocabulary_fingerprint(transfer));
-  for (int part = WEIGHTS; part <= (with_slots ? SLOTS : WEIGHTS); part++)
-    add_metadata(transfer, checksum_keys[part], hexadecimal(arena, transfer->checksums[part]));
+  add_provenance(transfer);
+  seal_checkpoint(arena, &transfer->table, checksums, with_slots);
   return write_safetensors_from(transfer->location.file, &transfer->table, fetch_tensor, transfer,
                                 diagnostics);
 }
@@ -129,20 +116,13 @@ const char *transferred_metadata(const Transfer *transfer, const char *key) {
   return value != NULL ? value : "";
 }
 
-bool is_checkpoint(const Transfer *transfer) {
-  return transferred_metadata(transfer, "stapes_checkpoint")[0] != '\0';
-}
+bool is_checkpoint(const Transfer *transfer) { return is_sealed(transfer->file); }
 
-bool open_transferred_file(Transfer *transfer) {
+bool open_transferred_file(Transfer *transfer, bool with_slots) {
   Diagnostics *diagnostics = transfer->recognizer->diagnostics;
   transfer->file = safetensors_open(transfer->arena, transfer->location.file, diagnostics);
-  if (transfer->file == NULL) return false;
-  const char *version = transferred_metadata(transfer, "stapes_checkpoint");
-  if (!is_checkpoint(transfer) || strtol(version, NULL, 10) == FORMAT_VERSION) return true;
-  return report_error(
-      diagnostics, transfer->location,
-      "the checkpoint has format version %s and this program reads %d; compile it with a newer stapes",
-      version, FORMAT_VERSION);
+  return transfer->file != NULL &&
+         check_integrity(transfer->file, transfer->location.file, with_slots, diagnostics);
 }
 
 static bool check_shapes(const Transfer *transfer, bool with_slots) {
@@ -170,8 +150,7 @@ static bool check_leftovers(const Transfer *transfer) {
   int count = 0;
   for (int index = 0; index < table->tensors.count; index++) {
     const char *name = table->tensors.items[index].name;
-    if (starts_with(name, "optimizer/") || stapes_find_tensor(transfer->recognizer->image, NULL, name))
-      continue;
+    if (is_slot_name(name) || stapes_find_tensor(transfer->recognizer->image, NULL, name)) continue;
     if (count++ == 0) example = name;
   }
   if (count == 0) return true;
@@ -191,21 +170,15 @@ bool load_tensor(Transfer *transfer, int index) {
   if (!safetensors_read(transfer->file, safetensors_find(transfer->file, name), transfer->buffer,
                         diagnostics))
     return false;
-  if (!inspect_buffer(transfer, index))
+  if (!is_buffer_finite(transfer, index))
     return report_error(diagnostics, transfer->location, "'%s' has values that are not finite", name);
   return recognizer_write(transfer->recognizer, tensor, transfer->buffer, stapes_element_count(tensor));
 }
 
 bool load_tensors(Transfer *transfer, bool with_slots) {
-  Diagnostics *diagnostics = transfer->recognizer->diagnostics;
   if (!check_shapes(transfer, with_slots) || !check_leftovers(transfer)) return false;
   for (int index = 0; index < transfer->count; index++)
     if ((with_slots || transfer->tensors[index].role != STAPES_SLOT) && !load_tensor(transfer, index))
       return false;
-  for (int part = WEIGHTS; is_checkpoint(transfer) && part <= (with_slots ? SLOTS : WEIGHTS); part++)
-    if (!same_string(transferred_metadata(transfer, checksum_keys[part]),
-                     hexadecimal(transfer->arena, transfer->checksums[part])))
-      return report_error(diagnostics, transfer->location,
-                          "the checkpoint is damaged: its tensors do not match its %s", checksum_keys[part]);
   return true;
 }

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "runtime/checkpoints/checkpoint.h"
-#include "runtime/checkpoints/safetensors.h"
+#include "runtime/checkpoints/integrity.h"
 
 typedef struct {
   Arena *arena;
@@ -10,8 +10,7 @@ typedef struct {
   Location location;
   const StapesTensor *tensors;
   int count;
-  void *buffer;  // Holds any one tensor.
-  uint64_t checksums[2];
+  void *buffer;            // Holds any one tensor.
   SafetensorsFile *file;   // That is being read.
   SafetensorsTable table;  // That is to be written.
 } Transfer;
@@ -23,14 +22,14 @@ bool end_transfer(Transfer *transfer, bool succeeded);
 
 StoredTensor stored_form(const Transfer *transfer, int index);
 const char *describe_tensor(Arena *arena, const StoredTensor *tensor);
-uint64_t hash_string(const char *string, uint64_t seed);
-const char *hexadecimal(Arena *arena, uint64_t hash);
-const char *vocabulary_fingerprint(const Transfer *transfer);
+
+void add_metadata(Transfer *transfer, const char *key, const char *value);
 
 // Writes the tensors, with the table's metadata and that which every checkpoint has.
 bool save_tensors(Transfer *transfer, int64_t step, bool with_slots);
 
-bool open_transferred_file(Transfer *transfer);
+// Refuses a checkpoint that is newer, or damaged in what is to be loaded.
+bool open_transferred_file(Transfer *transfer, bool with_slots);
 
 // "" if the file lacks the key.
 const char *transferred_metadata(const Transfer *transfer, const char *key);

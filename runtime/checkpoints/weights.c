@@ -1,5 +1,5 @@
 // A model's weights and statistics, without the run that made them.
-#include "runtime/checkpoints/transfer.h"
+#include "runtime/checkpoints/provenance.h"
 #include "runtime/pretrained/load.h"
 
 enum { MOST_SKIPS_NAMED = 10 };
@@ -9,19 +9,32 @@ bool save_model_weights(Recognizer *recognizer, const char *path, int64_t step) 
   return end_transfer(&transfer, save_tensors(&transfer, step, false));
 }
 
-static bool has_same_vocabulary(const Transfer *transfer) {
-  return !is_checkpoint(transfer) ||
-         same_string(transferred_metadata(transfer, "vocabulary"), vocabulary_fingerprint(transfer));
+// With other labels or features, weights of the right shapes give nonsense.
+static bool check_same_meaning(const Transfer *transfer) {
+  Diagnostics *diagnostics = transfer->recognizer->diagnostics;
+  static const char advice[] = "To fine-tune from it all the same, name it in learning_config.pretrained";
+  const char *vocabulary = vocabulary_difference(transfer),
+             *features = config_difference(transfer, "features", false);
+  if (vocabulary != NULL)
+    return report_error(diagnostics, transfer->location,
+                        "the checkpoint was trained with another vocabulary than this program's: %s. %s",
+                        vocabulary, advice);
+  return features == NULL ||
+         report_error(diagnostics, transfer->location, "the checkpoint was trained on other features: %s. %s",
+                      features, advice);
 }
 
-static bool check_same_vocabulary(const Transfer *transfer) {
-  return has_same_vocabulary(transfer) ||
-         report_error(transfer->recognizer->diagnostics, transfer->location,
-                      "the checkpoint was trained with another vocabulary than this program's");
+static void warn_of(const Transfer *transfer, const char *what, const char *difference) {
+  if (difference != NULL)
+    report_warning(transfer->recognizer->diagnostics, transfer->location,
+                   "the checkpoint was trained with %s: %s", what, difference);
 }
 
+// Other options of the model may be meant, as when its attention is limited for streaming.
 bool load_transferred_weights(Transfer *transfer) {
-  return open_transferred_file(transfer) && check_same_vocabulary(transfer) && load_tensors(transfer, false);
+  if (!open_transferred_file(transfer, false) || !check_same_meaning(transfer)) return false;
+  warn_of(transfer, "other options of the model", config_difference(transfer, "model", false));
+  return load_tensors(transfer, false);
 }
 
 bool load_model_weights(Recognizer *recognizer, const char *path) {
@@ -50,13 +63,13 @@ static bool load_those_that_fit(Transfer *transfer, int *loaded_count, int *want
     }
   }
   if (*loaded_count == 0) return report_error(diagnostics, transfer->location, "no tensor fits the model");
-  if (!has_same_vocabulary(transfer))
-    report_warning(diagnostics, transfer->location, "the checkpoint was trained with another vocabulary");
+  warn_of(transfer, "another vocabulary", vocabulary_difference(transfer));
+  warn_of(transfer, "other features", config_difference(transfer, "features", false));
   return true;
 }
 
 bool load_fitting_weights(Recognizer *recognizer, const char *path, int *loaded_count, int *wanted_count) {
   Transfer transfer = begin_transfer(recognizer, path);
-  return end_transfer(&transfer, open_transferred_file(&transfer) &&
+  return end_transfer(&transfer, open_transferred_file(&transfer, false) &&
                                      load_those_that_fit(&transfer, loaded_count, wanted_count));
 }

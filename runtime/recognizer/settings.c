@@ -13,13 +13,19 @@ static bool read_frame_rules(Arena *arena, json_t *rules, ProgramSettings *setti
   return json_is_array(rules);
 }
 
+static const char *optional_string(Arena *arena, json_t *root, const char *key) {
+  const char *text = json_string_value(json_object_get(root, key));
+  return text != NULL ? format_string(arena, "%s", text) : NULL;
+}
+
 static void read_training(Arena *arena, json_t *root, ProgramSettings *settings) {
   char *callbacks = json_dumps(json_object_get(root, "callbacks"), JSON_COMPACT);
   settings->callbacks = format_string(arena, "%s", callbacks != NULL ? callbacks : "{}");
   free(callbacks);
   settings->terminates_on_nan = json_is_true(json_object_get(root, "terminates_on_nan"));
-  const char *pretrained = json_string_value(json_object_get(root, "pretrained"));
-  settings->pretrained = pretrained != NULL ? format_string(arena, "%s", pretrained) : NULL;
+  settings->config = optional_string(arena, root, "config");
+  settings->compiler_version = optional_string(arena, root, "compiler_version");
+  settings->pretrained = optional_string(arena, root, "pretrained");
   settings->pretrained_is_converted = json_is_true(json_object_get(root, "pretrained_is_converted"));
 }
 

@@ -12,6 +12,7 @@ typedef struct {
 typedef struct {
   const char *model, *decoder, *tokenizer, *normalization_form;
   const char *fingerprint;  // Of the config values that the state's shapes do not show; may be empty.
+  const char *config, *compiler_version;  // For checkpoints, the first as JSON. Either may be NULL.
   int sample_rate, vocabulary_size, accumulation_steps, epochs;
   int beam_width;  // The config's.
   bool shuffle;

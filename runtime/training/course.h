@@ -1,7 +1,7 @@
 // Where in the endless stream of batches each step lies.
 //
-// A run may resume on another number of replicas, and so with batches of another size. The rows that its
-// epoch has yet to see are then dealt anew, so that none is lost or seen twice.
+// A run may resume with other buckets or on another number of replicas, and so with other batches. The rows
+// that its epoch has yet to see are then dealt anew, so that none is lost or seen twice.
 #pragma once
 
 #include <jansson.h>

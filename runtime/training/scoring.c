@@ -24,7 +24,7 @@ static double mean_loss(Trainer *trainer, Arena *arena, const bool *is_own, cons
   const Dataset *data = trainer->run->eval_data;
   int count = data->utterances.count;
   int64_t *bits = NEW_ARRAY(arena, int64_t, count);
-  for (int index = 0; index < count; index++)
+  for (int index = 0; own != NULL && index < count; index++)  // A replica may have no share.
     if (is_own[index]) memcpy(&bits[index], &own++->loss, sizeof(float));
   add_over_replicas(trainer->replicas, bits, count, "to evaluate");
   double mean = 0;

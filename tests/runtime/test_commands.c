@@ -223,7 +223,7 @@ static void another_run_cannot_take_the_folder(void **state) {
   toy = toy_program((ToyOptions){.fingerprint = "other rate"});
   assert_fails("train --data m.tsv --out a", 1, "another model or config");
   toy = toy_program((ToyOptions){.accumulation_steps = 2});
-  assert_fails("train --data m.tsv --out a", 1, "other batches (3 of 1x6, 2 of 2x12, 1 a step");
+  assert_fails("train --data m.tsv --out a --steps 2", 0, "other batches (3 of 1x6, 2 of 2x12, 1 a step");
   assert_int_equal(run("eval --data m.tsv --weights a/last.safetensors"), 0);
   toy = toy_program((ToyOptions){.vocabulary = ENGLISH "-\n"});
   assert_fails("eval --data m.tsv --weights a/last.safetensors", 1, "another vocabulary");

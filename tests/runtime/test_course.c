@@ -1,4 +1,4 @@
-// However often the number of replicas changes, each epoch has each row once.
+// However often the buckets or the number of replicas change, each epoch has each row once.
 #include <stdlib.h>
 
 #include "runtime/training/course.h"
@@ -6,19 +6,26 @@
 
 enum { ROWS = 53, EPOCHS = 3, TRIALS = 200 };
 
-static const StapesBucket buckets[] = {{10, 9, 3}, {20, 9, 2}, {30, 9, 1}};
+// One to three, of which the last holds any row.
+static void choose_buckets(ProgramSettings *settings, Dataset *data, unsigned *seed) {
+  int count = settings->bucket_count = 1 + rand_r(seed) % 3, width = 30 / count;
+  StapesBucket *buckets = NEW_ARRAY(test_arena, StapesBucket, count);
+  for (int index = 0; index < count; index++)
+    buckets[index] = (StapesBucket){width * (index + 1), 9, 1 + rand_r(seed) % 3};
+  settings->buckets = buckets;
+  for (int row = 0; row < ROWS; row++)
+    data->utterances.items[row].bucket = (int)(data->utterances.items[row].sample_count - 1) / width;
+}
 
 static void take_some_course(unsigned seed) {
-  ProgramSettings settings = {
-      .buckets = buckets, .bucket_count = COUNT_OF(buckets), .shuffle = seed % 4 != 0};
+  ProgramSettings settings = {.shuffle = seed % 4 != 0};
   Dataset data = {.settings = &settings};
-  for (int row = 0; row < ROWS; row++) {
-    int samples = 1 + rand_r(&seed) % 30;
-    APPEND(test_arena, data.utterances, (Utterance){.sample_count = samples, .bucket = (samples - 1) / 10});
-  }
+  for (int row = 0; row < ROWS; row++)
+    APPEND(test_arena, data.utterances, (Utterance){.sample_count = 1 + rand_r(&seed) % 30});
   int seen[EPOCHS][ROWS] = {0};
   json_t *record = NULL;
   for (int64_t step = 0, epoch = 0; epoch < EPOCHS;) {
+    if (record == NULL || rand_r(&seed) % 2 == 0) choose_buckets(&settings, &data, &seed);
     settings.accumulation_steps = 1 + rand_r(&seed) % 2;
     Course course = start_course(test_arena, &data, &(Replicas){.count = 1 + rand_r(&seed) % 4});
     assert_true(record == NULL || resume_course(test_arena, &course, &data, 7, record, step));
