@@ -14,6 +14,7 @@
 #include "frontend/template/render.h"
 #include "ir/text_form.h"
 #include "runtime/checkpoints/safetensors.h"
+#include "runtime/data/container.h"
 #include "runtime/data/crc32c.h"
 #include "runtime/data/shards.h"
 #include "runtime/data/wav.h"
@@ -40,7 +41,10 @@ static FuzzInput next_part(FuzzInput *rest) {
 static void put_parts(FuzzInput input, const char *const *names, int count) {
   for (int index = 0; index < count; index++) {
     FuzzInput part = next_part(&input);
-    put_file(names[index], part.bytes, part.length);
+    if (part.length > 0)
+      put_file(names[index], part.bytes, part.length);
+    else
+      unlink(names[index]);
   }
 }
 
@@ -153,19 +157,27 @@ static bool check_rows(FuzzInput input, const Manifest *rows) {
   for (int index = 0; index < rows->count; index++) {
     const ManifestRow *row = &rows->items[index];
     assert(row->location.file != NULL && row->location.line > 0);
-    if (row->problem != NULL)
+    if (row->problem != NULL) {
       report_error(input.diagnostics, row->location, "%s", row->problem);
-    else
-      assert(is_utf8(row->path) && is_utf8(row->transcript) && isfinite(row->seconds) && row->seconds >= 0);
+      continue;
+    }
+    assert(is_utf8(row->path) && is_utf8(row->transcript) && isfinite(row->seconds) && row->seconds >= 0);
+    Segment segment = row->place->segment;
+    assert(isfinite(segment.start) && segment.start >= 0 && isfinite(segment.end) && segment.channel >= 0);
+    assert(segment.end == 0 || segment.end >= segment.start);
   }
   return input.diagnostics->error_count == 0;
 }
 
+// Several parts are the files of a Kaldi folder, and a 1 starts one of LibriSpeech's.
 static bool read_manifest_rows(FuzzInput input) {
+  const char *path = "wav.scp";
+  if (memchr(input.bytes, '\f', input.length) != NULL)
+    put_parts(input, (const char *[]){path, "text", "segments", "utt2dur"}, 4);
+  else
+    path = put_file(input.bytes[0] == '1' ? "1-1.trans.txt" : "rows", input.bytes, input.length);
   Manifest rows = {0};
-  return read_manifest(input.arena, put_file("rows.tsv", input.bytes, input.length), &rows,
-                       input.diagnostics) &&
-         check_rows(input, &rows);
+  return read_manifest(input.arena, path, &rows, input.diagnostics) && check_rows(input, &rows);
 }
 
 static void append_checked(Text *shard, const void *bytes, size_t length) {
@@ -202,15 +214,17 @@ static bool read_tfrecord(FuzzInput input) {
   if (problem != NULL) return report_error(input.diagnostics, (Location){path, 0}, "%s", problem);
   for (int index = 0; index < rows.count; index++) {
     if (rows.items[index].problem != NULL) continue;
-    const ShardAudio *audio = rows.items[index].shard_audio;
+    const ShardAudio *audio = rows.items[index].place->shard_audio;
     bool is_read = read_shard_audio(audio, arena_allocate(input.arena, audio->bytes), &(AudioError){0});
     assert(is_read);
   }
   return check_rows(input, &rows);
 }
 
+// Also what stapes itself reads of other formats' headers.
 static bool read_wav(FuzzInput input) {
   int file = open(put_file("audio.wav", input.bytes, input.length), O_RDONLY | O_CLOEXEC);
+  inspect_container(file, (int64_t)input.length);
   WavFile wav;
   bool is_plain = wav_open(&wav, file, (int64_t)input.length);
   float values[WAV_MAX_VALUES];
