@@ -73,7 +73,7 @@ bool describe_settings(const Invocation *invocation, const Spec *spec, const Mod
     json_t *value;
   } fields[] = {
       {"model", json_string(spec->model.name)},
-      {"decoder", json_string(spec->model.head == HEAD_CTC ? "ctc" : "transducer")},
+      {"decoder", json_string(head_name(spec->model.head))},
       {"fingerprint", json_string(fingerprint_of(invocation->arena, spec, model->module))},
       {"config", json_string(describe_config(invocation->arena, spec))},
       {"compiler_version", json_string(STAPES_VERSION)},
@@ -90,6 +90,8 @@ bool describe_settings(const Invocation *invocation, const Spec *spec, const Mod
       {"shuffle", json_boolean(spec->data.train.shuffle)},
       {"beam_width", json_integer(spec->search.beam_width)},
       {"frame_rule", frame_rule},
+      {"most_samples", json_integer(spec->model.decoder.most_samples)},
+      {"most_tokens", json_integer(spec->model.decoder.positions)},
       {"padding", json_number_or_null(padding)},
   };
   json_t *root = json_object();

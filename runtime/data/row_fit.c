@@ -36,7 +36,19 @@ static const char *check_frames(Arena *arena, const ProgramSettings *settings, M
                        seconds, frames, needed, labels.count);
 }
 
+static const char *check_limits(Arena *arena, const ProgramSettings *settings, MeasuredRow measured) {
+  double rate = settings->sample_rate;
+  if (settings->most_samples > 0 && measured.sample_count > settings->most_samples)
+    return format_string(arena, "the audio lasts %.3f s, and the model hears %g s at most",
+                         (double)measured.sample_count / rate, settings->most_samples / rate);
+  if (settings->most_tokens > 0 && measured.labels.count > settings->most_tokens)
+    return format_string(arena, "the transcript makes %d tokens, and the decoder takes %d at most",
+                         measured.labels.count, settings->most_tokens);
+  return NULL;
+}
+
 const char *fit_row(Arena *arena, const ProgramSettings *settings, MeasuredRow measured, int *bucket) {
-  const char *problem = measured.has_loss ? check_frames(arena, settings, measured) : NULL;
+  const char *problem = check_limits(arena, settings, measured);
+  if (problem == NULL && measured.has_loss) problem = check_frames(arena, settings, measured);
   return problem != NULL ? problem : choose_bucket(arena, settings, measured, bucket);
 }

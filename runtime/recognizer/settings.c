@@ -47,6 +47,8 @@ static const char *unpack(Arena *arena, json_t *root, ProgramSettings *settings)
     *strings[index] = format_string(arena, "%s", *strings[index]);
   settings->shuffle = shuffle;
   settings->beam_width = (int)json_integer_value(json_object_get(root, "beam_width"));
+  settings->most_samples = (int)json_integer_value(json_object_get(root, "most_samples"));
+  settings->most_tokens = (int)json_integer_value(json_object_get(root, "most_tokens"));
   settings->text_rules = (TextRules){(int)json_integer_value(json_object_get(root, "blank")),
                                      json_is_true(json_object_get(root, "add_blank")),
                                      json_is_true(json_object_get(root, "keep_whitespace")),

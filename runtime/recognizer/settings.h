@@ -18,8 +18,9 @@ typedef struct {
   bool shuffle;
   TextRules text_rules;
   LIST(FrameRule) frame_rules;
-  LIST(double) speeds;    // Of speed perturbation.
-  const char *callbacks;  // As JSON, which runtime/callbacks reads.
+  int most_samples, most_tokens;  // That the model can take in a row, whatever the buckets. 0 is no limit.
+  LIST(double) speeds;            // Of speed perturbation.
+  const char *callbacks;          // As JSON, which runtime/callbacks reads.
   bool terminates_on_nan;
   const char *pretrained;        // A path, or NULL...
   bool pretrained_is_converted;  // ...and whether the program's own path, with the suffix below, stands for
