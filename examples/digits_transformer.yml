@@ -15,8 +15,8 @@ model_config:
     audio_upper_edge_hertz: 4000
     audio_num_mel_bins: 32
     num_zeropad_frames: 0
-    max_input_seq_length: 300
-    max_target_seq_length: 16
+    max_input_seq_length: 800
+    max_target_seq_length: 48
     bottom_filters: 32
     hidden_size: 64
     filter_size: 128
