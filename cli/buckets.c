@@ -94,7 +94,14 @@ static bool take_requested_buckets(const Invocation *invocation, const Spec *spe
           invocation->diagnostics, NOWHERE,
           "--buckets %gx%" PRId64 " is beyond the model's limits of %g s and %" PRId64 " tokens",
           request.seconds, request.tokens, (double)limits.samples / sample_rate, (int64_t)limits.tokens);
-    for (int earlier = 0; earlier < index; earlier++)
+    if (bucket.samples < spec->model.speech.window_samples) {
+      bucket.samples = spec->model.speech.window_samples;
+      report_warning(invocation->diagnostics, NOWHERE,
+                     "--buckets %gx%" PRId64 " lasts %g s, as the model's window does", request.seconds,
+                     request.tokens, (double)bucket.samples / sample_rate);
+      if (index > 0 && buckets->items[buckets->count - 1].tokens == bucket.tokens) continue;
+    }
+    for (int earlier = 0; earlier < buckets->count; earlier++)
       if (by_samples_then_tokens(&buckets->items[earlier], &bucket) == 0)
         return report_error(invocation->diagnostics, NOWHERE, "--buckets names %gx%" PRId64 " twice",
                             request.seconds, request.tokens);
@@ -169,6 +176,8 @@ static bool plan_inference_buckets(const Invocation *invocation, const Spec *spe
   BucketList lengths = {0};
   if (arguments->buckets.count > 0) {
     if (!take_requested_buckets(invocation, spec, &lengths)) return false;
+  } else if (spec->model.speech.window_samples > 0) {
+    APPEND(invocation->arena, lengths, (StapesBucket){.samples = spec->model.speech.window_samples});
   } else if (arguments->bucket_count > 0 && rows.count > 0) {
     if (!choose_buckets(invocation, spec, model, rows, &lengths)) return false;
   } else {
@@ -191,6 +200,9 @@ bool plan_buckets(const Invocation *invocation, const Spec *spec, const Model *m
   BucketList buckets = {0};
   int training_count = 0;
   if (!read_planning_lengths(invocation, spec, tokenizer, &rows, &training_count)) return false;
+  // A window's silence is part of what the model computes, and is no padding.
+  for (int index = 0; index < rows.count; index++)
+    rows.items[index].samples = larger(rows.items[index].samples, speech->window_samples);
   *plan = (BucketPlan){.padding = NAN, .rows = rows};
   if (arguments->inference) return plan_inference_buckets(invocation, spec, model, rows, &plan->buckets);
   // `stapes train` compiles anew each time, and a run resumes only in the buckets that it has trained in. So

@@ -17,6 +17,7 @@
 #include "cli/streaming.h"
 #include "cli/training_settings.h"
 #include "cli/weight_files.h"
+#include "cli/whisper_settings.h"
 #include "codegen/program_cache.h"
 #include "ir/text_form.h"
 #include "models/heads/attention_decoder.h"
@@ -75,6 +76,8 @@ static bool check_vocabulary_is_there(const Invocation *invocation, const Spec *
 bool prepare_source(const Invocation *invocation, const Spec *spec, const Model *model, Source *source) {
   *source = (Source){.spec = spec, .module = model->module};
   if (spec->model.head == HEAD_ATTENTION && !add_generator(invocation, spec, source)) return false;
+  if (spec->model.encoder.type == ENCODER_WHISPER)
+    APPEND(invocation->arena, source->attachments, describe_whisper(invocation->arena, spec, model));
   Attachment vocabulary, settings, language_model = {0};
   if (!check_vocabulary_is_there(invocation, spec)) return false;
   Tokenizer *tokenizer = load_vocabulary(invocation, spec, &vocabulary);

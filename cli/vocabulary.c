@@ -13,7 +13,8 @@ TokenizerSettings tokenizer_settings_of(const Spec *spec) {
   static const char *const kinds[] = {
       [TOKENIZER_CHARACTERS] = "characters", [TOKENIZER_SENTENCEPIECE] = "sentencepiece",
       [TOKENIZER_WORDPIECE] = "wordpiece",   [TOKENIZER_CTC_TOKENS] = "ctc_tokens",
-      [TOKENIZER_BYTES] = "bytes",           [TOKENIZER_SUBWORDS] = "subwords"};
+      [TOKENIZER_BYTES] = "bytes",           [TOKENIZER_BYTE_PAIRS] = "byte_pairs",
+      [TOKENIZER_SUBWORDS] = "subwords"};
   const TokenizerSpec *tokenizer = &spec->tokenizer;
   return (TokenizerSettings){
       .kind = kinds[tokenizer->type],

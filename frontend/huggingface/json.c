@@ -30,12 +30,16 @@ static const char *read_text_file(Arena *arena, const char *path, const char **t
                                                        : NULL;
 }
 
+const char *read_folder_text(Arena *arena, const char *path, Diagnostics *diagnostics) {
+  const char *text = NULL, *problem = read_text_file(arena, path, &text);
+  if (problem == NULL) return text;
+  report_error(diagnostics, (Location){path, 0}, "cannot read the file: %s", problem);
+  return NULL;
+}
+
 static json_t *parse_file(Arena *arena, const char *path, const char **text, Diagnostics *diagnostics) {
-  const char *problem = read_text_file(arena, path, text);
-  if (problem != NULL) {
-    report_error(diagnostics, (Location){path, 0}, "cannot read the file: %s", problem);
-    return NULL;
-  }
+  *text = read_folder_text(arena, path, diagnostics);
+  if (*text == NULL) return NULL;
   json_error_t error;
   json_t *root = json_loads(*text, JSON_REJECT_DUPLICATES, &error);
   if (json_is_object(root)) return root;

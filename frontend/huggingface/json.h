@@ -5,6 +5,9 @@
 
 #include "frontend/document/document.h"
 
+// Any text file of the folder.
+const char *read_folder_text(Arena *arena, const char *path, Diagnostics *diagnostics);
+
 // The caller owns the object.
 json_t *read_json_file(Arena *arena, const char *path, Diagnostics *diagnostics);
 

@@ -236,6 +236,11 @@ typedef struct {
 static inline int after_strided_convolutions(int count) { return ((count - 1) / 2 - 1) / 2; }
 enum { TENSOR2TENSOR_BOTTOM_PADDING = 8 };  // Frames.
 
+typedef struct {
+  StackSpec stack;
+  SpanMasksSpec masks;
+} WhisperSpec;
+
 typedef enum {
   ENCODER_RNN,
   ENCODER_CONFORMER,
@@ -245,6 +250,7 @@ typedef enum {
   ENCODER_JASPER,
   ENCODER_WAV2VEC2,
   ENCODER_TENSOR2TENSOR,
+  ENCODER_WHISPER,
 } EncoderType;
 
 typedef struct {
@@ -259,6 +265,7 @@ typedef struct {
     JasperSpec jasper;
     Wav2Vec2Spec wav2vec2;
     Tensor2TensorSpec tensor2tensor;
+    WhisperSpec whisper;
   };
 } EncoderSpec;
 

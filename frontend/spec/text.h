@@ -4,6 +4,7 @@
 #include <stdbool.h>
 
 #include "frontend/spec/data.h"
+#include "frontend/spec/whisper.h"
 
 typedef enum {
   TOKENIZER_CHARACTERS,
@@ -11,6 +12,7 @@ typedef enum {
   TOKENIZER_WORDPIECE,
   TOKENIZER_CTC_TOKENS,
   TOKENIZER_BYTES,
+  TOKENIZER_BYTE_PAIRS,
   TOKENIZER_SUBWORDS
 } TokenizerType;
 
@@ -47,4 +49,5 @@ typedef struct {
   // An attention decoder's, as in transformers.
   double length_penalty;
   int early_stopping;  // 0 is false, 1 is true and 2 is "never".
+  WhisperGenerationSpec whisper;
 } SearchSpec;

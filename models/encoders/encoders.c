@@ -11,6 +11,7 @@ Node *encode_features(Network *network, Node *features) {
     case ENCODER_JASPER: return jasper_encoder(&encoder, features, &spec->jasper);
     case ENCODER_WAV2VEC2: return wav2vec2_encoder(network, features, &spec->wav2vec2);
     case ENCODER_TENSOR2TENSOR: return tensor2tensor_encoder(&encoder, features, &spec->tensor2tensor);
+    case ENCODER_WHISPER: return whisper_encoder(network, features, &spec->whisper);
     case ENCODER_RNN: break;
   }
   return rnn_encoder(&encoder, features, &spec->rnn);

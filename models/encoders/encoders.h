@@ -10,6 +10,7 @@ Node *conformer_encoder(const Layer *encoder, Node *features, const ConformerSpe
 Node *deepspeech2_encoder(const Layer *encoder, Node *features, const DeepSpeech2Spec *spec);
 Node *transformer_encoder(const Layer *encoder, Node *features, const TransformerSpec *spec);
 Node *contextnet_encoder(const Layer *encoder, Node *features, const ContextNetSpec *spec);
+Node *whisper_encoder(Network *network, Node *features, const WhisperSpec *spec);
 Node *jasper_encoder(const Layer *encoder, Node *features, const JasperSpec *spec);
 Node *wav2vec2_encoder(Network *network, Node *samples, const Wav2Vec2Spec *spec);
 // Its features are [batch, frames, bins, channels].

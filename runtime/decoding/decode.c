@@ -139,7 +139,8 @@ bool evaluate_dataset(Recognizer *recognizer, Arena *arena, const Dataset *datas
     Hypothesis *hypothesis = &score->hypotheses[index];
     hypothesis->reference = tokenizer_normalize(recognizer->tokenizer, arena, row->transcript);
     Arena *scratch = arena_create();
-    count_errors(scratch, hypothesis->reference, hypothesis->text, &score->errors);
+    count_errors(scratch, tokenizer_comparable(recognizer->tokenizer, scratch, hypothesis->reference),
+                 tokenizer_comparable(recognizer->tokenizer, scratch, hypothesis->text), &score->errors);
     arena_destroy(scratch);
     score->loss += (double)hypothesis->loss / dataset->utterances.count;
     if (!isfinite(hypothesis->loss))

@@ -26,8 +26,12 @@ static Errors tabulate(const Recognizer *recognizer, const Dataset *dataset, con
     const ManifestRow *row = dataset->utterances.items[index].row;
     Arena *scratch = arena_create();
     const char *reference = tokenizer_normalize(recognizer->tokenizer, scratch, row->transcript);
-    count_errors(scratch, reference, hypotheses[index].greedy_text, &errors.greedy);
-    count_errors(scratch, reference, hypotheses[index].text, &errors.beam);
+    const char *said = tokenizer_comparable(recognizer->tokenizer, scratch, reference);
+    count_errors(scratch, said,
+                 tokenizer_comparable(recognizer->tokenizer, scratch, hypotheses[index].greedy_text),
+                 &errors.greedy);
+    count_errors(scratch, said, tokenizer_comparable(recognizer->tokenizer, scratch, hypotheses[index].text),
+                 &errors.beam);
     append_path(table, row->path);
     text_print(table, "\t%s\t%s\t%s\n", reference, hypotheses[index].greedy_text, hypotheses[index].text);
     arena_destroy(scratch);

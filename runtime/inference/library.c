@@ -80,3 +80,20 @@ StapesStatus stapes_model_hypothesis(stapes_model_recognizer *recognizer, int32_
   if (recognizer == NULL || transcript == NULL) return refuse_null(transcript, error);
   return transcriber_hypothesis(recognizer->transcriber, rank, transcript, error);
 }
+
+StapesStatus stapes_model_prompt(stapes_model_recognizer *recognizer, const StapesPrompt *prompt,
+                                 StapesError *error) {
+  if (recognizer == NULL) return stapes_fail(error, STAPES_INVALID_ARGUMENT, "`recognizer` is NULL");
+  return transcriber_prompt(recognizer->transcriber, prompt != NULL ? *prompt : (StapesPrompt){0}, error);
+}
+
+const char *stapes_model_language(const stapes_model_recognizer *recognizer) {
+  const char *language = recognizer != NULL ? transcriber_language(recognizer->transcriber) : NULL;
+  return language != NULL ? language : "";
+}
+
+int32_t stapes_model_segments(const stapes_model_recognizer *recognizer, const StapesSegment **segments) {
+  Segments found = recognizer != NULL ? transcriber_segments(recognizer->transcriber) : (Segments){0};
+  if (segments != NULL) *segments = found.items;
+  return found.count;
+}

@@ -66,6 +66,21 @@ typedef struct {
   double score;  // Of the whole recording so far: its log-probability, with the language model's part.
 } StapesTranscript;
 
+// Whisper's: a stretch of speech between two of its timestamps, or without those a whole recording. Its words
+// and tokens share its time by their lengths, so their own times are estimates.
+typedef struct {
+  const char *text;
+  double start, end;
+  int32_t first_word, word_count;  // Among the transcript's.
+} StapesSegment;
+
+// What Whisper is asked to do. Zeros keep what the config says.
+typedef struct {
+  const char *language;  // A code such as "fr", a name such as "french", or "auto" to detect it.
+  const char *task;      // "transcribe", or "translate" for English text.
+  bool timestamps;       // A recording that is longer than the window has them in any case.
+} StapesPrompt;
+
 #elif STAPES_API_VERSION != 1
 #error "these libraries come from versions of stapes whose types differ; compile them with the same one"
 #endif
@@ -109,6 +124,16 @@ void stapes_model_reset(stapes_model_recognizer *recognizer);
 int32_t stapes_model_hypothesis_count(const stapes_model_recognizer *recognizer);
 StapesStatus stapes_model_hypothesis(stapes_model_recognizer *recognizer, int32_t rank,
                                      StapesTranscript *transcript, StapesError *error);
+
+// These three serve Whisper. Any other model refuses a prompt that is not zeros, and has no segments.
+
+// Holds for the recordings that follow, and drops the one in hand. `prompt` may be NULL.
+StapesStatus stapes_model_prompt(stapes_model_recognizer *recognizer, const StapesPrompt *prompt,
+                                 StapesError *error);
+// The code of the last recording's language, or "" if that is not known.
+const char *stapes_model_language(const stapes_model_recognizer *recognizer);
+// Counts the segments of the last call's transcript, and points to them for as long as that lasts.
+int32_t stapes_model_segments(const stapes_model_recognizer *recognizer, const StapesSegment **segments);
 
 #ifdef __cplusplus
 }

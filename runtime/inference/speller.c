@@ -14,7 +14,7 @@ typedef struct {
   size_t length, capacity;
 } Shelf;
 
-enum { TEXT, TOKENS, WORDS, WORD_TEXTS, SHELF_COUNT };
+enum { TEXT, TOKENS, WORDS, WORD_TEXTS, SEGMENTS, SEGMENT_TEXTS, SHELF_COUNT };
 
 struct Speller {
   const ModelDescription *description;
@@ -34,7 +34,9 @@ Speller *speller_create(const ModelDescription *description, int32_t most_tokens
   const size_t capacities[] = {[TEXT] = text_bytes,
                                [TOKENS] = (size_t)most_tokens * sizeof(StapesToken),
                                [WORDS] = count * (1 + token_bytes / 2) * sizeof(StapesWord),
-                               [WORD_TEXTS] = text_bytes};
+                               [WORD_TEXTS] = text_bytes,
+                               [SEGMENTS] = count * sizeof(StapesSegment),
+                               [SEGMENT_TEXTS] = text_bytes};
   for (int index = 0; index < SHELF_COUNT; index++) {
     speller->shelves[index] = (Shelf){malloc(capacities[index]), 0, capacities[index]};
     if (speller->shelves[index].bytes != NULL) continue;
@@ -125,20 +127,57 @@ static void add_byte(Speller *speller, char byte) {
     add_character(speller, state->character, length);
 }
 
-void speller_add(Speller *speller, const SearchToken *tokens, int64_t count) {
+static double seconds_at(const Speller *speller, int64_t frame) {
+  return (double)frame * speller->description->frame_samples / speller->description->sample_rate;
+}
+
+static void add_token(Speller *speller, const SearchToken *found, int32_t frames) {
   const ModelDescription *description = speller->description;
-  for (const SearchToken *found = tokens; found < tokens + count; found++) {
-    double first_sample = (double)found->frame * description->frame_samples;
-    StapesToken token = {.text = described_string(description, description->spellings[found->label]),
-                         .start = first_sample / description->sample_rate,
-                         .id = found->label == description->blank ? 0 : found->label,
-                         .confidence = fminf(1, expf(found->log_probability))};
-    shelve(speller, TOKENS, &token, sizeof token);
-    if (found->follows_pause) speller_end_word(speller);
-    double end = (first_sample + description->frame_samples) / description->sample_rate;
-    speller->token = (StapesWord){NULL, token.start, end, token.confidence};
-    for (const char *byte = token.text; *byte != '\0'; byte++) add_byte(speller, *byte);
+  StapesToken token = {.text = described_string(description, description->spellings[found->label]),
+                       .start = seconds_at(speller, found->frame),
+                       .id = found->label == description->blank ? 0 : found->label,
+                       .confidence = fminf(1, expf(found->log_probability))};
+  shelve(speller, TOKENS, &token, sizeof token);
+  if (found->follows_pause) speller_end_word(speller);
+  speller->token =
+      (StapesWord){NULL, token.start, seconds_at(speller, found->frame + frames), token.confidence};
+  for (const char *byte = token.text; *byte != '\0'; byte++) add_byte(speller, *byte);
+}
+
+void speller_add(Speller *speller, const SearchToken *tokens, int64_t count) {
+  for (int64_t index = 0; index < count; index++) add_token(speller, &tokens[index], 1);
+}
+
+static int32_t count_of(const Speller *speller, int index, size_t item_bytes) {
+  return (int32_t)(speller->shelves[index].length / item_bytes);
+}
+
+static void add_segment(Speller *speller, const SearchToken *first, const SearchToken *end) {
+  const Shelf *text = &speller->shelves[TEXT];
+  size_t offset = text->length + speller->state.has_text;  // Past the space that it will start with.
+  StapesSegment segment = {.start = seconds_at(speller, first->frame),
+                           .first_word = count_of(speller, WORDS, sizeof(StapesWord))};
+  for (const SearchToken *token = first; token < end; token++) add_token(speller, token, token->frame_count);
+  speller_end_word(speller);
+  if (text->length <= offset) return;
+  segment.text = shelve(speller, SEGMENT_TEXTS, text->bytes + offset, text->length - offset);
+  segment.end = fmax(segment.start, fmin(speller->token.end, speller->seconds));
+  segment.word_count = count_of(speller, WORDS, sizeof(StapesWord)) - segment.first_word;
+  shelve(speller, SEGMENT_TEXTS, "", 1);
+  shelve(speller, SEGMENTS, &segment, sizeof segment);
+}
+
+void speller_add_segments(Speller *speller, const SearchToken *tokens, int64_t count) {
+  for (int64_t first = 0, end = 1; end <= count; end++) {
+    if (end < count && !tokens[end].follows_pause) continue;
+    add_segment(speller, tokens + first, tokens + end);
+    first = end;
   }
+}
+
+Segments speller_segments(const Speller *speller) {
+  return (Segments){(const StapesSegment *)speller->shelves[SEGMENTS].bytes,
+                    speller->is_full ? 0 : count_of(speller, SEGMENTS, sizeof(StapesSegment))};
 }
 
 bool speller_end(Speller *speller, StapesTranscript *transcript, SpellingState *state) {
@@ -148,8 +187,8 @@ bool speller_end(Speller *speller, StapesTranscript *transcript, SpellingState *
   *transcript = (StapesTranscript){.text = shelves[TEXT].bytes,
                                    .tokens = (const StapesToken *)shelves[TOKENS].bytes,
                                    .words = (const StapesWord *)shelves[WORDS].bytes,
-                                   .token_count = (int32_t)(shelves[TOKENS].length / sizeof(StapesToken)),
-                                   .word_count = (int32_t)(shelves[WORDS].length / sizeof(StapesWord))};
+                                   .token_count = count_of(speller, TOKENS, sizeof(StapesToken)),
+                                   .word_count = count_of(speller, WORDS, sizeof(StapesWord))};
   if (state != NULL) *state = speller->state;
   return true;
 }

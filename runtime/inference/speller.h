@@ -17,6 +17,11 @@ typedef struct {
   bool has_text, owes_space, follows_fault;
 } SpellingState;
 
+typedef struct {
+  const StapesSegment *items;
+  int32_t count;
+} Segments;
+
 typedef struct Speller Speller;
 
 // Has room for pieces of `most_tokens`. NULL if there is no memory.
@@ -26,7 +31,11 @@ void speller_destroy(Speller *speller);
 // Starts a piece, in the memory of the one before. No word ends later than `seconds`.
 void speller_begin(Speller *speller, const SpellingState *state, double seconds);
 void speller_add(Speller *speller, const SearchToken *tokens, int64_t count);
+// The same for whole segments, each of which starts at a token that follows a pause.
+void speller_add_segments(Speller *speller, const SearchToken *tokens, int64_t count);
 // Ends the word in hand, as the end of a recording does.
 void speller_end_word(Speller *speller);
 // False if the piece did not fit. `state` may be NULL.
 bool speller_end(Speller *speller, StapesTranscript *transcript, SpellingState *state);
+// Those of the piece that have any text.
+Segments speller_segments(const Speller *speller);

@@ -7,8 +7,8 @@
 
 #include "runtime/core/status.h"
 #include "runtime/inference/frame_source.h"
-#include "runtime/inference/speller.h"
 #include "runtime/inference/stream_source.h"
+#include "runtime/inference/whisper_windows.h"
 
 enum { DEFAULT_MAX_TOKENS = 100000 };
 
@@ -19,6 +19,7 @@ struct Transcriber {
   int64_t window_samples;
   FrameSource *windows, *stream;  // The second may be NULL.
   Search *search;
+  WhisperWindows *whisper;  // Or NULL. It stands in for those three.
   Speller *speller;
 
   // Of the recording in hand.
@@ -75,25 +76,32 @@ static StapesStatus take_pause(void *context, StapesError *error) {
   return search_pause(((Transcriber *)context)->search, error);
 }
 
-static StapesStatus open_parts(Transcriber *transcriber, const StapesHeader *image, StapesProgram *program,
-                               StapesRecognizerOptions options, StapesError *error) {
+static StapesStatus open_search(Transcriber *transcriber, const StapesHeader *image, StapesProgram *program,
+                                StapesRecognizerOptions options, StapesError *error) {
   const ModelDescription *description = transcriber->description;
+  SearchOptions search = {.beam = options.beam,
+                          .has_alpha = options.has_alpha,
+                          .has_beta = options.has_beta,
+                          .alpha = options.alpha,
+                          .beta = options.beta};
+  TokenSink tokens = {take_tokens, transcriber};
+  if (find_whisper_settings(image) != NULL)
+    return open_whisper_windows(image, program, description, search, tokens, &transcriber->whisper, error);
   FrameTiming timing = {description->sample_rate, description->frame_samples};
   FrameSink sink = {take_frames, take_pause, transcriber};
   RETURN_IF_FAILED(open_window_source(image, program, timing, sink, &transcriber->windows, error));
   if (has_stream_source(image))
     RETURN_IF_FAILED(open_stream_source(image, program, timing, sink, &transcriber->stream, error));
-  SearchOptions search = {.frame_width = transcriber->windows->frame_width,
-                          .beam = options.beam,
-                          .has_alpha = options.has_alpha,
-                          .has_beta = options.has_beta,
-                          .alpha = options.alpha,
-                          .beta = options.beta};
-  RETURN_IF_FAILED(search_open(image, program, search, (TokenSink){take_tokens, transcriber},
-                               &transcriber->search, error));
+  search.frame_width = transcriber->windows->frame_width;
+  return search_open(image, program, search, tokens, &transcriber->search, error);
+}
+
+static StapesStatus open_parts(Transcriber *transcriber, const StapesHeader *image, StapesProgram *program,
+                               StapesRecognizerOptions options, StapesError *error) {
+  RETURN_IF_FAILED(open_search(transcriber, image, program, options, error));
   transcriber->max_tokens = options.max_tokens > 0 ? options.max_tokens : DEFAULT_MAX_TOKENS;
   transcriber->tokens = malloc(sizeof(SearchToken) * (size_t)transcriber->max_tokens);
-  transcriber->speller = speller_create(description, transcriber->max_tokens);
+  transcriber->speller = speller_create(transcriber->description, transcriber->max_tokens);
   if (transcriber->tokens != NULL && transcriber->speller != NULL) return STAPES_OK;
   return stapes_fail(error, STAPES_OUT_OF_MEMORY, "no memory for %" PRId32 " tokens",
                      transcriber->max_tokens);
@@ -123,6 +131,7 @@ void transcriber_close(Transcriber *transcriber) {
   if (transcriber->search != NULL) search_close(transcriber->search);
   if (transcriber->stream != NULL) transcriber->stream->methods->close(transcriber->stream);
   if (transcriber->windows != NULL) transcriber->windows->methods->close(transcriber->windows);
+  close_whisper_windows(transcriber->whisper);
   speller_destroy(transcriber->speller);
   free(transcriber->tokens);
   free(transcriber);
@@ -130,12 +139,22 @@ void transcriber_close(Transcriber *transcriber) {
 
 void transcriber_start(Transcriber *transcriber, int64_t sample_count) {
   bool fits = sample_count >= 0 && sample_count <= transcriber->window_samples;
-  transcriber->source = fits || transcriber->stream == NULL ? transcriber->windows : transcriber->stream;
-  transcriber->source->methods->reset(transcriber->source);
-  search_reset(transcriber->search);
+  if (transcriber->whisper != NULL) {
+    reset_whisper_windows(transcriber->whisper);
+  } else {
+    transcriber->source = fits || transcriber->stream == NULL ? transcriber->windows : transcriber->stream;
+    transcriber->source->methods->reset(transcriber->source);
+    search_reset(transcriber->search);
+  }
   transcriber->sample_count = transcriber->earlier_count = transcriber->token_count = 0;
   transcriber->has_ended = false;
   transcriber->before = transcriber->after = (SpellingState){0};
+  speller_begin(transcriber->speller, &transcriber->before, 0);
+}
+
+static SearchHypothesis hypothesis_at(const Transcriber *transcriber, int rank) {
+  return transcriber->whisper != NULL ? whisper_hypothesis(transcriber->whisper, rank)
+                                      : search_hypothesis(transcriber->search, rank);
 }
 
 // The first `count` of the last call's tokens, and then the hypothesis's own.
@@ -144,8 +163,10 @@ static StapesStatus spell(Transcriber *transcriber, int64_t count, SearchHypothe
   Speller *speller = transcriber->speller;
   speller_begin(speller, &transcriber->before,
                 (double)transcriber->sample_count / transcriber->description->sample_rate);
-  speller_add(speller, transcriber->tokens, count);
-  if (hypothesis.count > 0) speller_add(speller, hypothesis.tokens, hypothesis.count);
+  void (*add)(Speller *, const SearchToken *, int64_t) =
+      transcriber->whisper != NULL ? speller_add_segments : speller_add;
+  add(speller, transcriber->tokens, count);
+  add(speller, hypothesis.tokens, hypothesis.count);
   if (transcriber->has_ended) speller_end_word(speller);
   if (!speller_end(speller, transcript, after)) return too_many_tokens(transcriber, error);
   transcript->score = hypothesis.score;
@@ -163,19 +184,26 @@ static StapesStatus check_samples(const Transcriber *transcriber, const float *s
   return STAPES_OK;
 }
 
+static StapesStatus search_samples(Transcriber *transcriber, const float *samples, int64_t count,
+                                   bool is_last, StapesError *error) {
+  if (transcriber->whisper != NULL)
+    return feed_whisper_windows(transcriber->whisper, samples, count, is_last, error);
+  FrameSource *source = transcriber->source;
+  if (count > 0) RETURN_IF_FAILED(source->methods->push(source, samples, count, error));
+  if (is_last) RETURN_IF_FAILED(source->methods->finish(source, error));
+  return is_last ? search_finish(transcriber->search, error) : STAPES_OK;
+}
+
 static StapesStatus advance(Transcriber *transcriber, const float *samples, size_t count, bool is_last,
                             StapesTranscript *transcript, StapesError *error) {
-  FrameSource *source = transcriber->source;
   RETURN_IF_FAILED(check_samples(transcriber, samples, count, error));
   transcriber->sample_count += (int64_t)count;
   transcriber->earlier_count += transcriber->token_count;
   transcriber->token_count = 0;
   transcriber->before = transcriber->after;
   transcriber->has_ended = is_last;
-  if (count > 0) RETURN_IF_FAILED(source->methods->push(source, samples, (int64_t)count, error));
-  if (is_last) RETURN_IF_FAILED(source->methods->finish(source, error));
-  if (is_last) RETURN_IF_FAILED(search_finish(transcriber->search, error));
-  SearchHypothesis best = {.score = search_hypothesis(transcriber->search, 0).score};
+  RETURN_IF_FAILED(search_samples(transcriber, samples, (int64_t)count, is_last, error));
+  SearchHypothesis best = {.score = hypothesis_at(transcriber, 0).score};
   return spell(transcriber, transcriber->token_count, best, transcript, &transcriber->after, error);
 }
 
@@ -189,7 +217,8 @@ StapesStatus transcriber_feed(Transcriber *transcriber, const float *samples, si
 }
 
 int32_t transcriber_hypothesis_count(const Transcriber *transcriber) {
-  return search_hypothesis_count(transcriber->search);
+  return transcriber->whisper != NULL ? whisper_hypothesis_count(transcriber->whisper)
+                                      : search_hypothesis_count(transcriber->search);
 }
 
 StapesStatus transcriber_hypothesis(Transcriber *transcriber, int32_t rank, StapesTranscript *transcript,
@@ -199,7 +228,21 @@ StapesStatus transcriber_hypothesis(Transcriber *transcriber, int32_t rank, Stap
   if (rank < 0 || rank >= count)
     return stapes_fail(error, STAPES_INVALID_ARGUMENT, "there is no hypothesis %" PRId32 " among %" PRId32,
                        rank, count);
-  SearchHypothesis hypothesis = search_hypothesis(transcriber->search, rank);
+  SearchHypothesis hypothesis = hypothesis_at(transcriber, rank);
   return spell(transcriber, hypothesis.shared_count - transcriber->earlier_count, hypothesis, transcript,
                NULL, error);
+}
+
+StapesStatus transcriber_prompt(Transcriber *transcriber, StapesPrompt prompt, StapesError *error) {
+  transcriber_start(transcriber, -1);
+  return choose_whisper_prompt(transcriber->whisper != NULL ? whisper_of(transcriber->whisper) : NULL,
+                               (WhisperChoices){prompt.language, prompt.task, prompt.timestamps}, error);
+}
+
+const char *transcriber_language(const Transcriber *transcriber) {
+  return transcriber->whisper != NULL ? whisper_language(whisper_of(transcriber->whisper)) : NULL;
+}
+
+Segments transcriber_segments(const Transcriber *transcriber) {
+  return speller_segments(transcriber->speller);
 }

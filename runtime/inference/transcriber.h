@@ -4,7 +4,7 @@
 
 #include "runtime/core/stapes.h"
 #include "runtime/inference/description.h"
-#include "runtime/inference/library.h"
+#include "runtime/inference/speller.h"
 
 typedef struct Transcriber Transcriber;
 
@@ -28,3 +28,9 @@ STAPES_MUST_USE StapesStatus transcriber_feed(Transcriber *transcriber, const fl
 int32_t transcriber_hypothesis_count(const Transcriber *transcriber);
 STAPES_MUST_USE StapesStatus transcriber_hypothesis(Transcriber *transcriber, int32_t rank,
                                                     StapesTranscript *transcript, StapesError *error);
+
+STAPES_MUST_USE StapesStatus transcriber_prompt(Transcriber *transcriber, StapesPrompt prompt,
+                                                StapesError *error);
+// NULL for a model that is not Whisper.
+const char *transcriber_language(const Transcriber *transcriber);
+Segments transcriber_segments(const Transcriber *transcriber);

@@ -84,9 +84,10 @@ static bool transcribe_stream(Session *session, AudioStream *audio, const char *
     StapesError error;
     going = succeeded(
         session, transcriber_feed(session->transcriber, samples, taken, taken == 0, &piece, &error), &error);
-    if (going) write_transcript(&session->writer, &piece);
+    if (going) write_transcript(&session->writer, &piece, transcriber_segments(session->transcriber));
   }
-  end_transcript(&session->writer, (double)total / session->sample_rate);
+  end_transcript(&session->writer, (double)total / session->sample_rate,
+                 transcriber_language(session->transcriber));
   return going && write_hypotheses(session) &&
          (count == 0 || stop_signal != 0 || audio_failed(session, path, &fault));
 }
@@ -147,11 +148,15 @@ bool transcribe_audio(const StapesHeader *image, StapesProgram *program, const M
                                      .has_beta = search.has_beta,
                                      .alpha = search.alpha,
                                      .beta = search.beta};
+  const WhisperSettings *whisper = find_whisper_settings(image);
+  bool has_subtitles = arguments->format == FORMAT_SRT || arguments->format == FORMAT_VTT;
+  StapesPrompt prompt = {.timestamps = whisper != NULL && has_subtitles};
   StapesError error;
   bool transcribed =
       succeeded(&session,
                 transcriber_open(image, program, description, options, &session.transcriber, &error),
                 &error) &&
+      succeeded(&session, transcriber_prompt(session.transcriber, prompt, &error), &error) &&
       check_and_transcribe(&session);
   transcriber_close(session.transcriber);
   arena_destroy(session.arena);

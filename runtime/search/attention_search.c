@@ -2,12 +2,13 @@
 // the recording's end, and only then generates their tokens.
 #include <string.h>
 
-#include "runtime/search/generator.h"
 #include "runtime/search/strategy.h"
+#include "runtime/search/whisper.h"
 
 typedef struct {
   Search search;
   Generator *generator;
+  Whisper whisper;  // Zeros for any other model.
   float *frames;
   int64_t frame_count, first_frame, end_frame;
 
@@ -26,6 +27,10 @@ static StapesStatus open_attention(Search *search, StapesError *error) {
   self->frames = TAKE(&search->blocks, float, sizes.frames *sizes.frame_width);
   self->hypotheses = TAKE(&search->blocks, SearchHypothesis, beam);
   self->tokens = TAKE(&search->blocks, SearchToken, beam * self->most_tokens);
+  if (find_whisper_settings(search->image) != NULL) {
+    self->whisper = open_whisper(search->image, self->generator, beam, &search->blocks);
+    RETURN_IF_FAILED(choose_whisper_prompt(&self->whisper, search->options.whisper, error));
+  }
   return check_frame_width(search, sizes.frame_width, error);
 }
 
@@ -33,6 +38,8 @@ static void close_attention(Search *search) { generator_close(((AttentionSearch 
 
 // Leaves the results in the generator.
 static StapesStatus generate_utterance(AttentionSearch *self, StapesError *error) {
+  if (self->whisper.settings != NULL)
+    return search_whisper_window(&self->whisper, self->frames, self->frame_count, false, error);
   RETURN_IF_FAILED(generator_attend(self->generator, self->frames, self->frame_count, error));
   GenerationRequest request = {&find_generator_settings(self->search.image)->start_token, 1,
                                .beam = self->search.options.beam};
@@ -47,7 +54,7 @@ static SearchHypothesis hypothesis_of(AttentionSearch *self, int rank, SearchHyp
     tokens[index] =
         (SearchToken){self->first_frame + (self->end_frame - self->first_frame) * index / generation.count,
                       generation.tokens[index], generation.log_probabilities[index],
-                      index == 0 && self->search.is_after_pause};
+                      .follows_pause = index == 0 && self->search.is_after_pause};
   return (SearchHypothesis){self->search.committed_count, tokens, generation.count,
                             earlier.log_probability + generation.log_probability,
                             earlier.score + generation.score};
@@ -59,6 +66,7 @@ static StapesStatus end_attention_utterance(Search *search, StapesError *error) 
   RETURN_IF_FAILED(generate_utterance(self, error));
   SearchHypothesis earlier = self->hypotheses[0];
   self->frame_count = 0;
+  if (self->whisper.is_silent) return STAPES_OK;
   self->hypothesis_count = generation_count(self->generator);
   for (int rank = 0; rank < self->hypothesis_count; rank++)
     self->hypotheses[rank] = hypothesis_of(self, rank, earlier);
@@ -91,6 +99,7 @@ static void start_attention(Search *search) {
   AttentionSearch *self = (AttentionSearch *)search;
   self->frame_count = 0;
   if (search->is_after_pause) return;
+  start_whisper_recording(&self->whisper);
   self->hypotheses[0] = (SearchHypothesis){0};
   self->hypothesis_count = 1;
 }

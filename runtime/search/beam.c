@@ -91,7 +91,8 @@ void copy_prefix(const Beam *beam, Prefix *copy, const Prefix *source) {
 
 void extend_prefix(const Beam *beam, Prefix *prefix, int32_t label, int64_t frame, float log_probability) {
   bool follows_pause = prefix->last_label == 0 && beam->search->is_after_pause;
-  prefix->tokens[prefix->count++] = (SearchToken){frame, label, log_probability, follows_pause};
+  prefix->tokens[prefix->count++] =
+      (SearchToken){frame, label, log_probability, .follows_pause = follows_pause};
   prefix->labels_hash = hash_after(prefix->labels_hash, label);
   prefix->parent_key = prefix->key;
   prefix->key = key_after(prefix, label);

@@ -5,7 +5,7 @@
 
 static StapesStatus emit(Search *search, int32_t label, int64_t frame, float log_probability,
                          StapesError *error) {
-  SearchToken token = {frame, label, log_probability, search->is_after_pause};
+  SearchToken token = {frame, label, log_probability, .follows_pause = search->is_after_pause};
   search->is_after_pause = false;
   return commit_tokens(search, &token, 1, error);
 }

@@ -6,14 +6,10 @@
 #include "runtime/search/beam.h"
 #include "runtime/search/generator.h"
 
-static StapesStatus check_options(SearchOptions options, StapesError *error) {
+static StapesStatus check_ranges(SearchOptions options, StapesError *error) {
   if (options.beam < 0 || options.beam > SEARCH_WIDEST_BEAM)
     return stapes_fail(error, STAPES_INVALID_ARGUMENT, "cannot search with a beam of %d; the limit is %d",
                        options.beam, SEARCH_WIDEST_BEAM);
-  if (options.frame_width < 1 || options.patience < 0)
-    return stapes_fail(error, STAPES_INVALID_ARGUMENT,
-                       "cannot search frames of width %" PRId64 " with a patience of %" PRId64,
-                       options.frame_width, options.patience);
   if (options.has_alpha && !(isfinite(options.alpha) && options.alpha >= 0))
     return stapes_fail(error, STAPES_INVALID_ARGUMENT, "alpha must be 0 or more, not %g", options.alpha);
   if (options.has_beta && !isfinite(options.beta))
@@ -31,11 +27,19 @@ static StapesStatus check_weights_are_used(const StapesHeader *image, SearchOpti
   return stapes_fail(error, STAPES_INVALID_ARGUMENT, "alpha and beta weigh a language model, and %s", reason);
 }
 
+StapesStatus check_search_options(const StapesHeader *image, SearchOptions options, StapesError *error) {
+  RETURN_IF_FAILED(check_ranges(options, error));
+  return check_weights_are_used(image, options, error);
+}
+
 StapesStatus search_open(const StapesHeader *image, StapesProgram *program, SearchOptions options,
                          TokenSink sink, Search **search, StapesError *error) {
   *search = NULL;
-  RETURN_IF_FAILED(check_options(options, error));
-  RETURN_IF_FAILED(check_weights_are_used(image, options, error));
+  RETURN_IF_FAILED(check_search_options(image, options, error));
+  if (options.frame_width < 1 || options.patience < 0)
+    return stapes_fail(error, STAPES_INVALID_ARGUMENT,
+                       "cannot search frames of width %" PRId64 " with a patience of %" PRId64,
+                       options.frame_width, options.patience);
   static const Strategy *const strategies[2][2] = {{&ctc_greedy, &ctc_beam},
                                                    {&transducer_greedy, &transducer_beam}};
   bool is_transducer = stapes_find_entry(image, "join", 0) != NULL;

@@ -6,7 +6,7 @@
 // pieces changes no result.
 #pragma once
 
-#include "runtime/core/stapes.h"
+#include "runtime/search/whisper_settings.h"
 
 enum {
   SEARCH_WIDEST_BEAM = 4096,
@@ -21,6 +21,7 @@ typedef struct {
   int32_t label;          // Never 0, the blank, in a model that has one.
   float log_probability;  // The acoustic model's, at that frame.
   bool follows_pause;     // It starts a word, even if it is spelled without a space.
+  int32_t frame_count;    // How long it lasts, in one of Whisper's segments.
 } SearchToken;
 
 // Takes committed tokens, which never change, in order. If it fails, so does the call that reached it.
@@ -38,7 +39,12 @@ typedef struct {
   // A beam uses the program's language model, if it has one, and by default with the config's weights.
   bool without_language_model, has_alpha, has_beta;
   float alpha, beta;
+  WhisperChoices whisper;
 } SearchOptions;
+
+// What search_open asks of the beam and the language model's weights.
+STAPES_MUST_USE StapesStatus check_search_options(const StapesHeader *image, SearchOptions options,
+                                                  StapesError *error);
 
 typedef struct Search Search;
 

@@ -19,5 +19,5 @@ typedef struct {
 
 void begin_subtitles(Subtitles *subtitles);
 void add_subtitle_word(Subtitles *subtitles, const StapesWord *word);
-// Prints the last cue of a recording of this length.
+// Prints the cue in hand, which lasts until `seconds` at most.
 void end_subtitles(Subtitles *subtitles, double seconds);

@@ -34,7 +34,8 @@ bool open_transcript_writer(TranscriptWriter *writer) {
   if (is_json || writer->lists_hypotheses) {
     writer->text = open_spool();
     writer->tokens = writer->text != NULL ? open_spool() : NULL;
-    if (writer->tokens == NULL) return false;
+    writer->segments = writer->tokens != NULL ? open_spool() : NULL;
+    if (writer->segments == NULL) return false;
   }
   if (is_json) fprintf(writer->stream, "{\"version\": %d, \"files\": [", JSON_VERSION);
   writer->subtitles = (Subtitles){writer->stream, .is_vtt = writer->format == FORMAT_VTT};
@@ -54,6 +55,7 @@ bool close_transcript_writer(TranscriptWriter *writer) {
   if (writer->text == NULL) return true;
   fclose(writer->text);
   fclose(writer->tokens);
+  fclose(writer->segments);
   errno = writer->failure;
   return errno == 0;
 }
@@ -69,6 +71,7 @@ void begin_transcript(TranscriptWriter *writer, const char *path) {
   if (writer->text == NULL) return;
   restart_spool(writer, writer->text);
   restart_spool(writer, writer->tokens);
+  restart_spool(writer, writer->segments);
 }
 
 static void write_json(TranscriptWriter *writer, const StapesTranscript *piece) {
@@ -83,13 +86,30 @@ static void write_json(TranscriptWriter *writer, const StapesTranscript *piece) 
   print_json_text(writer->text, piece->text);
 }
 
-void write_transcript(TranscriptWriter *writer, const StapesTranscript *piece) {
+static void write_json_segments(FILE *spool, Segments segments) {
+  for (int32_t index = 0; index < segments.count; index++) {
+    const StapesSegment *segment = &segments.items[index];
+    print_json_string(spool, ftell(spool) > 0 ? ",\n   {\"text\": " : "\n   {\"text\": ", segment->text);
+    fprintf(spool, ", \"start\": %.3f, \"end\": %.3f}", segment->start, segment->end);
+  }
+}
+
+// A segment starts a cue.
+static void write_subtitles(Subtitles *subtitles, const StapesTranscript *piece, Segments segments) {
+  for (int32_t index = 0, segment = 0; index < piece->word_count; index++) {
+    if (segment < segments.count && segments.items[segment].first_word == index)
+      end_subtitles(subtitles, segments.items[segment++].start);
+    add_subtitle_word(subtitles, &piece->words[index]);
+  }
+}
+
+void write_transcript(TranscriptWriter *writer, const StapesTranscript *piece, Segments segments) {
   if (writer->text != NULL) writer->shared_bytes = ftell(writer->text);
   writer->score = piece->score;
   if (writer->format == FORMAT_JSON) write_json(writer, piece);
+  if (writer->format == FORMAT_JSON) write_json_segments(writer->segments, segments);
   if (writer->format == FORMAT_TEXT) fputs(piece->text, writer->text != NULL ? writer->text : writer->stream);
-  for (int32_t index = 0; has_subtitles(writer) && index < piece->word_count; index++)
-    add_subtitle_word(&writer->subtitles, &piece->words[index]);
+  if (has_subtitles(writer)) write_subtitles(&writer->subtitles, piece, segments);
   fflush(writer->stream);
 }
 
@@ -100,7 +120,7 @@ static void print_json_score(FILE *stream, double score) {
     fputs("\"score\": null", stream);
 }
 
-void end_transcript(TranscriptWriter *writer, double seconds) {
+void end_transcript(TranscriptWriter *writer, double seconds, const char *language) {
   FILE *stream = writer->stream;
   if (has_subtitles(writer)) end_subtitles(&writer->subtitles, seconds);
   if (writer->format == FORMAT_TEXT && !writer->lists_hypotheses) fputc('\n', stream);
@@ -109,7 +129,12 @@ void end_transcript(TranscriptWriter *writer, double seconds) {
     print_spool(writer, writer->text, ftell(writer->text));
     fputs("\",\n  \"tokens\": [", stream);
     print_spool(writer, writer->tokens, ftell(writer->tokens));
-    fprintf(stream, "],\n  \"seconds\": %.3f, ", seconds);
+    if (language != NULL) {
+      fputs("],\n  \"segments\": [", stream);
+      print_spool(writer, writer->segments, ftell(writer->segments));
+      print_json_string(stream, "],\n  \"language\": ", language);
+    }
+    fprintf(stream, "%s,\n  \"seconds\": %.3f, ", language != NULL ? "" : "]", seconds);
     print_json_score(stream, writer->score);
   }
   fflush(stream);

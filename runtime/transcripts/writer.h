@@ -12,7 +12,7 @@ typedef struct {
   bool lists_hypotheses;
 
   // What must be printed after the words, or more than once, waits in files.
-  FILE *text, *tokens;
+  FILE *text, *tokens, *segments;
   long shared_bytes;  // Of `text`, before the last piece.
   int failure;        // Of those files, as an errno.
   int64_t file_count, word_count, hypothesis_count;
@@ -26,7 +26,8 @@ bool close_transcript_writer(TranscriptWriter *writer);
 
 // For each recording: begin, its pieces, end, and if hypotheses are listed, those.
 void begin_transcript(TranscriptWriter *writer, const char *path);
-void write_transcript(TranscriptWriter *writer, const StapesTranscript *piece);
-void end_transcript(TranscriptWriter *writer, double seconds);
+void write_transcript(TranscriptWriter *writer, const StapesTranscript *piece, Segments segments);
+// `language` is NULL for a model that knows none.
+void end_transcript(TranscriptWriter *writer, double seconds, const char *language);
 // It stands in place of the last piece.
 void write_hypothesis(TranscriptWriter *writer, const StapesTranscript *piece);

@@ -83,9 +83,9 @@ static const char *written(TranscriptFormat format, const char *path, const Stap
   assert_true(open_transcript_writer(&writer));
   begin_transcript(&writer, path);
   for (int index = 0; index < count; index++)
-    write_transcript(&writer,
-                     &(StapesTranscript){words[index].text, .words = &words[index], .word_count = 1});
-  end_transcript(&writer, 4000);
+    write_transcript(&writer, &(StapesTranscript){words[index].text, .words = &words[index], .word_count = 1},
+                     (Segments){0});
+  end_transcript(&writer, 4000, NULL);
   assert_true(close_transcript_writer(&writer));
   fclose(writer.stream);
   const char *text = copy_string(test_arena, bytes, length);
