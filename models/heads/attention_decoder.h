@@ -13,5 +13,5 @@ Node *token_logits(const Layer *decoder, Node *hidden);
 // The widest beam that the caches hold, for a config with this search.
 int widest_decoder_beam(const SearchSpec *search);
 
-// Adds the entry points `attend`, `step` and `beam_step`, which runtime/search runs.
+// Adds the entry points `attend`, `step`, `beam_step` and their short forms, which runtime/search runs.
 void build_decoder_steps(Module *module, const Spec *spec, int64_t frame_width);

@@ -4,12 +4,14 @@
 // token in each row. It writes that token's keys and values to the place that the host has chosen, and finds
 // the earlier tokens' by the row's list of places. The rows may be a beam's hypotheses or, since all write
 // before any reads, a prompt's tokens.
+//
+// Unused places read no memory, but still take time. So each step has a short form, for the first positions.
 #include <math.h>
 
 #include "models/heads/attention_decoder.h"
 #include "models/heads/heads.h"
 
-enum { USUAL_BEAM = 5, NARROWEST_CACHE = 8 };
+enum { USUAL_BEAM = 5, NARROWEST_CACHE = 8, SHORT_STEPS_SHARE = 4 };
 
 int widest_decoder_beam(const SearchSpec *search) { return (int)larger(NARROWEST_CACHE, search->beam_width); }
 
@@ -18,7 +20,7 @@ typedef struct {
   const AttentionDecoderSpec *decoder;
   int64_t place_count;
   Node *positions, *own_places;  // i32 [rows]
-  Node *places;                  // i32 [rows, positions], with -1 beyond the row's own.
+  Node *places;                  // i32 [rows, span], with -1 beyond the row's own.
   Node *frame_count;
 } Step;
 
@@ -82,7 +84,7 @@ static Node *convolve_recent_tokens(const Mixers *mixers, Layer *layer, Node *in
   return op_dot(builder, "rtc,tcf->rf", window, kernel);
 }
 
-static void build_step(Module *module, const Spec *spec, const char *name, int64_t rows) {
+static void build_step(Module *module, const Spec *spec, const char *name, int64_t rows, int64_t span) {
   const AttentionDecoderSpec *shape = &spec->model.decoder;
   Network *network = begin_network(module, name, &spec->model);
   Builder builder = builder_in_scope(&network->builder, "search");
@@ -91,7 +93,7 @@ static void build_step(Module *module, const Spec *spec, const char *name, int64
                .place_count = (int64_t)widest_decoder_beam(&spec->search) * shape->positions};
   Node *tokens = op_parameter(&builder, "tokens", TENSOR(I32, rows));
   step.positions = op_parameter(&builder, "positions", TENSOR(I32, rows));
-  step.places = op_parameter(&builder, "places", TENSOR(I32, rows, shape->positions));
+  step.places = op_parameter(&builder, "places", TENSOR(I32, rows, span));
   step.frame_count = op_parameter(&builder, "frame_count", SCALAR(I32));
   // A spare row's position is -1, and it writes nothing.
   Node *own = op_gather(&builder, step.places, 1, step.positions);
@@ -121,6 +123,11 @@ static void build_attend(Module *module, const ModelSpec *spec, int64_t frame_wi
 
 void build_decoder_steps(Module *module, const Spec *spec, int64_t frame_width) {
   build_attend(module, &spec->model, frame_width);
-  build_step(module, spec, "step", 1);
-  build_step(module, spec, "beam_step", spec->search.beam_width > 1 ? spec->search.beam_width : USUAL_BEAM);
+  int64_t beam = spec->search.beam_width > 1 ? spec->search.beam_width : USUAL_BEAM;
+  int64_t positions = spec->model.decoder.positions,
+          first_positions = ceil_divide(positions, SHORT_STEPS_SHARE);
+  build_step(module, spec, "step", 1, positions);
+  build_step(module, spec, "beam_step", beam, positions);
+  build_step(module, spec, "short_step", 1, first_positions);
+  build_step(module, spec, "short_beam_step", beam, first_positions);
 }

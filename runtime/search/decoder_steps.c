@@ -8,6 +8,7 @@ static StapesStatus open_step(DecoderSteps *steps, DecoderStep *step, const char
   Call *call = &step->call;
   *call = begin_call(steps->attend.image, steps->attend.program, name, 0);
   step->rows = (int)port_size(call, "tokens", 0);
+  step->span = (int)port_size(call, "places", 1);
   step->tokens = add_port(call, blocks, "tokens");
   step->positions = add_port(call, blocks, "positions");
   step->places = add_port(call, blocks, "places");
@@ -29,11 +30,12 @@ StapesStatus open_decoder_steps(DecoderSteps *steps, const StapesHeader *image, 
   steps->frames = add_port(&steps->attend, blocks, "frames");
   bind_port(&steps->attend, "frame_count", &steps->frame_count);
   RETURN_IF_FAILED(prepare_call(&steps->attend, error));
-  RETURN_IF_FAILED(open_step(steps, &steps->narrow, "step", blocks, error));
-  RETURN_IF_FAILED(open_step(steps, &steps->wide, "beam_step", blocks, error));
+  static const char *const names[] = {"short_step", "step", "short_beam_step", "beam_step"};
+  for (int index = 0; index < 4; index++)
+    RETURN_IF_FAILED(open_step(steps, &steps->entries[index / 2][index % 2], names[index], blocks, error));
   steps->sizes =
       (GeneratorSizes){port_size(&steps->attend, "frames", 0), port_size(&steps->attend, "frames", 1),
-                       (int32_t)port_size(&steps->narrow.call, "log_probabilities", 1)};
+                       (int32_t)port_size(&steps->entries[0][0].call, "log_probabilities", 1)};
   steps->prefix = TAKE(blocks, int32_t, settings->positions);
   steps->prefix_places = TAKE(blocks, int32_t, settings->positions);
   steps->prediction = TAKE(blocks, float, steps->sizes.vocabulary_size);
@@ -57,18 +59,16 @@ StapesStatus attend_to_frames(DecoderSteps *steps, const float *frames, int64_t 
   return status;
 }
 
-void add_step_row(const DecoderSteps *steps, DecoderStep *step, int32_t token, int position,
-                  const int32_t *places) {
+void add_step_row(DecoderStep *step, int32_t token, int position, const int32_t *places) {
   int row = step->used_rows++;
-  int32_t *own = step->places + (int64_t)row * steps->settings.positions;
+  int32_t *own = step->places + (int64_t)row * step->span;
   step->tokens[row] = token;
   step->positions[row] = position;
-  for (int index = 0; index < steps->settings.positions; index++)
-    own[index] = index <= position ? places[index] : -1;
+  for (int index = 0; index < step->span; index++) own[index] = index <= position ? places[index] : -1;
 }
 
-StapesStatus run_step(const DecoderSteps *steps, DecoderStep *step, StapesError *error) {
-  while (step->used_rows < step->rows) add_step_row(steps, step, -1, -1, NULL);
+StapesStatus run_step(DecoderStep *step, StapesError *error) {
+  while (step->used_rows < step->rows) add_step_row(step, -1, -1, NULL);
   step->used_rows = 0;
   return run_call(&step->call, error);
 }
@@ -98,11 +98,11 @@ StapesStatus read_prefix(DecoderSteps *steps, const int32_t *prefix, int count, 
   steps->prefix_count = 0;
   size_t width = (size_t)steps->sizes.vocabulary_size;
   for (int next = known < count ? known : count - 1; next < count;) {
-    DecoderStep *step = step_for(steps, count - next);
+    DecoderStep *step = step_for(steps, count - next, count);
     for (; next < count && step->used_rows < step->rows; next++)
-      add_step_row(steps, step, prefix[next], next, steps->prefix_places);
+      add_step_row(step, prefix[next], next, steps->prefix_places);
     const float *last = step->log_probabilities + (size_t)(step->used_rows - 1) * width;
-    RETURN_IF_FAILED(run_step(steps, step, error));
+    RETURN_IF_FAILED(run_step(step, error));
     if (next == count) memcpy(steps->prediction, last, sizeof(float) * width);
   }
   memmove(steps->prefix, prefix, sizeof(int32_t) * (size_t)count);

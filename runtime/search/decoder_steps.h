@@ -11,6 +11,7 @@
 typedef struct {
   Call call;
   int rows, used_rows;
+  int span;  // The positions that it can reach.
   int32_t *tokens, *positions, *places;
   float *log_probabilities;  // [rows, vocabulary]
 } DecoderStep;
@@ -21,8 +22,8 @@ typedef struct {
   Call lay_out, attend;  // The first has no entry in a program whose weights are built in.
   bool has_laid_out;
   float *frames;
-  int32_t frame_count;  // 0 until there are frames.
-  DecoderStep narrow, wide;
+  int32_t frame_count;        // 0 until there are frames.
+  DecoderStep entries[2][2];  // By whether they have several rows, and whether they reach all positions.
 
   // The prefix that lane 0 holds, and what follows it.
   int32_t *prefix, *prefix_places;
@@ -45,12 +46,12 @@ static inline int32_t place_in_lane(const DecoderSteps *steps, int lane, int pos
   return lane * steps->settings.positions + position;
 }
 
-static inline DecoderStep *step_for(DecoderSteps *steps, int rows) {
-  return rows > steps->narrow.rows ? &steps->wide : &steps->narrow;
+// The quickest for that many rows, all before the position `end`. It may have fewer rows.
+static inline DecoderStep *step_for(DecoderSteps *steps, int rows, int end) {
+  return &steps->entries[rows > 1][end > steps->entries[0][0].span];
 }
 
 // `places` has one for each position up to the token's own. They may be those of the run's other rows.
-void add_step_row(const DecoderSteps *steps, DecoderStep *step, int32_t token, int position,
-                  const int32_t *places);
+void add_step_row(DecoderStep *step, int32_t token, int position, const int32_t *places);
 // Reads the rows that were added since its last run.
-STAPES_MUST_USE StapesStatus run_step(const DecoderSteps *steps, DecoderStep *step, StapesError *error);
+STAPES_MUST_USE StapesStatus run_step(DecoderStep *step, StapesError *error);

@@ -117,15 +117,15 @@ static void offer_tokens(Generator *generator, int parent, float *scores) {
 static StapesStatus offer_continuations(Generator *generator, StapesError *error) {
   DecoderSteps *steps = &generator->steps;
   Sequences running = generator->running;
+  int position = generator->request.prompt_count + running.items->count - 1;
   for (int first = 0, end = 0; first < running.count; first = end) {
-    DecoderStep *step = step_for(steps, running.count - first);
+    DecoderStep *step = step_for(steps, running.count - first, position + 1);
     for (; end < running.count && end - first < step->rows; end++) {
       Sequence *sequence = &running.items[end];
-      int position = generator->request.prompt_count + sequence->count - 1;
       sequence->places[position] = place_in_lane(steps, end, position);
-      add_step_row(steps, step, sequence->tokens[sequence->count - 1], position, sequence->places);
+      add_step_row(step, sequence->tokens[sequence->count - 1], position, sequence->places);
     }
-    RETURN_IF_FAILED(run_step(steps, step, error));
+    RETURN_IF_FAILED(run_step(step, error));
     for (int parent = first; parent < end; parent++)
       offer_tokens(generator, parent,
                    step->log_probabilities + (int64_t)(parent - first) * steps->sizes.vocabulary_size);

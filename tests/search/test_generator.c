@@ -362,7 +362,7 @@ static void a_step_packs_nothing_and_copies_no_cache(void **state) {
       }
     }
   }
-  assert_int_equal(cache_writes, 2 * 2 * 3);  // Entry points, layers and caches.
+  assert_int_equal(cache_writes, 4 * 2 * 3);  // Entry points, layers and caches.
 }
 
 #define TEST(test) cmocka_unit_test_setup_teardown(test, open_generator, close_generator)
