@@ -26,9 +26,9 @@ static const struct {
     [RUN_CHECK] = {"check", "CONFIG --lock FILE", 1,
                    "Fails if the costs or numbers are worse than a lock's."},
     [RUN_IMPORT] = {"import", "CONFIG WEIGHTS -o OUT", 2,
-                    "Converts a Keras .weights.h5 file to safetensors."},
+                    "Converts a Keras .weights.h5 file or a model folder to safetensors."},
     [RUN_EXPORT] = {"export", "CONFIG WEIGHTS -o OUT", 2,
-                    "Converts a checkpoint to a Keras .weights.h5 file."},
+                    "Converts a checkpoint to a Keras .weights.h5 file or a model folder."},
     [RUN_OPT] = {"opt", "FILE --passes A,B", 1, "Runs passes on IR text, and prints the result."},
     [RUN_VOCAB] = {"vocab", "[CONFIG]", 1, "Builds a vocabulary from the transcripts of manifests."},
     [RUN_DOCTOR] = {"doctor", "", 0, "Says which tools and libraries are here, and how to get the rest."},
@@ -83,7 +83,7 @@ static const struct {
      "default: tf32 on a GPU that has it, else f32"},
     {"inference", NULL, COMPILE | PLAN, take_inference, "only transcribe, with the weights built in"},
     {"weights", "FILE", COMPILE | PLAN, take_weights,
-     "for --inference: a checkpoint, or a Keras .weights.h5 file"},
+     "for --inference: a checkpoint, a Keras file or a model folder"},
     {"streaming", NULL, COMPILE | PLAN, take_streaming,
      "for --inference: answer as the audio comes, if the model is causal or chunked"},
     {"chunk", "SECONDS", COMPILE | PLAN, take_chunk,
@@ -285,6 +285,10 @@ static bool check_arguments(const Parser *parser) {
   if (command == RUN_VOCAB) return check_vocab_arguments(&parser->reader);
   bool needs_output = command == RUN_IMPORT || command == RUN_EXPORT ||
                       (command == RUN_COMPILE && is_linked(arguments->emit));
+  bool converts = command == RUN_IMPORT || command == RUN_EXPORT;
+  if (converts && arguments->operands.count == 1 &&
+      has_own_weights(parser->reader.arena, arguments, arguments->operands.items[0]))
+    wanted = 1;
   if (arguments->operands.count < wanted || (needs_output && arguments->output == NULL))
     return report_error(diagnostics, NOWHERE, "%s needs %s", commands[command].name, commands[command].usage);
   if (command == RUN_COMPLETION) return check_shell(arguments, diagnostics);

@@ -7,6 +7,7 @@
 #include <unistd.h>
 
 #include "base/files.h"
+#include "cli/inference_options.h"
 #include "cli/vocabulary.h"
 #include "codegen/tools.h"
 #include "frontend/config.h"
@@ -51,6 +52,10 @@ bool check_output(const Invocation *invocation) {
   for (int index = 0; index < arguments->operands.count; index++)
     if (!check_not_overwritten(invocation, arguments->operands.items[index])) return false;
   if (arguments->weights != NULL && !check_not_overwritten(invocation, arguments->weights)) return false;
+  // An export may be a folder, which checks for itself.
+  if (arguments->command == RUN_EXPORT &&
+      has_own_weights(invocation->arena, arguments, arguments->operands.items[0]))
+    return true;
   struct stat status;
   bool exists = stat(arguments->output, &status) == 0, is_folder = arguments->emit == EMIT_LIBRARY;
   if (is_folder && exists && !S_ISDIR(status.st_mode))

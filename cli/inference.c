@@ -100,16 +100,13 @@ static bool load_keras_weights(const Invocation *invocation, const Spec *spec, R
 // The weights are read, and so checked, as any program reads them. A plan's sizes do not depend on their
 // values.
 static bool load_weights(const Invocation *invocation, const Spec *spec, Recognizer *recognizer) {
-  const char *weights = invocation->arguments.weights, *folder = spec->model.pretrained.folder;
+  const char *weights = invocation->arguments.weights;
   if (weights != NULL)
     return is_keras_file(weights) ? load_keras_weights(invocation, spec, recognizer)
                                   : load_model_weights(recognizer, weights);
   if (invocation->arguments.command == RUN_PLAN) return true;
-  if (spec->model.pretrained.has_new_head)
-    return report_error(
-        invocation->diagnostics, spec->tokenizer.vocabulary_location,
-        "the head for a new vocabulary has to be trained; give a run's weights with --weights");
-  return load_model_weights(recognizer, folder);
+  weights = own_weights(invocation, spec);
+  return weights != NULL && load_model_weights(recognizer, weights);
 }
 
 static bool run_recipe(const Invocation *invocation, const Spec *spec, Recognizer *recognizer,

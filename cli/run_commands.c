@@ -7,6 +7,7 @@
 
 #include "base/files.h"
 #include "cli/datasets.h"
+#include "cli/pretrained/weights.h"
 #include "cli/run_device.h"
 #include "cli/shared_program.h"
 #include "cli/training_settings.h"
@@ -217,6 +218,7 @@ static bool may_take_shards(const Invocation *invocation, const DataSpec *data, 
 }
 
 static const char *file_stem(Arena *arena, const char *path) {
+  if (ends_with(path, "/")) return file_stem(arena, copy_string(arena, path, strlen(path) - 1));
   const char *slash = strrchr(path, '/'), *name = slash != NULL ? slash + 1 : path, *dot = strrchr(name, '.');
   return copy_string(arena, name, dot != NULL && dot != name ? (size_t)(dot - name) : strlen(name));
 }
@@ -297,9 +299,11 @@ bool run_test(const Invocation *given) {
   Invocation invocation = *given;
   Arena *arena = invocation.arena;
   const RunFlags *run = &invocation.arguments.run;
-  const char *weights = find_weights(&invocation, run->weights);
-  Spec *spec = check_weight_file(&invocation, weights) ? begin_run(&invocation) : NULL;
-  if (spec == NULL) return false;
+  const char *weights = run->weights != NULL ? find_weights(&invocation, run->weights) : NULL;
+  Spec *spec = weights == NULL || check_weight_file(&invocation, weights) ? begin_run(&invocation) : NULL;
+  if (spec != NULL && weights == NULL)
+    weights = invocation.arguments.run.weights = own_weights(&invocation, spec);
+  if (spec == NULL || weights == NULL) return false;
   spec->learning.pretrained = (PathSpec){0};
   spec->learning.callbacks = (CallbacksSpec){0};
   TestSets sets = choose_test_sets(&invocation, spec);

@@ -6,6 +6,7 @@
 #include <strings.h>
 
 #include "cli/commands.h"
+#include "cli/inference_options.h"
 
 typedef struct Flag Flag;
 typedef bool ReadFlag(OptionReader *reader, const Flag *flag, const char *value);
@@ -122,7 +123,8 @@ static const Flag flags[] = {
     {"repodir", "DIR", BOTH, read_folder, "a template variable, and where imports start", RUN(repodir)},
     {"dataset-type", "tfrecord|slice|generator", BOTH, read_choice,
      "shards, or manifests (default: manifests if there are any)", RUN(dataset_type), 1},
-    {"h5", "FILE", TEST, read_path, "a Keras .weights.h5 file, or a checkpoint", RUN(weights)},
+    {"h5", "FILE", TEST, read_path, "a Keras .weights.h5 file, or a checkpoint (default: a folder's own)",
+     RUN(weights)},
     {"outputdir", "DIR", TEST, read_path, "where each test set's results go", RUN(outputdir)},
     {"bs", "N", BOTH, read_as_option, "utterances in each replica's batch (default: the config's)",
      .option = take_batch_size},
@@ -267,7 +269,8 @@ static bool check_flags(OptionReader *reader) {
   bool trains = reader->arguments->command == RUN_TRAIN;
   if (trains && (run->config == NULL || run->modeldir == NULL))
     return report_error(diagnostics, NOWHERE, "train needs --config-path FILE and --modeldir DIR");
-  if (!trains && (run->config == NULL || run->weights == NULL || run->outputdir == NULL))
+  if (!trains && (run->config == NULL || run->outputdir == NULL ||
+                  (run->weights == NULL && !has_own_weights(reader->arena, reader->arguments, run->config))))
     return report_error(diagnostics, NOWHERE, "test needs --config-path FILE, --h5 FILE and --outputdir DIR");
   if (run->steps > 0 && run->epochs > 0)
     return report_error(diagnostics, NOWHERE, "give --steps or --epochs, not both");

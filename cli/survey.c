@@ -205,11 +205,8 @@ int64_t peak_bytes_of(const Schedule *schedule, BucketList buckets) {
 }
 
 VariablePlace place_of_variable(Arena *arena, const StateSlot *slot) {
-  const char *end = strstr(slot->name, "/vars/");
   VariablePlace place;
-  place.layer =
-      layer_of(arena, end != NULL ? copy_string(arena, slot->name, (size_t)(end - slot->name)) : slot->name,
-               &place.part);
+  place.layer = layer_of(arena, slot->scope != NULL ? slot->scope : slot->name, &place.part);
   return place;
 }
 

@@ -82,6 +82,7 @@ typedef struct {
   const char *name;
   Type type;
   Role role;
+  const char *scope;  // Of the layer that first asks for it. NULL in a module that was parsed.
 } StateSlot;
 
 typedef struct {

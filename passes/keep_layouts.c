@@ -119,7 +119,7 @@ static const char *cache_for(Keeper *keeper, Region *filler, const Node *layout)
   if (name != NULL) return name;
   name = format_string(module->arena, "%s/layout_%d", layout->scope, module->state.count);
   map_node(&keeper->caches, copy, name);
-  APPEND(module->arena, module->state, (StateSlot){name, layout->type, ROLE_CACHE});
+  APPEND(module->arena, module->state, (StateSlot){name, layout->type, ROLE_CACHE, layout->scope});
   Builder builder = builder_before(module, copy);
   // An alias has no kernel that could store it.
   if (is_alias(copy)) copy->operands.items[0] = op_unary(&builder, OP_COPY, operand(copy, 0));

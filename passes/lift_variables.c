@@ -38,7 +38,7 @@ static Node *declare(Builder *builder, Node *node, void *context) {
   } else if (first == NULL) {
     *map_slot(&lifter->first_mentions, name, strlen(name)) = node;
     APPEND(module->arena, lifter->variables, node);
-    APPEND(module->arena, module->state, (StateSlot){name, node->type, node->attributes.role});
+    APPEND(module->arena, module->state, (StateSlot){name, node->type, node->attributes.role, node->scope});
   } else if (!same_type(&first->type, &node->type)) {
     node_error(module, node, "variable %s is asked for as %s, but was %s before", name, type_of(module, node),
                type_of(module, first));

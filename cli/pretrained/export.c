@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "base/files.h"
+#include "cli/attachments.h"
 #include "cli/pretrained/output_folder.h"
 #include "cli/pretrained/weights.h"
 #include "cli/vocabulary.h"
@@ -119,6 +120,7 @@ static bool load_weights(Export *export, const char *path) {
   Module *module = module_with_state(invocation, export->spec);
   recognizer->tokenizer = open_vocabulary(invocation, export->spec, &(TokenizerSettings){0});
   if (module == NULL || recognizer->tokenizer == NULL) return false;
+  recognizer->settings.config = describe_config(invocation->arena, export->spec);
   module->entries.count = 0;
   const Target *target = find_target(NULL);
   Schedule *schedule = fuse(module, &(PassOptions){.panel_width = target->panel_width});
@@ -193,10 +195,8 @@ bool export_folder(const Invocation *invocation, const Spec *spec, const char *w
   if (spec->tokenizer.lack != NULL)
     return report_error(invocation->diagnostics, spec->tokenizer.vocabulary_location, "%s",
                         spec->tokenizer.lack);
-  if (spec->model.pretrained.has_new_head && same_string(weights, spec->model.pretrained.folder))
-    return report_error(
-        invocation->diagnostics, spec->tokenizer.vocabulary_location,
-        "the head for a new vocabulary has to be trained; name a run's weights after the config");
+  if (same_string(weights, spec->model.pretrained.folder) && own_weights(invocation, spec) == NULL)
+    return false;
   Export export = {invocation, spec, .recognizer = {invocation->arena, invocation->diagnostics}};
   const PretrainedSpec *pretrained = &spec->model.pretrained;
   if (!begin_output_folder(&export.output, invocation, pretrained->folder)) return false;

@@ -26,6 +26,13 @@ Attachment fitting_attachment(Arena *arena, const Spec *spec) {
   return (Attachment){FITTING_ATTACHMENT, text, strlen(text)};
 }
 
+const char *own_weights(const Invocation *invocation, const Spec *spec) {
+  if (!spec->model.pretrained.has_new_head) return spec->model.pretrained.folder;
+  report_error(invocation->diagnostics, spec->tokenizer.vocabulary_location,
+               "the head for a new vocabulary has to be trained, so name a run's weights");
+  return NULL;
+}
+
 bool carries_weights(const Invocation *invocation, const Spec *spec) {
   const char *folder = spec->model.pretrained.folder;
   return folder != NULL && !invocation->arguments.inference && invocation->arguments.run.weights == NULL &&

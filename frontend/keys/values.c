@@ -16,6 +16,9 @@ static const char *const training_parts[] = {
     "learning_config", "augment",   "dropout", "layerdrop", "regularizer", "initializer",     "init_std",
     "trainable",       "mask_time", "mask_fe", "ctc_loss",  "ctc_zero",    "label_smoothing", NULL};
 
+// The same factors mean other weights under another alpha.
+static bool scales_lora(const char *path) { return same_string(path, "learning_config.lora.alpha"); }
+
 // A folder's key has one name, whether its JSON file or the YAML gives it.
 static const char *short_name(const char *path) {
   static const char *const prefixes[] = {"model_config.config.", "model_config.preprocessor_config.",
@@ -39,8 +42,8 @@ void setting_note(Setting setting, const char *format, ...) {
   va_start(arguments, format);
   text_print_list(&text, format, arguments);
   va_end(arguments);
-  ValueGroup group = has_any(path, training_parts) ? SHAPES_TRAINING
-                     : is_of_features              ? SHAPES_FEATURES
-                                                   : SHAPES_MODEL;
+  ValueGroup group = has_any(path, training_parts) && !scales_lora(path) ? SHAPES_TRAINING
+                     : is_of_features                                    ? SHAPES_FEATURES
+                                                                         : SHAPES_MODEL;
   APPEND(reader->arena, *reader->values, (ConfigValue){group, short_name(path), text.bytes});
 }

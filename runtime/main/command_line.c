@@ -47,7 +47,7 @@ static const Option options[] = {
     {"--eval", "MANIFEST", PATHS, FIELD(eval), TRAIN,
      .help = "scored after each epoch and at the end; repeatable"},
     {"--weights", "FILE", PATH, FIELD(weights), TRAIN | EVAL | TEST | TRANSCRIBE, EVAL | TEST | TRANSCRIBE,
-     .help = "a checkpoint, or a file from `stapes import`"},
+     .help = "a checkpoint, a file from `stapes import`, or a model's folder"},
     {"--results", "FILE", PATH, FIELD(results), TEST, TEST, .help = "where the transcripts go, as TSV"},
     {"--steps", "N", NUMBER, FIELD(steps), TRAIN, 0, 1, INT32_MAX, "optimizer steps in all"},
     {"--epochs", "N", NUMBER, FIELD(epochs), TRAIN, 0, 1, INT32_MAX, "epochs in all (default: the config's)"},
@@ -93,7 +93,7 @@ typedef struct {
   Diagnostics *diagnostics;
   const char *program;
   ProgramArguments *arguments;
-  bool is_for_inference;
+  bool is_for_inference, has_weights;
   bool given[COUNT_OF(options)];
 } Parser;
 
@@ -102,12 +102,22 @@ static bool takes(const Parser *parser, const Option *option) {
          !(parser->is_for_inference && option->field == FIELD(weights));
 }
 
+static bool needs(const Parser *parser, const Option *option) {
+  return (option->needed_by >> parser->arguments->command & 1) && takes(parser, option) &&
+         !(parser->has_weights && option->field == FIELD(weights));
+}
+
 static bool has_command(const Parser *parser, int command) {
   return !parser->is_for_inference || command == COMMAND_TRANSCRIBE || command == COMMAND_INFO;
 }
 
 static const char *usage_of(const Parser *parser, int command) {
-  return parser->is_for_inference && command == COMMAND_TRANSCRIBE ? "AUDIO..." : commands[command].usage;
+  static const char weights[] = "--weights FILE";
+  const char *usage = commands[command].usage, *place = strstr(usage, weights);
+  if (place == NULL || !(parser->is_for_inference || parser->has_weights)) return usage;
+  const char *rest = place + strlen(weights);
+  int length = (int)(place - usage) - (*rest == '\0');
+  return format_string(parser->arena, "%.*s%s", length, usage, rest + (*rest == ' '));
 }
 
 static bool asks_for_help(const char *word) { return same_string(word, "--help") || same_string(word, "-h"); }
@@ -265,8 +275,7 @@ static bool check_combination(const Parser *parser) {
     return report_error(diagnostics, NOWHERE, "%s takes only options, not '%s'", command,
                         arguments->audio.items[0]);
   for (int index = 0; index < COUNT_OF(options); index++)
-    if ((options[index].needed_by >> arguments->command & 1) && takes(parser, &options[index]) &&
-        !parser->given[index])
+    if (needs(parser, &options[index]) && !parser->given[index])
       return report_error(diagnostics, NOWHERE, "%s needs %s %s", command, options[index].name,
                           options[index].value_name);
   if (arguments->format < 0) parser->arguments->format = arguments->json ? FORMAT_JSON : FORMAT_TEXT;
@@ -290,8 +299,9 @@ SearchOptions search_options_of(const ProgramArguments *arguments, int usual_bea
                          .beta = arguments->beta};
 }
 
-ParseOutcome parse_program_arguments(Arena *arena, bool is_for_inference, int count, char *const *words,
-                                     ProgramArguments *arguments, FILE *output, Diagnostics *diagnostics) {
+ParseOutcome parse_program_arguments(Arena *arena, bool is_for_inference, bool has_weights, int count,
+                                     char *const *words, ProgramArguments *arguments, FILE *output,
+                                     Diagnostics *diagnostics) {
   *arguments = (ProgramArguments){.device = -1,
                                   .verbose = 1,
                                   .format = -1,
@@ -299,8 +309,12 @@ ParseOutcome parse_program_arguments(Arena *arena, bool is_for_inference, int co
                                   .checkpoint_seconds = NAN,
                                   .alpha = NAN,
                                   .beta = NAN};
-  Parser parser = {arena, diagnostics, count > 0 ? words[0] : "PROGRAM", arguments,
-                   .is_for_inference = is_for_inference};
+  Parser parser = {arena,
+                   diagnostics,
+                   count > 0 ? words[0] : "PROGRAM",
+                   arguments,
+                   .is_for_inference = is_for_inference,
+                   .has_weights = has_weights};
   if (count < 2 || asks_for_help(words[1])) {
     print_overview(&parser, count < 2 ? diagnostics->stream : output);
     return count < 2 ? PARSED_BADLY : PARSED_HELP;

@@ -31,5 +31,7 @@ SearchOptions search_options_of(const ProgramArguments *arguments, int usual_bea
 typedef enum { PARSED_COMMAND, PARSED_HELP, PARSED_BADLY } ParseOutcome;
 
 // Prints help to `output` if it is asked for. A program for inference has fewer commands, and no --weights.
-ParseOutcome parse_program_arguments(Arena *arena, bool is_for_inference, int count, char *const *words,
-                                     ProgramArguments *arguments, FILE *output, Diagnostics *diagnostics);
+// One that has weights of its own needs none.
+ParseOutcome parse_program_arguments(Arena *arena, bool is_for_inference, bool has_weights, int count,
+                                     char *const *words, ProgramArguments *arguments, FILE *output,
+                                     Diagnostics *diagnostics);

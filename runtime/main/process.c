@@ -4,6 +4,8 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "runtime/pretrained/built_in.h"
+
 static const int signals[] = {SIGINT, SIGTERM, SIGHUP};
 
 atomic_int stop_signal;
@@ -44,8 +46,9 @@ int run_executable(Executable executable, int count, char *const *words, FILE *o
   Diagnostics diagnostics = {.stream = messages};
   ProgramArguments arguments;
   stop_signal = 0;
-  ParseOutcome outcome = parse_program_arguments(arena, executable.is_for_inference, count, words, &arguments,
-                                                 output, &diagnostics);
+  bool has_weights = stapes_find_attachment(executable.image, BUILT_IN_ATTACHMENT, NULL) != NULL;
+  ParseOutcome outcome = parse_program_arguments(arena, executable.is_for_inference, has_weights, count,
+                                                 words, &arguments, output, &diagnostics);
   if (outcome == PARSED_COMMAND && arguments.command == COMMAND_TRAIN) survive_failed_writes();
   bool succeeded = outcome != PARSED_COMMAND ||
                    (check_device(executable.image, &arguments, &diagnostics) &&

@@ -70,8 +70,7 @@ bool load_pretrained_weights(Recognizer *recognizer, const char *path, bool will
       read_fitting_rules(transfer.arena, stapes_find_attachment(recognizer->image, FITTING_ATTACHMENT, NULL));
   TensorSet set = {transfer.arena, recognizer->diagnostics, path, .base_prefix = rules.base_prefix};
   bool loaded = path != NULL ? open_tensor_set(&set) : open_built_in_weights(&set);
-  bool is_own = loaded && path != NULL && !is_folder(path) &&
-                safetensors_metadata(set.files.items[0], "stapes_checkpoint") != NULL;
+  bool is_own = loaded && path != NULL && !is_folder(path) && is_sealed(set.files.items[0]);
   loaded = loaded && (is_own ? load_checkpoint : load_set)(&transfer, &set, &rules, will_train);
   close_tensor_set(&set);
   return end_transfer(&transfer, loaded);

@@ -1,0 +1,13 @@
+"""Pretrained models give the tokens and losses that transformers does."""
+
+from agreement import wav2vec2
+from report import Report
+
+from parts import Setup
+
+FAMILIES = [wav2vec2]
+
+
+def measure(setup: Setup, report: Report) -> None:
+    for family in FAMILIES:
+        family.measure(setup, report)

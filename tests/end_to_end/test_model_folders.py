@@ -1,0 +1,194 @@
+"""Hugging Face folders as people have them, through the commands that generate no code."""
+
+import json
+import struct
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pytest
+import tiny_wav2vec2 as tiny
+from harness import STAPES, run
+from safetensors.numpy import load_file, save_file
+
+SMALL = ("--buckets=0.5x6", "--json")
+WEIGHTS = tiny.weights_of("base")
+
+
+@pytest.fixture
+def folder(tmp_path: Path) -> Path:
+    return tiny.write_folder(tmp_path / "model", "base")
+
+
+def change(path: Path, **keys: Any) -> None:
+    path.write_text(json.dumps(json.loads(path.read_text()) | keys, indent=2))
+
+
+def line_of(path: Path, key: str) -> str:
+    lines = [f'"{key}"' in line for line in path.read_text().splitlines()]
+    return f"{path}:{1 + lines.index(True)}"
+
+
+def plan(*words: object) -> Any:
+    return json.loads(run(STAPES, "plan", *words).stdout)
+
+
+def refusal(*words: object) -> str:
+    return run(STAPES, *words, status=1).stderr
+
+
+def check_import(folder: Path, wanted: dict[str, Any] = WEIGHTS) -> None:
+    output = folder.parent / "imported.safetensors"
+    run(STAPES, "import", folder, "-o", output)
+    renames = {
+        "parametrizations.weight.original0": "weight_g",
+        "parametrizations.weight.original1": "weight_v",
+    }
+    found = load_file(output)
+    assert len(found) == len(wanted)
+    for name, values in wanted.items():
+        stem, _, end = name.partition("conv.")
+        assert np.array_equal(found[f"{stem}conv.{renames[end]}" if end in renames else name], values), name
+
+
+def save_as_bf16(tensors: dict[str, Any], path: Path) -> None:
+    save_file(
+        {name: (values.view(np.uint32) >> 16).astype(np.uint16) for name, values in tensors.items()}, path
+    )
+    content = path.read_bytes()
+    end = 8 + struct.unpack("<Q", content[:8])[0]
+    table = content[8:end].replace(b'"U16"', b'"BF16"')
+    path.write_bytes(struct.pack("<Q", len(table)) + table + content[end:])
+
+
+def test_shards_of_narrow_types_behind_links_give_the_same_weights(folder: Path, tmp_path: Path) -> None:
+    names = list(WEIGHTS)
+    shards = {"first.safetensors": names[::2], "second.safetensors": names[1::2]}
+    save_file({name: WEIGHTS[name].astype(np.float16) for name in names[::2]}, folder / "first.safetensors")
+    save_as_bf16({name: WEIGHTS[name] for name in names[1::2]}, folder / "second.safetensors")
+    weight_map = {name: shard for shard, members in shards.items() for name in members}
+    (folder / "model.safetensors.index.json").write_text(json.dumps({"weight_map": weight_map}))
+    (folder / "model.safetensors").unlink()
+    snapshot = tmp_path / "snapshot"
+    snapshot.mkdir()
+    for path in folder.iterdir():
+        (snapshot / path.name).symlink_to(Path("../model") / path.name)
+    check_import(snapshot)
+    (folder / "second.safetensors").unlink()
+    assert "second.safetensors: error: cannot read" in refusal("import", snapshot, "-o", tmp_path / "out")
+
+
+def test_every_f16_is_widened_exactly(folder: Path) -> None:
+    values = np.array([0, 6e-8, -3e-5, 6.1e-5, 0.333, -1, 1000.5, 65504], np.float16)
+    save_file(WEIGHTS | {"lm_head.bias": values}, folder / "model.safetensors")
+    check_import(folder, WEIGHTS | {"lm_head.bias": values.astype(np.float32)})
+
+
+def test_a_checkpoint_without_a_head_has_shorter_names(folder: Path) -> None:
+    body = {name: values for name, values in WEIGHTS.items() if not name.startswith("lm_head")}
+    save_file(
+        {name.removeprefix("wav2vec2."): values for name, values in body.items()},
+        folder / "model.safetensors",
+    )
+    check_import(folder, body)
+
+
+def test_weights_that_cannot_be_used_are_named(folder: Path, tmp_path: Path) -> None:
+    command, weights = ("compile", folder, *SMALL, "-o", tmp_path / "program"), folder / "model.safetensors"
+    save_file(WEIGHTS | {"lm_head.bias": np.zeros(9, np.float32)}, weights)
+    assert "'lm_head.bias' is [9] in the weights, but [8]" in refusal(*command)
+    save_file({name: values for name, values in WEIGHTS.items() if "1.attention.k_proj" not in name}, weights)
+    assert "layers.1.attention.k_proj.weight' is missing" in refusal(*command)
+    weights.write_text("version https://git-lfs.github.com/spec/v1\n")
+    assert "git lfs pull" in refusal(*command)
+    weights.rename(folder / "pytorch_model.bin")
+    assert "only in pytorch_model.bin" in refusal(*command)
+    assert not (tmp_path / "program").exists()
+
+
+def test_the_large_variant_is_planned_from_its_config_alone(tmp_path: Path) -> None:
+    sizes = {
+        "hidden_size": 1024,
+        "intermediate_size": 4096,
+        "num_hidden_layers": 24,
+        "num_attention_heads": 16,
+    }
+    norms = {"do_stable_layer_norm": True, "feat_extract_norm": "layer", "conv_bias": True}
+    (tmp_path / "config.json").write_text(json.dumps({"model_type": "wav2vec2", **sizes, **norms}))
+    assert plan(tmp_path, *SMALL)["parameters"] == 315_471_520  # As transformers counts them.
+    assert "no vocab.json" in refusal("compile", tmp_path, "-o", tmp_path / "program")
+
+
+def test_there_are_buckets_without_data(folder: Path) -> None:
+    buckets = plan(folder, "--json")["buckets"]
+    assert buckets[-1]["seconds"] >= 35
+    assert buckets[0]["batch"] > buckets[-1]["batch"]
+    assert {
+        bucket["batch"] for bucket in plan(folder, "--json", "--set=learning_config.batch_size=3")["buckets"]
+    } == {3}
+
+
+def test_a_frozen_layer_has_no_gradient_and_no_state(folder: Path) -> None:
+    whole = plan(folder, *SMALL)
+    frozen = plan(folder, *SMALL, "--set=learning_config.freeze=[feature_extractor, 'layers.[0-0]']")
+    names = [name for name in WEIGHTS if "feature_extractor" in name or ".layers.0." in name]
+    count = sum(WEIGHTS[name].size for name in names)
+    assert frozen["parameters"] == whole["parameters"] - count
+    assert frozen["peak_bytes"] <= whole["peak_bytes"] - 8 * count
+    only_head = plan(
+        folder, *SMALL, "--set=learning_config.freeze=*", "--set=learning_config.trainable=lm_head"
+    )
+    assert only_head["buckets"][0]["flops"] < 0.45 * whole["buckets"][0]["flops"]
+
+
+@pytest.mark.parametrize(
+    ("setting", "message"),
+    [
+        ("learning_config.freeze=[encoder, feature]", "learning_config.freeze: 'feature' matches no weight"),
+        ("learning_config.lora.layers=query", "learning_config.lora.layers: 'query' matches no linear layer"),
+        ("learning_config.label_smoothing=0.1", "only a model with an attention decoder"),
+        (
+            "model_config.config.hiden_dropout=0",
+            "config.hiden_dropout: unknown key; did you mean 'hidden_dropout'",
+        ),
+        ("model_config.config.num_attention_heads=5", "5 does not divide hidden_size, 24"),
+        ("model_config.config.vocab_size=7", "gives 'C' the id 7"),
+        ("decoder_config.blank_index=3", "decoder_config.blank_index: unknown key"),
+    ],
+)
+def test_a_bad_setting_is_named(folder: Path, setting: str, message: str) -> None:
+    assert message in refusal("plan", folder, *SMALL, "--set", setting)
+
+
+def test_a_folders_keys_are_named_by_file_and_line(folder: Path) -> None:
+    config = folder / "config.json"
+    change(config, id2label={"0": 'a": "'}, novelty=1)
+    assert f"{line_of(config, 'novelty')}: warning: novelty:" in run(STAPES, "plan", folder, *SMALL).stderr
+    change(config, add_adapter=True, hidden_act="gelu_new")
+    messages = refusal("plan", folder, *SMALL)
+    assert f"{line_of(config, 'add_adapter')}: error: add_adapter:" in messages
+    assert f"{line_of(config, 'hidden_act')}: error: hidden_act: 'gelu_new' is not supported" in messages
+    config.write_text('{\n"model_type": "bert"}')
+    assert f"{config}:2: error: model_type:" in refusal("plan", folder)
+    config.write_text('{\n"model_type": "wav2vec2",\n}')
+    assert f"{config}:3: error: bad JSON" in refusal("plan", folder)
+
+
+def test_an_export_replaces_only_an_earlier_one(folder: Path, tmp_path: Path) -> None:
+    def contents(path: Path) -> dict[str, bytes]:
+        return {file.name: file.read_bytes() for file in path.iterdir()}
+
+    exported, other = tmp_path / "exported", tiny.write_folder(tmp_path / "other", "stable")
+    run(STAPES, "export", other, "-o", exported)
+    (exported / "README.md").write_text("mine")
+    run(STAPES, "export", folder, "-o", exported)
+    assert (exported / "README.md").read_text() == "mine"
+    check_import(exported, WEIGHTS | {"wav2vec2.masked_spec_embed": np.zeros(tiny.WIDTH)})
+
+    before = contents(exported), contents(other), contents(folder)
+    assert "in the config's model" in refusal("export", folder, other, "-o", exported)
+    assert "not from an earlier export" in refusal("export", folder, "-o", other)
+    assert "overwrite an input" in refusal("export", folder, exported, "-o", folder)
+    assert "in the config's model" in refusal("export", folder, other, "-o", tmp_path / "new")
+    assert (contents(exported), contents(other), contents(folder)) == before
+    assert not (tmp_path / "new").exists()
