@@ -1,4 +1,4 @@
-"""Holds pretrained models against transformers. Each family has a module, and a script for the peers' Python."""
+"""Holds pretrained models against transformers. A family has a module, and a script for the peer."""
 
 import json
 import math
@@ -6,16 +6,16 @@ from collections import Counter
 from pathlib import Path
 from typing import Any
 
-from machine import BUILD, SHARED, run
+from machine import BUILD, SHARED, BenchmarkError, run
 from parts import Setup
 
 Row = tuple[Path, str]  # Audio and transcript.
 
-# The recordings come without transcripts.
+# The recordings come without transcripts. These are model-labelled, and serve only to make them rows.
 LIBRISPEECH = {
     "1089-134691-0000": "he could wait no longer",
-    "2033-164915-0001": "then she threw herself upon him and he gathered her to his bosom and the twain fell down "
-    "in a fainting fit",
+    "2033-164915-0001": "then she threw herself upon him and he gathered her to his bosom "
+    "and the twain fell down in a fainting fit",
 }
 
 
@@ -66,3 +66,21 @@ def ask(setup: Setup, script: str, *words: object) -> Any:
 def largest_relative_difference(ours: list[float], theirs: list[float]) -> float:
     differences = [abs(left - right) / abs(right) for left, right in zip(ours, theirs, strict=True)]
     return math.inf if any(map(math.isnan, differences)) else max(differences)
+
+
+def compile_model(setup: Setup, config: Path, *options: object) -> Path:
+    program = setup.compiler.new_folder() / "program"
+    cache = {"STAPES_CACHE": str(setup.compiler.folder / "agreement-cache")}
+    run(setup.compiler.stapes, "compile", config, *options, "-o", program, environment=cache)
+    return program
+
+
+def evaluate(program: Path, manifest: Path, *options: object) -> Any:
+    return json.loads(run(program, "eval", "--data", manifest, "--json", *options).output)
+
+
+def check_ptxas(setup: Setup, config: Path, *options: object) -> None:
+    program = compile_model(setup, config, "--target=cuda", "--arch=sm_80", "--precision=bf16", *options)
+    with program.open("rb") as file:
+        if b"cuda/sm_80\0" not in file.read(1 << 27):  # The weights come last.
+            raise BenchmarkError("the CUDA program has no cubin: is ptxas on PATH?")

@@ -6,11 +6,21 @@ import statistics
 from pathlib import Path
 from typing import Any
 
-from machine import BenchmarkError, run
+from machine import run
 from parts import Setup
 from report import Report
 
-from agreement import ask, download, equal_rows, largest_relative_difference, test_rows, write_rows
+from agreement import (
+    ask,
+    check_ptxas,
+    compile_model,
+    download,
+    equal_rows,
+    evaluate,
+    largest_relative_difference,
+    test_rows,
+    write_rows,
+)
 from agreement.tuning import WITHOUT_RANDOMNESS, as_config
 
 CAPTION = "wav2vec2-base-960h beside transformers, in f32:"
@@ -35,17 +45,6 @@ def note_count(report: Report, what: str, sames: list[bool]) -> None:
     note(report, what, report.judge(what, f"{sum(sames)} of {len(sames)}", "all", all(sames)))
 
 
-def compile_model(setup: Setup, config: Path, *options: object) -> Path:
-    program = setup.compiler.new_folder() / "program"
-    cache = {"STAPES_CACHE": str(setup.compiler.folder / "agreement-cache")}
-    run(setup.compiler.stapes, "compile", config, *options, "-o", program, environment=cache)
-    return program
-
-
-def evaluate(program: Path, manifest: Path, *options: object) -> Any:
-    return json.loads(run(program, "eval", "--data", manifest, "--json", *options).output)
-
-
 def compare_tokens(setup: Setup, report: Report, model: Path, batched: Path, manifest: Path) -> None:
     theirs, ours = ask(setup, SCRIPT, "score", model, manifest), evaluate(batched, manifest)
     pairs = list(zip(ours["utterances"], theirs, strict=True))
@@ -53,7 +52,6 @@ def compare_tokens(setup: Setup, report: Report, model: Path, batched: Path, man
     note(report, "Rows with the same tokens", f"{sum(sames)} of {len(sames)}")
     excused = [same or other["least_margin"] < TIE for same, other in zip(sames, theirs, strict=True)]
     note_count(report, "The same, or with two logits within 1e-3", excused)
-    note(report, "Word error rate", f"{ours['wer']:.2%}")
     alone = evaluate(compile_model(setup, model, "--buckets=8x150", "--batch-size=1"), manifest)
     rows = zip(ours["utterances"], alone["utterances"], strict=True)
     note_count(
@@ -97,17 +95,6 @@ def compare_export(setup: Setup, report: Report, tuned: Path, batched: Path, man
     )
 
 
-def check_ptxas(setup: Setup, report: Report, model: Path) -> None:
-    program = compile_model(
-        setup, model, "--target=cuda", "--arch=sm_80", "--precision=bf16", "--buckets=8x150"
-    )
-    with program.open("rb") as file:
-        has_cubin = b"cuda/sm_80\0" in file.read(1 << 27)
-    if not has_cubin:
-        raise BenchmarkError("the CUDA program has no cubin: is ptxas on PATH?")
-    note(report, "ptxas accepts its code for sm_80", "yes")
-
-
 def measure(setup: Setup, report: Report) -> None:
     model = download(setup, "facebook/wav2vec2-base-960h")
     manifest = write_rows(setup.compiler.new_folder() / "test.tsv", test_rows())
@@ -118,4 +105,5 @@ def measure(setup: Setup, report: Report) -> None:
         setup, report, model, "Frozen convolutions", {**TUNING, "freeze": ["feature_extractor"]}
     )
     compare_export(setup, report, tuned, batched, manifest)
-    check_ptxas(setup, report, model)
+    check_ptxas(setup, model, "--buckets=8x150")
+    note(report, "ptxas accepts its code for sm_80", "yes")

@@ -110,9 +110,7 @@ def draw(shapes: dict[str, tuple[int, ...]], seed: int) -> dict[str, Any]:
     weights = {}
     for name, shape in shapes.items():
         spread = 0.2 if len(shape) == 1 else (3 / np.prod(shape[1:])) ** 0.5
-        values = random.uniform(-spread, spread, shape) + (
-            name.endswith("norm.weight") or name.endswith("original0")
-        )
+        values = random.uniform(-spread, spread, shape) + (name.endswith(("norm.weight", "original0")))
         weights[name] = (np.round(values * 128) / 128).astype(np.float32)
     return weights
 
