@@ -9,6 +9,7 @@
 #include <mlir-c/RegisterEverything.h>
 #include <mlir-c/Target/LLVMIR.h>
 #include <pthread.h>
+#include <stdlib.h>
 #include <string.h>
 
 #ifdef STAPES_HAS_MIMALLOC
@@ -40,7 +41,7 @@ struct Backend {
   MlirContext mlir;
   MlirPassManager passes;
   LLVMContextRef llvm;
-  LLVMTargetMachineRef machine;
+  LLVMTargetMachineRef machine, quick_machine;
 };
 
 static void initialize_libraries(void) {
@@ -81,6 +82,11 @@ static const char *take_message(Arena *arena, char *message, void (*dispose)(cha
   return copy;
 }
 
+bool compiles_quickly(const Target *target) {
+  const char *wish = getenv("STAPES_QUICK_COMPILE");
+  return target->capability == 0 && wish != NULL && *wish != '\0' && !same_string(wish, "0");
+}
+
 Backend *backend_create(Arena *arena, const Target *target, const char **error) {
   initialize_backends();
   LLVMTargetRef family = NULL;
@@ -96,6 +102,10 @@ Backend *backend_create(Arena *arena, const Target *target, const char **error) 
   const char *features = target->capability > 0 && target->capability < 70 ? "+ptx60" : "";
   backend->machine = LLVMCreateTargetMachine(family, target->triple, target->processor, features,
                                              LLVMCodeGenLevelDefault, LLVMRelocPIC, LLVMCodeModelDefault);
+  if (compiles_quickly(target))
+    backend->quick_machine =
+        LLVMCreateTargetMachine(family, target->triple, target->processor, features, LLVMCodeGenLevelNone,
+                                LLVMRelocPIC, LLVMCodeModelDefault);
   MlirDialectRegistry registry = mlirDialectRegistryCreate();
   mlirRegisterAllDialects(registry);
   backend->mlir = mlirContextCreateWithRegistry(registry, false);
@@ -119,6 +129,7 @@ void backend_destroy(Backend *backend) {
   mlirPassManagerDestroy(backend->passes);
   mlirContextDestroy(backend->mlir);
   LLVMDisposeTargetMachine(backend->machine);
+  if (backend->quick_machine != NULL) LLVMDisposeTargetMachine(backend->quick_machine);
   LLVMContextDispose(backend->llvm);
 }
 
@@ -165,11 +176,12 @@ LLVMModuleRef lower_kernel(Backend *backend, const char *mlir, const char **erro
   return NULL;
 }
 
-const void *emit_object(Backend *backend, LLVMModuleRef module, size_t *bytes, const char **error) {
+static const void *emit_with(Backend *backend, LLVMTargetMachineRef machine, LLVMModuleRef module,
+                             size_t *bytes, const char **error) {
   char *message = NULL;
   LLVMMemoryBufferRef buffer = NULL;
   bool failed = LLVMTargetMachineEmitToMemoryBuffer(
-      backend->machine, module, backend->target->capability > 0 ? LLVMAssemblyFile : LLVMObjectFile, &message,
+      machine, module, backend->target->capability > 0 ? LLVMAssemblyFile : LLVMObjectFile, &message,
       &buffer);
   LLVMDisposeModule(module);
   if (failed) {
@@ -180,4 +192,12 @@ const void *emit_object(Backend *backend, LLVMModuleRef module, size_t *bytes, c
   const void *object = arena_copy(backend->arena, LLVMGetBufferStart(buffer), *bytes);
   LLVMDisposeMemoryBuffer(buffer);
   return object;
+}
+
+const void *emit_object(Backend *backend, LLVMModuleRef module, size_t *bytes, const char **error) {
+  return emit_with(backend, backend->machine, module, bytes, error);
+}
+
+const void *emit_object_quickly(Backend *backend, LLVMModuleRef module, size_t *bytes, const char **error) {
+  return emit_with(backend, backend->quick_machine, module, bytes, error);
 }

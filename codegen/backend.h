@@ -22,3 +22,8 @@ LLVMModuleRef lower_kernel(Backend *backend, const char *mlir, const char **erro
 LLVMModuleRef create_empty_module(Backend *backend);
 // Disposes of the module. NULL after an error.
 const void *emit_object(Backend *backend, LLVMModuleRef module, size_t *bytes, const char **error);
+
+// Whether $STAPES_QUICK_COMPILE asks for a processor's kernels as LLVM first selects their instructions. That
+// takes half the time, and changes no result's bits.
+bool compiles_quickly(const Target *target);
+const void *emit_object_quickly(Backend *backend, LLVMModuleRef module, size_t *bytes, const char **error);

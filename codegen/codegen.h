@@ -46,6 +46,7 @@ typedef struct {
 typedef struct {
   const char *symbol;  // Named after its content.
   const char *mlir;
+  bool is_subroutine;
   const void *object;  // After compile_kernels: an object file, or PTX.
   size_t object_bytes;
 } KernelCode;

@@ -29,14 +29,18 @@ typedef struct {
 static void compile_kernel(Worker *worker, KernelCode *kernel) {
   Arena *arena = worker->arena;
   Job *job = worker->job;
-  const char *key =
-                 format_string(arena, "%s\n%s", backend_identity(arena, job->program->target), kernel->mlir),
+  // Subroutines are few, and do nearly all the arithmetic.
+  bool is_quick = compiles_quickly(job->program->target) && !kernel->is_subroutine;
+  const char *key = format_string(arena, "%s%s\n%s", backend_identity(arena, job->program->target),
+                                  is_quick ? " quick" : "", kernel->mlir),
              *error = NULL;
   kernel->object = read_cached(arena, job->cache_folder, key, &kernel->object_bytes);
   if (kernel->object != NULL) return;
   if (worker->backend == NULL) worker->backend = backend_create(arena, job->program->target, &error);
   LLVMModuleRef module = worker->backend != NULL ? lower_kernel(worker->backend, kernel->mlir, &error) : NULL;
-  if (module != NULL) kernel->object = emit_object(worker->backend, module, &kernel->object_bytes, &error);
+  if (module != NULL)
+    kernel->object = (is_quick ? emit_object_quickly : emit_object)(worker->backend, module,
+                                                                    &kernel->object_bytes, &error);
   if (error != NULL)
     worker->error = format_string(arena, "kernel %s: %s", kernel->symbol, error);
   else if (!write_cached(arena, job->cache_folder, key, kernel->object, kernel->object_bytes))

@@ -19,8 +19,8 @@ const char *program_key(Arena *arena, const char *cache_folder, const Target *ta
   size_t length = 0;
   const char *compiler = read_file(scratch, "/proc/self/exe", &length), *key = NULL;
   if (compiler != NULL)
-    key = format_string(arena, "%s %s %s %s", content_name_of_bytes(scratch, compiler, length),
-                        backend_identity(scratch, target), target->name,
+    key = format_string(arena, "%s %s %s %d %s", content_name_of_bytes(scratch, compiler, length),
+                        backend_identity(scratch, target), target->name, compiles_quickly(target),
                         content_name_of_bytes(scratch, recipe->bytes, recipe->length));
   arena_destroy(scratch);
   return key;

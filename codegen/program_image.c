@@ -63,7 +63,7 @@ static void add_subroutine(Writer *writer, Function function) {
   Arena *arena = writer->arena;
   int count = writer->program->kernels.count;
   if (number_of(arena, &writer->kernel_numbers, function.symbol, count) < count) return;
-  KernelCode code = {.symbol = format_string(arena, "%s", function.symbol)};
+  KernelCode code = {.symbol = format_string(arena, "%s", function.symbol), .is_subroutine = true};
   code.mlir = format_string(arena, "%s", function.mlir);
   APPEND(arena, writer->program->kernels, code);
 }

@@ -9,6 +9,13 @@ os.environ.setdefault(
     "--xla_backend_optimization_level=0 --xla_cpu_use_fusion_emitters=false "
     "--xla_cpu_parallel_codegen_split_count=1",
 )
+# Compiling is most of these tests' time. `optimized` is for those that check the code that users get.
+os.environ.setdefault("STAPES_QUICK_COMPILE", "1")
+
+
+@pytest.fixture
+def optimized(monkeypatch: pytest.MonkeyPatch) -> None:
+    monkeypatch.setenv("STAPES_QUICK_COMPILE", "0")
 
 
 @pytest.fixture(scope="session", autouse=True)

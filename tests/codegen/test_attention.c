@@ -103,7 +103,8 @@ static void check_code(void **state) {
   while (loss->op != OP_OUTPUT || !same_string(loss->attributes.name, "loss")) loss = loss->next;
   unlink_node(loss);
   const Target *target = find_target(test->architecture);
-  check_generated_code(sketch, target->capability > 0 ? target : runnable_form(sketch->arena, target));
+  (target->capability > 0 || target == find_target(NULL) ? check_generated_code : check_schedules)(sketch,
+                                                                                                   target);
   sketch_destroy(sketch);
 }
 

@@ -1,6 +1,6 @@
 // Generated code against the interpreter: each op's cases, random graphs, and shapes that cross the edges of
 // the kernels' blocks. The native target runs them all, and the others a share: in their own instructions
-// where this machine runs or emulates those, and in any case with their vector widths and tile shapes.
+// where this machine runs or emulates those, and otherwise with their vector widths and tile shapes.
 // That share runs in bf16 too.
 #include <stdlib.h>
 
@@ -19,8 +19,10 @@ static void check_on_targets(Sketch *sketch, bool crosses_blocks) {
   check_generated_code(sketch, native);
   for (const Target *target = targets; target < targets + count; target++) {
     if (target == native) continue;
-    if (tries_all || crosses_blocks) check_generated_code(sketch, runnable_form(sketch->arena, target));
-    if (tries_all && can_emulate(target)) check_generated_code(sketch, target);
+    if (tries_all && (can_run(target) || can_emulate(target)))
+      check_generated_code(sketch, target);
+    else if (tries_all || crosses_blocks)
+      check_schedules(sketch, target);
   }
   sketch->precision = PRECISION_BF16;
   if ((tries_all || crosses_blocks) && has_matrix_product(sketch)) check_generated_code(sketch, native);

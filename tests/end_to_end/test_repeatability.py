@@ -7,7 +7,7 @@ from collections.abc import Callable
 from pathlib import Path
 
 import pytest
-from harness import evaluate, read_metrics, run
+from harness import CONFIGS, STAPES, evaluate, read_metrics, run
 
 Compiled = Callable[..., Path]
 RANDOM_TRAINING = ("--var=dropout=0.2", "--var=masks=2", "--set=learning_config.ga_steps=3")
@@ -33,6 +33,18 @@ def test_threads_change_no_bit(program: Path, corpus: Path, tmp_path: Path) -> N
         for threads in (1, 2, 3)
     )
     assert one == two == three
+
+
+def test_compiling_quickly_changes_no_bit(
+    corpus: Path, tmp_path: Path, monkeypatch: pytest.MonkeyPatch
+) -> None:
+    programs = [tmp_path / "0", tmp_path / "1"]
+    for program in programs:
+        monkeypatch.setenv("STAPES_QUICK_COMPILE", program.name)
+        run(STAPES, "compile", CONFIGS / "conformer_ctc.yml", "-o", program, *TWO_BUCKETS, *RANDOM_TRAINING)
+    optimized, quick = (train(path, corpus, path.with_suffix(".run"), "--steps=3") for path in programs)
+    assert programs[0].stat().st_size < programs[1].stat().st_size
+    assert optimized == quick
 
 
 def test_resuming_changes_no_bit(program: Path, corpus: Path, tmp_path: Path) -> None:

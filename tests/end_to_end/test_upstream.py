@@ -19,6 +19,7 @@ FULL_SIZE_RNNT = """\
 
 
 @pytest.mark.parametrize("case", CASES + MORE_CASES)
+@pytest.mark.usefixtures("optimized")
 def test_losses_and_tokens_are_upstreams(conform: Callable[..., None], case: str) -> None:
     conform(case, only="roomy" if case in MORE_CASES else None)
 
@@ -28,6 +29,7 @@ def test_losses_in_bf16_are_near_upstreams(conform: Callable[..., None], case: s
     conform(case, "--precision", "bf16", slack=SLACKS["bf16"], only="roomy")
 
 
+@pytest.mark.usefixtures("optimized")
 def test_the_unedited_full_size_rnn_transducer_trains_on_an4(shared: Path, tmp_path: Path) -> None:
     config, program, out = tmp_path / "rnnt.yml.j2", tmp_path / "rnnt", tmp_path / "run"
     config.write_text(FULL_SIZE_RNNT)

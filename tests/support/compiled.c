@@ -311,3 +311,9 @@ void check_program(Sketch *sketch, Program *program, double tolerance) {
 void check_generated_code(Sketch *sketch, const Target *target) {
   check_program(sketch, program_of_sketch(sketch, target), tolerance_of(sketch->precision));
 }
+
+void check_schedules(Sketch *sketch, const Target *target) {
+  setenv("STAPES_QUICK_COMPILE", "1", true);
+  check_generated_code(sketch, runnable_form(sketch->arena, target));
+  unsetenv("STAPES_QUICK_COMPILE");
+}

@@ -44,3 +44,5 @@ double tolerance_of(Precision precision);
 // Against expected_results, in each bucket.
 void check_program(Sketch *sketch, Program *program, double tolerance);
 void check_generated_code(Sketch *sketch, const Target *target);
+// For a processor's vector width and tile shape alone, which LLVM's optimizations do not touch.
+void check_schedules(Sketch *sketch, const Target *target);
