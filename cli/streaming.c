@@ -114,6 +114,10 @@ static int64_t choose_chunk(const StreamTrace *trace, double seconds, double rat
 }
 
 bool add_streaming_entry(Module *module, const ModelSpec *spec, double chunk_seconds, Attachment *layout) {
+  if (spec->encoder.type == ENCODER_WAV2VEC2)
+    return report_error(
+        module->diagnostics, spec->location,
+        "--streaming: wav2vec2 cannot stream, since each frame attends to the whole utterance");
   if (spec->head == HEAD_ATTENTION)
     return report_error(
         module->diagnostics, spec->location,

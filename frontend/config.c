@@ -21,6 +21,13 @@ static const char *folder_named(Arena *arena, const char *path) {
   return text != NULL && strstr(text, "\"model_config\"") == NULL ? folder_of(arena, path) : NULL;
 }
 
+// As in openai/whisper-tiny.
+static bool is_name_on_hub(Arena *arena, const char *path) {
+  const char *slash = strchr(path, '/');
+  return slash != NULL && slash != path && strchr(slash + 1, '/') == NULL && strchr("~.", path[0]) == NULL &&
+         strstr(slash, ".y") == NULL && !ends_with(path, ".j2") && !path_exists(folder_of(arena, path));
+}
+
 static const Item *config_of_folder(Arena *arena, const char *path) {
   Location location = {path, 0};
   Item model = {ITEM_MAPPING, "model_config", .location = location},
@@ -46,6 +53,12 @@ static const Item *parse_file(Arena *arena, const ConfigSource *source, Diagnost
   if (source->path == NULL) return document_parse_text(arena, "{}", NOWHERE, diagnostics);
   const char *folder = folder_named(arena, source->path);
   if (folder != NULL) return config_of_folder(arena, folder);
+  if (is_name_on_hub(arena, source->path)) {
+    report_error(diagnostics, (Location){source->path, 0},
+                 "there is no such config or folder. If it is a model of Hugging Face's, download it first: "
+                 "hf download NAME --local-dir FOLDER");
+    return NULL;
+  }
   const Passage *passage =
       template_render(arena, source->path, source->variables, source->variable_count, diagnostics);
   const Item *root = passage == NULL ? NULL : document_parse(arena, passage, diagnostics);

@@ -13,7 +13,7 @@ static Dataset own_share(Arena *arena, const Dataset *data, const Replicas *repl
     BatchRows batch = sampler_batch(sampler, index);
     for (int row = 0; row < batch.count; row++) is_own[batch.rows[row]] = true;
   }
-  Dataset share = {.settings = data->settings};
+  Dataset share = {.settings = data->settings, .tokenizer = data->tokenizer};
   for (int index = 0; index < data->utterances.count; index++)
     if (is_own[index]) APPEND(arena, share.utterances, data->utterances.items[index]);
   return share;

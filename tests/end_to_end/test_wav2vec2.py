@@ -79,7 +79,9 @@ def test_padded_rows_get_the_losses_and_tokens_that_they_have_alone(base: Model,
 
 
 def test_fine_tuning_follows_the_trainer(base: Model, tmp_path: Path) -> None:
-    check_steps(base.train(tmp_path), "base")
+    check_steps(base.train(tmp_path, "--eval", base.scored), "base")
+    first = json.loads((tmp_path / "eval.jsonl").read_text().splitlines()[0])  # Its step had a rate of 0.
+    assert first["loss"] == pytest.approx(np.mean([row["loss"] for row in RECORDED["base rows"]]), rel=2e-4)
 
 
 def test_a_gpu_agrees(monkeypatch: pytest.MonkeyPatch, tmp_path: Path) -> None:
