@@ -87,6 +87,11 @@ bool run_manual(const Invocation *invocation) {
       &page, "Options take --a b or --a=b. Results go to standard output, and messages to standard error.");
   text_print(&page, ".SH COMMANDS\n");
   print_commands(&page, "stapes", describe_commands(arena));
+  print_section(
+      &page, "\"COMPILED PROGRAMS\"",
+      "A program takes these commands, --help and --version. One that was compiled with --inference "
+      "has only transcribe and info, and no --weights.");
+  print_commands(&page, "PROGRAM", describe_program_commands(arena));
   print_section(&page, "\"EXIT STATUS\"", "0 for success, 1 for failure, and 2 for wrong usage.");
   print_definitions(&page, "ENVIRONMENT", environment, COUNT_OF(environment));
   print_definitions(&page, "FILES", files, COUNT_OF(files));

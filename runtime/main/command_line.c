@@ -130,7 +130,8 @@ static void print_overview(const Parser *parser, FILE *stream) {
     if (has_command(parser, index))
       fprintf(stream, "  %-11s %-*s %s\n", commands[index].name, parser->is_for_inference ? 10 : 46,
               usage_of(parser, index), commands[index].summary);
-  fprintf(stream, "\n`%s COMMAND --help` lists a command's options.\n", program);
+  fprintf(stream, "\n`%s COMMAND --help` lists a command's options, and `--version` prints the version.\n",
+          program);
 }
 
 static void print_help(const Parser *parser, FILE *stream) {
@@ -144,6 +145,20 @@ static void print_help(const Parser *parser, FILE *stream) {
     if (strlen(form) > HELP_COLUMN) fprintf(stream, "  %s\n", form);
     fprintf(stream, "  %-*s %s\n", HELP_COLUMN, strlen(form) > HELP_COLUMN ? "" : form, option->help);
   }
+}
+
+CommandUsages describe_program_commands(Arena *arena) {
+  CommandUsages usages = {0};
+  for (int index = 0; index < COUNT_OF(commands); index++) {
+    CommandUsage usage = {commands[index].name, commands[index].usage, .summary = commands[index].summary};
+    for (const Option *option = options; option < options + COUNT_OF(options); option++)
+      if (option->taken_by >> index & 1)
+        APPEND(arena, usage.options,
+               (OptionUsage){option->name + 2, option->value_name, option->help,
+                             .repeats = option->kind == PATHS});
+    APPEND(arena, usages, usage);
+  }
+  return usages;
 }
 
 static const char *suggestion(const Parser *parser, const char *word, const char *const *names, int count) {
@@ -318,6 +333,10 @@ ParseOutcome parse_program_arguments(Arena *arena, bool is_for_inference, bool h
   if (count < 2 || asks_for_help(words[1])) {
     print_overview(&parser, count < 2 ? diagnostics->stream : output);
     return count < 2 ? PARSED_BADLY : PARSED_HELP;
+  }
+  if (same_string(words[1], "--version")) {
+    fprintf(output, "%s (stapes) " STAPES_VERSION "\n", basename(parser.program));
+    return PARSED_HELP;
   }
   if (!find_command(&parser, words[1])) return PARSED_BADLY;
   for (int index = 2; index < count && !same_string(words[index], "--"); index++) {

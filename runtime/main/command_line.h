@@ -3,6 +3,7 @@
 
 #include <stdint.h>
 
+#include "base/usage.h"
 #include "runtime/data/rows.h"
 #include "runtime/replicas/gpu_list.h"
 #include "runtime/search/search.h"
@@ -30,7 +31,10 @@ SearchOptions search_options_of(const ProgramArguments *arguments, int usual_bea
 
 typedef enum { PARSED_COMMAND, PARSED_HELP, PARSED_BADLY } ParseOutcome;
 
-// Prints help to `output` if it is asked for. A program for inference has fewer commands, and no --weights.
+CommandUsages describe_program_commands(Arena *arena);
+
+// Prints help or the version to `output` if it is asked for. A program for inference has fewer commands, and
+// no --weights.
 // One that has weights of its own needs none.
 ParseOutcome parse_program_arguments(Arena *arena, bool is_for_inference, bool has_weights, int count,
                                      char *const *words, ProgramArguments *arguments, FILE *output,

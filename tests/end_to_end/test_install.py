@@ -101,3 +101,16 @@ def test_what_cannot_be_bundled_is_refused(tmp_path: Path) -> None:
     assert "Not a directory" in refusal("--bundle=c.yml", status=1)
     assert "would overwrite an input" in refusal("--bundle=.", "-o", "elsewhere/c.yml", status=1)
     assert [path.read_text() for path in tmp_path.iterdir()] == ["mine"]
+
+
+def test_a_program_tells_its_version(node: Path) -> None:
+    version = run(STAPES, "--version").stdout.split()[1]
+    assert run(node / "recognizer", "--version").stdout == f"recognizer (stapes) {version}\n"
+
+
+def test_the_manual_page_has_a_programs_options(node: Path) -> None:
+    page = run(STAPES, "manual").stdout.replace("\\-", "-")
+    for command in re.findall(r"(?m)^  (\w+) ", run(node / "recognizer", "--help").stdout):
+        section = page.split(f'.SS "PROGRAM {command}')[1].split("\n.S")[0]
+        options = re.findall(r"(?m)^  (--[\w-]+)", run(node / "recognizer", command, "--help").stdout)
+        assert re.findall(r"\\fB(--[\w-]+)", section) == options
