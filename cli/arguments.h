@@ -18,6 +18,7 @@ typedef enum {
   RUN_EXPORT,
   RUN_OPT,
   RUN_VOCAB,
+  RUN_DATA,
   RUN_TRAIN,
   RUN_TEST,
   RUN_DOCTOR,

@@ -18,6 +18,7 @@ bool run_import(const Invocation *invocation);
 bool run_export(const Invocation *invocation);
 bool run_opt(const Invocation *invocation);
 bool run_vocab(const Invocation *invocation);
+bool run_data(const Invocation *invocation);
 bool run_doctor(const Invocation *invocation);
 bool run_completion(const Invocation *invocation);
 bool run_manual(const Invocation *invocation);

@@ -36,14 +36,44 @@ const char *missing_manifest(Arena *arena, const PathSpec *manifest) {
   return format_string(arena, "the manifest '%s' does not exist", manifest->path);
 }
 
-// The manifests that are there, or if none is, the shards. The training set must be whole if the buckets
-// depend on it. Another set may not have been prepared yet.
+// The manifests that are there, or if none is, the shards. Returns whether they are the shards.
+static bool find_files_at_hand(Arena *arena, const DatasetSpec *dataset, Words *paths) {
+  for (int index = 0; index < dataset->manifest_count; index++)
+    if (missing_manifest(arena, &dataset->manifests[index]) == NULL)
+      APPEND(arena, *paths, dataset->manifests[index].path);
+  return paths->count == 0 && find_shards(arena, dataset, paths) > 0;
+}
+
+static void list_data_set(const Invocation *invocation, const DatasetSpec *dataset, bool is_for_testing,
+                          NamedSets *sets) {
+  NamedSet set = {dataset->name, .is_for_testing = is_for_testing};
+  bool has_shards = find_files_at_hand(invocation->arena, dataset, &set.paths);
+  for (int index = 0; !has_shards && index < dataset->manifest_count; index++) {
+    const char *problem = missing_manifest(invocation->arena, &dataset->manifests[index]);
+    if (problem != NULL)
+      report_warning(invocation->diagnostics, dataset->manifests[index].location, "%s", problem);
+  }
+  if (set.paths.count > 0) APPEND(invocation->arena, *sets, set);
+}
+
+bool list_data_sets(const Invocation *invocation, const DataSpec *data, NamedSets *sets) {
+  Words given = invocation->arguments.manifests;
+  for (int index = 0; index < given.count; index++)
+    APPEND(invocation->arena, *sets, (NamedSet){given.items[index], .paths = {&given.items[index], 1, 1}});
+  if (given.count > 0) return true;
+  list_data_set(invocation, &data->train, false, sets);
+  list_data_set(invocation, &data->eval, false, sets);
+  for (int index = 0; index < data->test_count; index++)
+    list_data_set(invocation, &data->tests[index], true, sets);
+  return sets->count > 0 ||
+         report_error(invocation->diagnostics, (Location){invocation->arguments.operands.items[0], 0},
+                      "the config has no data at hand; give --data MANIFEST");
+}
+
+// The training set must be whole if the buckets depend on it. Another set may not have been prepared yet.
 static bool find_files(const Invocation *invocation, const DatasetSpec *dataset, bool is_for_training,
                        Words *paths) {
-  for (int index = 0; index < dataset->manifest_count; index++)
-    if (missing_manifest(invocation->arena, &dataset->manifests[index]) == NULL)
-      APPEND(invocation->arena, *paths, dataset->manifests[index].path);
-  if (paths->count == 0 && find_shards(invocation->arena, dataset, paths) > 0) return true;
+  if (find_files_at_hand(invocation->arena, dataset, paths)) return true;
   bool needs_data = invocation->arguments.buckets.count == 0 && !invocation->arguments.inference;
   for (int index = 0; needs_data && index < dataset->manifest_count; index++) {
     const PathSpec *manifest = &dataset->manifests[index];

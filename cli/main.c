@@ -16,6 +16,7 @@ static bool run(const Invocation *invocation) {
     case RUN_IMPORT: return run_import(invocation);
     case RUN_EXPORT: return run_export(invocation);
     case RUN_VOCAB: return run_vocab(invocation);
+    case RUN_DATA: return run_data(invocation);
     case RUN_OPT: return run_opt(invocation);
     case RUN_DOCTOR: return run_doctor(invocation);
     case RUN_COMPLETION: return run_completion(invocation);

@@ -1,5 +1,6 @@
 // Audio files as mono samples at the model's rate. Any thread may call these.
-// Plain WAV at that rate needs no library. Other formats need libsndfile, and other rates libsoxr.
+// Plain WAV at that rate needs no library. MP3 needs libmpg123, other formats libsndfile, and other rates
+// libsoxr.
 #pragma once
 
 #include <stdbool.h>
@@ -31,7 +32,7 @@ typedef struct {
 bool measure_audio(AudioSource source, int sample_rate, bool trust_header, int64_t *sample_count,
                    AudioError *error);
 
-// A bit for each of the two that this machine has.
+// A bit for each of those libraries that this machine has.
 int audio_libraries_at_hand(void);
 
 // Audio that is played faster gets shorter and higher.

@@ -33,20 +33,30 @@ static double sphere_field(const Head *head, const char *name, double otherwise)
   return field != NULL ? strtod(field + strlen(name), NULL) : otherwise;
 }
 
-// An encoder that can go back fills the first frame with the stream's counts of frames and bytes.
-static double declared_mp3_bytes(int descriptor, const Head *start) {
-  enum { HAS_FRAME_COUNT = 1, HAS_BYTE_COUNT = 2, ID3_HEAD_BYTES = 10 };
+// An encoder that can go back fills the first frame with the stream's counts of frames and bytes. 0 if not.
+static int64_t declared_mp3_bytes(const uint8_t *frame) {
+  enum { HAS_BOTH_COUNTS = 3 };
+  bool is_mpeg1 = (frame[1] >> 3 & 3) == 3, is_mono = frame[3] >> 6 == 3;
+  const uint8_t *counts = frame + 4 + (is_mpeg1 ? (is_mono ? 17 : 32) : (is_mono ? 9 : 17));
+  bool has_counts = has_mark(counts, "Xing") || has_mark(counts, "Info");
+  return has_counts && (counts[7] & HAS_BOTH_COUNTS) == HAS_BOTH_COUNTS ? big_endian(counts + 12) : 0;
+}
+
+// All false for another kind of file. Padding or a second tag may follow an ID3 tag.
+static Container inspect_mp3(int descriptor, const Head *start, int64_t file_bytes) {
+  enum { ID3_HEAD_BYTES = 10, LAYER_2 = 0xe4, LAYER_3 = 0xe2 };
   const uint8_t *size = start->bytes + 6;
   int64_t tag_bytes = has_mark(start->bytes, "ID3")
                           ? ID3_HEAD_BYTES + (size[0] << 21 | size[1] << 14 | size[2] << 7 | size[3])
                           : 0;
-  Head frame = tag_bytes > 0 ? read_head(descriptor, tag_bytes) : *start;
-  if (frame.bytes[0] != 0xff || (frame.bytes[1] & 0xe0) != 0xe0) return 0;
-  bool is_mpeg1 = (frame.bytes[1] >> 3 & 3) == 3, is_mono = frame.bytes[3] >> 6 == 3;
-  const uint8_t *counts = frame.bytes + 4 + (is_mpeg1 ? (is_mono ? 17 : 32) : (is_mono ? 9 : 17));
-  if ((!has_mark(counts, "Xing") && !has_mark(counts, "Info")) || (counts[7] & HAS_BYTE_COUNT) == 0) return 0;
-  // Some count a tag too, which may since have been taken off; so this one's bytes are not added.
-  return (double)big_endian(counts + ((counts[7] & HAS_FRAME_COUNT) != 0 ? 12 : 8));
+  Head head = tag_bytes > 0 ? read_head(descriptor, tag_bytes) : *start;
+  int layer = head.bytes[1] & (LAYER_2 | LAYER_3);
+  if (head.bytes[0] != 0xff || (layer != LAYER_2 && layer != LAYER_3))
+    return (Container){.is_mp3 = tag_bytes > 0 && (head.bytes[0] == 0 || has_mark(head.bytes, "ID3"))};
+  // Some encoders count the tag too, so it is given the benefit of the doubt both ways.
+  int64_t bytes = declared_mp3_bytes(head.bytes);
+  return (Container){bytes > file_bytes + MOST_MISCOUNTED_BYTES, .is_mp3 = true,
+                     .is_counted_mp3 = bytes > 0 && file_bytes - tag_bytes <= bytes + MOST_MISCOUNTED_BYTES};
 }
 
 // 0 if it does not say.
@@ -90,7 +100,7 @@ Container inspect_container(int descriptor, int64_t file_bytes) {
     return (Container){.is_cut_off = ends_within_ogg_page(descriptor, file_bytes)};
   if (has_mark(head.bytes, "NIST_1A\n") && strstr((const char *)head.bytes, "embedded-shorten") != NULL)
     return (Container){.is_packed_sphere = true};
-  double mp3_bytes = declared_mp3_bytes(descriptor, &head);
-  double bytes = mp3_bytes > 0 ? mp3_bytes : declared_bytes(&head);
-  return (Container){bytes > (double)(file_bytes + MOST_MISCOUNTED_BYTES), .is_counted_mp3 = mp3_bytes > 0};
+  double bytes = declared_bytes(&head);
+  if (bytes == 0) return inspect_mp3(descriptor, &head, file_bytes);
+  return (Container){.is_cut_off = bytes > (double)(file_bytes + MOST_MISCOUNTED_BYTES)};
 }

@@ -9,8 +9,9 @@
 enum { LEAST_PLACEHOLDER = 0x7f000000, MOST_MISCOUNTED_BYTES = 256 };
 
 typedef struct {
-  bool is_cut_off;        // Of WAV, RF64, AIFF, SPHERE, Ogg, and MP3 with a Xing or Info frame.
-  bool is_counted_mp3;    // The length of any other MP3 file is an estimate.
+  bool is_cut_off;  // Of WAV, RF64, AIFF, SPHERE, Ogg, and MP3 with a Xing or Info frame.
+  bool is_mp3;
+  bool is_counted_mp3;    // It has such a frame, which speaks for the whole file.
   bool is_packed_sphere;  // With Shorten, for which libsndfile has no decoder.
 } Container;
 

@@ -124,7 +124,7 @@ static bool take_row(Check *check, int index, Arena *scratch, Dataset *dataset, 
   else if (error.lacks_library || (!options->skip_invalid && options->take_bad_row == NULL))
     report_error(diagnostics, row->location, "%s", problem);
   else if (options->take_bad_row != NULL)
-    options->take_bad_row(options->context, row, problem);
+    options->take_bad_row(options->context, scratch, row, problem);
   else
     report_warning(diagnostics, row->location, "%s", problem);
   return !error.lacks_library;

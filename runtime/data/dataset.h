@@ -40,7 +40,7 @@ typedef struct {
   Replicas *replicas;  // Which load the data set together, and divide the checking of its audio.
   const char *folder;  // A run's, where the check of much audio is remembered. May be NULL.
   // Unless it is NULL, it gets the bad rows, which are then neither reported nor a failure.
-  void (*take_bad_row)(void *context, const ManifestRow *row, const char *problem);
+  void (*take_bad_row)(void *context, Arena *scratch, const ManifestRow *row, const char *problem);
   void *context;
 } DatasetOptions;
 

@@ -18,8 +18,8 @@ void append_row(Arena *arena, Manifest *manifest, ManifestRow row) {
 // A table's title may start with a bracket too, but hardly with a key.
 static bool is_json(const char *path, const char *text) {
   text += strspn(text, "[ \t\r\n");
-  return ends_with(path, ".jsonl") ||
-         (text[0] == '{' && (ends_with(path, ".json") || text[1 + strspn(text + 1, " \t\r\n")] == '"'));
+  return has_extension(path, ".jsonl") ||
+         (text[0] == '{' && (has_extension(path, ".json") || text[1 + strspn(text + 1, " \t\r\n")] == '"'));
 }
 
 static bool read_single_file(ManifestReader *reader, const char *path) {
@@ -55,7 +55,7 @@ static bool read_folder(ManifestReader *reader, const char *folder) {
 
 static bool read_any_kind(ManifestReader *reader, const char *path) {
   if (is_folder(path)) return read_folder(reader, path);
-  if (ends_with(path, LIBRISPEECH_SUFFIX)) return read_librispeech(reader, path);
+  if (has_extension(path, LIBRISPEECH_SUFFIX)) return read_librispeech(reader, path);
   const char *slash = strrchr(path, '/'), *name = slash != NULL ? slash + 1 : path;
   const char *folder = folder_of(reader->lasting.arena, path);
   bool is_kaldis = same_string(name, "wav.scp") || same_string(name, "text") || same_string(name, "segments");

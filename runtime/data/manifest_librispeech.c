@@ -49,8 +49,8 @@ static int may_matter(const struct dirent *entry) {
   const char *name = entry->d_name;
   if (name[0] == '.') return false;
   for (int index = 0; index < COUNT_OF(extensions); index++)
-    if (ends_with(name, extensions[index])) return false;
-  return entry->d_type != DT_REG || ends_with(name, LIBRISPEECH_SUFFIX);
+    if (has_extension(name, extensions[index])) return false;
+  return entry->d_type != DT_REG || has_extension(name, LIBRISPEECH_SUFFIX);
 }
 
 static bool is_own_ancestor(const Descent *folder) {
@@ -73,8 +73,9 @@ static bool read_tree(ManifestReader *reader, Arena *scratch, Descent *folder) {
     const char *name = entries[index]->d_name;
     Descent below = {join_path(scratch, folder->path, name), .parent = folder};
     below.prefix = format_string(scratch, "%s%s/", folder->prefix, name);
-    read = read && (ends_with(name, LIBRISPEECH_SUFFIX) ? read_chapter(reader, scratch, folder, below.path)
-                                                        : read_tree(reader, scratch, &below));
+    read =
+        read && (has_extension(name, LIBRISPEECH_SUFFIX) ? read_chapter(reader, scratch, folder, below.path)
+                                                         : read_tree(reader, scratch, &below));
     free(entries[index]);
   }
   free((void *)entries);

@@ -95,14 +95,27 @@ FieldName field_named(const char *name) {
   return (FieldName){FIELD_COUNT, 0};
 }
 
+// Without what groups its digits: spaces, and of points and commas the kind that is not the last.
 double parse_decimal(const char *text) {
-  char number[LONGEST_NUMBER + 1], *end = NULL;
-  size_t length = strlen(text);
-  if (length == 0 || length > LONGEST_NUMBER) return NAN;
-  char *comma = strchr(memcpy(number, text, length + 1), ',');
-  if (comma != NULL) *comma = '.';
+  char number[LONGEST_NUMBER + 1], *end = number;
+  if (strlen(text) > LONGEST_NUMBER) return NAN;
+  const char *point = strrchr(text, '.'), *comma = strrchr(text, ',');
+  char grouping = comma != NULL && (point == NULL || comma > point) ? '.' : ',';
+  for (const char *at = text; *at != '\0'; at++) {
+    int mark = *at == grouping || *at == ' ' ? 1
+               : starts_with(at, "\u00a0")   ? 2
+               : starts_with(at, "\u202f")   ? 3
+                                             : 0;
+    if (mark == 0)
+      *end++ = (char)(*at == ',' ? '.' : *at);
+    else if (at == text || strspn(at + mark, "0123456789") != 3)
+      return NAN;
+    else
+      at += mark - 1;
+  }
+  *end = '\0';
   double value = strtod(number, &end);
-  return *end == '\0' && isfinite(value) ? value : NAN;
+  return end > number && *end == '\0' && isfinite(value) ? value : NAN;
 }
 
 static void keep_row(ManifestReader *reader, ManifestRow row) {
@@ -146,6 +159,11 @@ void add_manifest_row(ManifestReader *reader, NewRow row) {
   kept.path = store_path(reader, row);
   kept.transcript = store_string(&reader->of_rows, row.transcript);
   keep_row(reader, kept);
+}
+
+bool has_extension(const char *path, const char *extension) {
+  size_t length = strlen(path), wanted = strlen(extension);
+  return length >= wanted && strcasecmp(path + length - wanted, extension) == 0;
 }
 
 // As data frames write what they lack.

@@ -42,6 +42,9 @@ void open_manifest_file(ManifestReader *reader, TextFile *file, const char *path
 // Reports the file's problem, if it had one.
 bool close_manifest_file(ManifestReader *reader, TextFile *file);
 
+// In any case.
+bool has_extension(const char *path, const char *extension);
+
 void set_audio_folder(ManifestReader *reader, const char *folder);
 
 // For lines of an id and then anything, as Kaldi's and LibriSpeech's are. Skips blank lines, and leaves both
@@ -60,7 +63,7 @@ typedef struct {
 
 FieldName field_named(const char *name);
 
-// With a point or a decimal comma. NaN if it is no finite number.
+// With a point or a decimal comma, and perhaps grouped as in 1,234.5. NaN if it is no finite number.
 double parse_decimal(const char *text);
 
 // By FieldKind. The duration and the offset may be NULL.

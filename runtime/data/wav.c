@@ -1,12 +1,13 @@
 #include "runtime/data/wav.h"
 
+#include <ctype.h>
 #include <errno.h>
 #include <string.h>
 #include <unistd.h>
 
 #include "runtime/data/container.h"
 
-enum { INTEGERS = 1, FLOATS = 3, EXTENSIBLE = 0xfffe };
+enum { INTEGERS = 1, FLOATS = 3, A_LAW = 6, MU_LAW = 7, EXTENSIBLE = 0xfffe };
 
 // The body of a "fmt " chunk. Like the file, every machine that stapes runs on is little-endian.
 typedef struct {
@@ -60,15 +61,42 @@ static bool read_format(WavFile *wav, int64_t position, size_t bytes) {
   wav->channels = format.channels;
   wav->sample_bytes = bits / 8;
   wav->is_float = encoding == FLOATS;
-  bool is_known = wav->is_float
+  wav->law = encoding == A_LAW ? WAV_A_LAW : encoding == MU_LAW ? WAV_MU_LAW : WAV_LINEAR;
+  bool is_known = wav->law != WAV_LINEAR ? bits == 8
+                  : wav->is_float
                       ? bits == 32 || bits == 64
                       : encoding == INTEGERS && (bits == 8 || bits == 16 || bits == 24 || bits == 32);
   return is_known && wav->sample_rate > 0 && wav->channels > 0 && wav->channels <= WAV_MAX_CHANNELS &&
          format.frame_bytes == wav->channels * wav->sample_bytes;
 }
 
-// A file that was cut off, or written to a pipe, has less than it says. One whose writer never came back to
-// the header says that it has nothing, or gigabytes, and has the wrong size for the whole too.
+// Whether samples lie at `end`, where the header says that they stop, and not a chunk, a tag or padding.
+static bool goes_on(WavFile *wav, int64_t end, int64_t file_bytes) {
+  Chunk next;
+  if (!read_at(wav, end + end % 2, &next, sizeof next)) return false;
+  bool is_chunk = next.bytes <= file_bytes - end;
+  for (size_t index = 0; index < sizeof next.name; index++)
+    is_chunk &= next.name[index] >= ' ' && next.name[index] <= '~';
+  static const char tags[][3] = {{'I', 'D', '3'}, {'T', 'A', 'G'}, {'A', 'P', 'E'}};
+  for (size_t index = 0; index < sizeof tags / sizeof *tags; index++)
+    is_chunk |= memcmp(next.name, tags[index], 3) == 0;
+  return !is_chunk && memcmp(&next, &(Chunk){0}, sizeof next) != 0;
+}
+
+// A writer that was killed leaves the sizes that it began with, or those of its last update.
+static bool is_unfinished(WavFile *wav, int64_t position, int64_t declared_bytes, int64_t file_bytes) {
+  int64_t end = position + declared_bytes;
+  uint32_t whole_bytes = 0;
+  if (file_bytes - end <= (declared_bytes > 0 ? MOST_MISCOUNTED_BYTES : 0) ||
+      !read_at(wav, 4, &whole_bytes, sizeof whole_bytes))
+    return false;
+  int64_t whole_end = whole_bytes + (int64_t)sizeof(Chunk);
+  if (declared_bytes == 0 || declared_bytes >= LEAST_PLACEHOLDER)
+    return whole_end != file_bytes || goes_on(wav, end, file_bytes);
+  return whole_end <= end + 1 && goes_on(wav, end, file_bytes);
+}
+
+// A file that was cut off, or written to a pipe, has less than it says.
 static bool find_samples(WavFile *wav, int64_t position, int64_t declared_bytes, int64_t file_bytes) {
   if (wav->is_pipe) {
     wav->end =
@@ -76,12 +104,7 @@ static bool find_samples(WavFile *wav, int64_t position, int64_t declared_bytes,
     return true;
   }
   int64_t present_bytes = file_bytes - position, frame_bytes = (int64_t)wav->channels * wav->sample_bytes;
-  uint32_t whole_bytes = 0;
-  bool may_be_unfinished =
-      declared_bytes == 0 || (declared_bytes >= LEAST_PLACEHOLDER && declared_bytes < present_bytes);
-  if (may_be_unfinished && read_at(wav, 4, &whole_bytes, sizeof whole_bytes) &&
-      whole_bytes + sizeof(Chunk) != (size_t)file_bytes)
-    declared_bytes = present_bytes;
+  if (is_unfinished(wav, position, declared_bytes, file_bytes)) declared_bytes = present_bytes;
   wav->frames = (declared_bytes < present_bytes ? declared_bytes : present_bytes) / frame_bytes;
   if (declared_bytes < LEAST_PLACEHOLDER && declared_bytes - present_bytes > MOST_MISCOUNTED_BYTES)
     wav->lost_frames = declared_bytes / frame_bytes - wav->frames;
@@ -103,7 +126,12 @@ static bool read_header(WavFile *wav, int64_t file_bytes) {
     if (chunk.name[0] == '\0') return false;
     if (memcmp(chunk.name, "fmt ", 4) == 0 && (wav->channels > 0 || !read_format(wav, position, chunk.bytes)))
       return false;
-    position += (int64_t)chunk.bytes + chunk.bytes % 2;
+    position += chunk.bytes;
+    // A chunk of odd length should have a zero after it, but some writers leave that out.
+    char pad = 0;
+    bool lacks_pad = chunk.bytes % 2 == 1 && !wav->is_pipe && read_at(wav, position, &pad, 1) &&
+                     isalpha((unsigned char)pad);
+    position += lacks_pad ? 0 : chunk.bytes % 2;
   }
   return false;
 }
@@ -125,6 +153,15 @@ void wav_select(WavFile *wav, int64_t first_frame, int64_t frame_count) {
   wav->frames = frame_count;
 }
 
+// ITU-T G.711: a sign, three bits of exponent and four of mantissa, some of them inverted.
+static int expand(WavLaw law, uint8_t byte) {
+  int code = byte ^ (law == WAV_A_LAW ? 0xd5 : 0xff), exponent = code >> 4 & 7, mantissa = code & 15;
+  int size = law == WAV_MU_LAW ? ((8 * mantissa + 132) << exponent) - 132
+             : exponent == 0   ? 16 * mantissa + 8
+                               : (16 * mantissa + 264) << (exponent - 1);
+  return code >= 128 ? -size : size;
+}
+
 static void convert(const WavFile *wav, const void *stored, int64_t count, float *values) {
   const uint8_t *bytes = stored;
   if (wav->is_float && wav->sample_bytes == sizeof(float)) {
@@ -133,7 +170,9 @@ static void convert(const WavFile *wav, const void *stored, int64_t count, float
   }
   switch (wav->sample_bytes) {
     case 1:
-      for (int64_t index = 0; index < count; index++) values[index] = (float)(bytes[index] - 128) * 0x1p-7f;
+      for (int64_t index = 0; index < count; index++)
+        values[index] = wav->law == WAV_LINEAR ? (float)(bytes[index] - 128) * 0x1p-7f
+                                               : (float)expand(wav->law, bytes[index]) * 0x1p-15f;
       break;
     case 2:
       for (int64_t index = 0; index < count; index++)

@@ -1,10 +1,12 @@
-// Plain WAV files, integer or floating-point, read without libsndfile and to the same bits.
+// Plain WAV files, integer, floating-point or G.711, read without libsndfile and to the same bits.
 #pragma once
 
 #include <stdbool.h>
 #include <stdint.h>
 
 enum { WAV_MAX_CHANNELS = 1024, WAV_MAX_VALUES = 8192 };
+
+typedef enum { WAV_LINEAR, WAV_A_LAW, WAV_MU_LAW } WavLaw;
 
 typedef struct {
   int descriptor, sample_rate, channels, sample_bytes;
@@ -13,6 +15,7 @@ typedef struct {
   int64_t frames;       // Those that are there, if the header promises more.
   int64_t lost_frames;  // Of a file that was cut off.
   int64_t position, end;
+  WavLaw law;
 } WavFile;
 
 // False for any other kind of file, and for a header with anything odd in it. Leaves the descriptor as it

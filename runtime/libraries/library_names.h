@@ -4,6 +4,7 @@
 #pragma once
 
 #define SNDFILE_LIBRARY "libsndfile.so.1", "libsndfile1"
+#define MPG123_LIBRARY "libmpg123.so.0", "libmpg123-0"
 #define SOXR_LIBRARY "libsoxr.so.0", "libsoxr0"
 #define SENTENCEPIECE_LIBRARY "libsentencepiece.so.0", "libsentencepiece0"
 #define NCCL_LIBRARY "libnccl.so.2", "libnccl2"

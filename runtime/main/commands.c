@@ -15,9 +15,11 @@ static bool train_until_signalled(Recognizer *recognizer, const TrainingRun *run
   return trained;
 }
 
-static bool load_manifests(Recognizer *recognizer, PathList paths, bool skip_invalid, Dataset *dataset) {
-  return load_dataset(recognizer->arena, paths.items, paths.count,
-                      dataset_options_for(recognizer, skip_invalid), dataset, recognizer->diagnostics);
+static bool load_manifests(Recognizer *recognizer, PathList paths, const ProgramArguments *arguments,
+                           Dataset *dataset) {
+  DatasetOptions options = dataset_options_for(recognizer, arguments->skip_invalid);
+  options.folder = arguments->out;
+  return load_dataset(recognizer->arena, paths.items, paths.count, options, dataset, recognizer->diagnostics);
 }
 
 typedef struct {
@@ -34,10 +36,9 @@ static bool train(Recognizer *recognizer, void *context) {
   if (!check_fingerprints(recognizer->replicas, &(Fingerprint){"other --eval data", evaluates}, 1))
     return false;
   bool loaded =
-      load_manifests(recognizer, arguments->data, arguments->skip_invalid, &data) &&
+      load_manifests(recognizer, arguments->data, arguments, &data) &&
       all_succeeded(recognizer->replicas, perturb_speeds(recognizer->arena, &data, recognizer->diagnostics));
-  if (evaluates)
-    loaded = load_manifests(recognizer, arguments->eval, arguments->skip_invalid, &eval_data) && loaded;
+  if (evaluates) loaded = load_manifests(recognizer, arguments->eval, arguments, &eval_data) && loaded;
   TrainingRun run = {.data = &data,
                      .eval_data = evaluates ? &eval_data : NULL,
                      .folder = arguments->out,
@@ -58,7 +59,7 @@ static bool evaluate(Recognizer *recognizer, const ProgramArguments *arguments, 
   DatasetScore score;
   recognizer->search = search_options_of(arguments, 1);
   if (!load_model_weights(recognizer, arguments->weights) ||
-      !load_manifests(recognizer, arguments->data, arguments->skip_invalid, &data) ||
+      !load_manifests(recognizer, arguments->data, arguments, &data) ||
       !evaluate_dataset(recognizer, recognizer->arena, &data, NULL, &score))
     return false;
   print_dataset_score(output, &data, &score, arguments->json);

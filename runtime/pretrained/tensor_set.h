@@ -19,6 +19,7 @@ typedef struct {
   LIST(FoundTensor) tensors;
 } TensorSet;
 
+// Whether it has weights in any format, be they readable or not.
 bool folder_has_weights(Arena *arena, const char *folder);
 
 // These fill in the rest of a set that has its first four fields. Close it even after an error.

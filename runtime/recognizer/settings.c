@@ -72,7 +72,12 @@ bool read_program_settings(Arena *arena, const StapesHeader *image, ProgramSetti
   *settings = (ProgramSettings){.fingerprint = "",
                                 .buckets = STAPES_TABLE(image, StapesBucket, buckets),
                                 .bucket_count = (int)image->buckets.count};
-  const char *text = stapes_find_attachment(image, "settings", NULL);
+  return parse_program_settings(arena, stapes_find_attachment(image, "settings", NULL), settings,
+                                diagnostics);
+}
+
+bool parse_program_settings(Arena *arena, const char *text, ProgramSettings *settings,
+                            Diagnostics *diagnostics) {
   json_t *root = text == NULL ? NULL : json_loads(text, 0, NULL);
   const char *problem = root == NULL ? "they are missing or not JSON" : unpack(arena, root, settings);
   json_decref(root);

@@ -36,4 +36,8 @@ typedef struct {
 bool read_program_settings(Arena *arena, const StapesHeader *image, ProgramSettings *settings,
                            Diagnostics *diagnostics);
 
+// From that attachment's text, into settings that have their buckets.
+bool parse_program_settings(Arena *arena, const char *text, ProgramSettings *settings,
+                            Diagnostics *diagnostics);
+
 int64_t encoder_frames_of(const ProgramSettings *settings, int64_t sample_count);

@@ -64,8 +64,7 @@ const LibraryFunction functions[] = {
      &api.decode},
 };
 
-OptionalLibrary library = {"libsentencepiece.so.0", "libsentencepiece0", functions, std::size(functions),
-                           false};
+OptionalLibrary library = {SENTENCEPIECE_LIBRARY, functions, std::size(functions), false};
 
 }  // namespace
 

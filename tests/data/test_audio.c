@@ -136,7 +136,7 @@ static void every_container_tells_when_it_is_cut_off(void **state) {
   (void)state;
   int formats[] = {SPHERE,
                    SF_FORMAT_NIST | SF_FORMAT_ULAW,
-                   SF_FORMAT_WAV | SF_FORMAT_ULAW,
+                   SF_FORMAT_WAV | SF_FORMAT_ULAW | SF_ENDIAN_BIG,
                    SF_FORMAT_RF64 | SF_FORMAT_PCM_16,
                    SF_FORMAT_AIFF | SF_FORMAT_PCM_16,
                    FLAC,
@@ -160,6 +160,75 @@ static void every_container_tells_when_it_is_cut_off(void **state) {
   }
   put_text("packed.sph", "NIST_1A\n   1024\nsample_coding -s26 pcm,embedded-shorten-v2.00\nend_head\n");
   assert_contains(problem_with("packed.sph"), "convert it with sph2pipe");
+}
+
+static Text bytes_of(int format, const float *samples, int frames) {
+  put_audio("audio", format, 8000, 1, samples, frames);
+  size_t length = 0;
+  const char *bytes = read_file(test_arena, "audio", &length);
+  Text text = text_create(test_arena);
+  text_append(&text, bytes, length);
+  return text;
+}
+
+static int64_t length_of(const char *bytes, size_t length) {
+  int64_t checked = 0, declared = 0;
+  AudioError error;
+  AudioSource source = {.bytes = bytes, .length = length};
+  if (!measure_audio(source, 8000, false, &checked, &error) ||
+      !measure_audio(source, 8000, true, &declared, &error))
+    fail_msg("%s", error.cause);
+  assert_int_equal(declared, checked);
+  return checked;
+}
+
+// Its first frames are its largest, so an estimate from the file's size would fall far short.
+static void mp3_is_read_to_its_end_whatever_its_header_says(void **state) {
+  (void)state;
+  float *samples = NEW_ARRAY(test_arena, float, 40000);
+  for (int frame = 0; frame < 4000; frame++) samples[frame] = (float)(frame * frame * 37 % 101 - 50) / 100;
+  Text mp3 = bytes_of(MP3, samples, 40000), twice = text_create(test_arena);
+  const char *second_frame = memmem(mp3.bytes + 4, mp3.length - 4, mp3.bytes, 2);
+  assert_in_range(length_of(second_frame, mp3.length - (size_t)(second_frame - mp3.bytes)), 40000, 42000);
+  for (int copy = 0; copy < 2; copy++) text_append(&twice, mp3.bytes, mp3.length);
+  assert_in_range(length_of(twice.bytes, twice.length), 80000, 84000);
+}
+
+static void tags_are_not_audio(void **state) {
+  (void)state;
+  static const char first_tag[138] = "ID3\3\0\0\0\0\1", last_tag[128] = "TAG";
+  int formats[] = {FLAC, MP3};
+  for (int index = 0; index < COUNT_OF(formats); index++) {
+    Text audio = bytes_of(formats[index], chirp(9000), 9000), tagged = text_create(test_arena);
+    text_append(&tagged, first_tag, sizeof first_tag);
+    text_append(&tagged, audio.bytes, audio.length);
+    text_append(&tagged, last_tag, sizeof last_tag);
+    assert_int_equal(length_of(tagged.bytes, tagged.length), 9000);
+  }
+}
+
+static void a_wav_header_may_be_unfinished(void **state) {
+  (void)state;
+  enum { WHOLE_SIZE = 4, DATA_SIZE = 40, BYTES = 2 * 9000 };
+  Text wav = bytes_of(WAV, chirp(9000), 9000);
+  uint32_t sizes[][2] = {
+      {36, 0}, {0, 0}, {36 + BYTES, 0}, {36 + 4000, 4000}, {UINT32_MAX, UINT32_MAX}, {36 + BYTES, BYTES}};
+  for (int index = 0; index < COUNT_OF(sizes); index++) {
+    memcpy(wav.bytes + WHOLE_SIZE, &sizes[index][0], sizeof(uint32_t));
+    memcpy(wav.bytes + DATA_SIZE, &sizes[index][1], sizeof(uint32_t));
+    assert_int_equal(length_of(wav.bytes, wav.length), 9000);
+  }
+  static const char endings[][999] = {"", "ID3\3", "LIST\xdf\3"};
+  for (int index = 0; index < COUNT_OF(endings); index++) {
+    wav.length = 44 + BYTES;
+    text_append(&wav, endings[index], sizeof endings[index]);
+    assert_int_equal(length_of(wav.bytes, wav.length), 9000);
+  }
+  Text unpadded = text_create(test_arena);
+  text_append(&unpadded, wav.bytes, 36);
+  text_append(&unpadded, "note\3\0\0\0abc", 11);
+  text_append(&unpadded, wav.bytes + 36, 8 + BYTES);
+  assert_int_equal(length_of(unpadded.bytes, unpadded.length), 9000);
 }
 
 static float *load_segment(Segment segment, int64_t expected_count) {
@@ -233,6 +302,9 @@ int main(void) {
                                      SCRATCH_TEST(bad_audio_says_why),
                                      SCRATCH_TEST(speed_changes_length_and_pitch),
                                      SCRATCH_TEST(every_container_tells_when_it_is_cut_off),
+                                     SCRATCH_TEST(mp3_is_read_to_its_end_whatever_its_header_says),
+                                     SCRATCH_TEST(tags_are_not_audio),
+                                     SCRATCH_TEST(a_wav_header_may_be_unfinished),
                                      SCRATCH_TEST(a_segment_is_that_part_of_the_whole),
                                      SCRATCH_TEST(a_segment_is_found_without_decoding_the_rest),
                                      SCRATCH_TEST(a_segment_may_name_a_channel)};

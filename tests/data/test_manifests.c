@@ -117,6 +117,14 @@ static void an_offset_makes_a_segment(void **state) {
       "6: the segment's duration '0:02' is not a number of seconds;");
 }
 
+static void digits_may_be_grouped(void **state) {
+  (void)state;
+  assert_string_equal(
+      rows_of("path|offset|text\na|1,234.5|\na|1.234,5|\na|1\u00a0234,5|\na|1,234|\na|1,5.5|\n"),
+      "a[1234.5-0/0]|;a[1234.5-0/0]|;a[1234.5-0/0]|;a[1.234-0/0]|;"
+      "6: the offset '1,5.5' is not a number of seconds from 0 up;");
+}
+
 static void kaldi_folders_are_joined_by_id(void **state) {
   (void)state;
   put_text("k/wav.scp",
@@ -222,6 +230,7 @@ int main(void) {
                                      SCRATCH_TEST(quotes_and_separators_never_join_or_cut_rows),
                                      SCRATCH_TEST(json_rows_fail_one_by_one),
                                      SCRATCH_TEST(an_offset_makes_a_segment),
+                                     SCRATCH_TEST(digits_may_be_grouped),
                                      SCRATCH_TEST(kaldi_folders_are_joined_by_id),
                                      SCRATCH_TEST(librispeech_is_read_from_any_level),
                                      SCRATCH_TEST(audio_is_found_however_its_path_is_spelt),

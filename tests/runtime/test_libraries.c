@@ -58,8 +58,8 @@ static void expect_what_libsndfile_reads(const char *path) {
 static void plain_wav_needs_no_library(void **state) {
   (void)state;
   int containers[] = {SF_FORMAT_WAV, SF_FORMAT_WAVEX};
-  int encodings[] = {SF_FORMAT_PCM_U8, SF_FORMAT_PCM_16, SF_FORMAT_PCM_24,
-                     SF_FORMAT_PCM_32, SF_FORMAT_FLOAT,  SF_FORMAT_DOUBLE};
+  int encodings[] = {SF_FORMAT_PCM_U8, SF_FORMAT_PCM_16, SF_FORMAT_PCM_24, SF_FORMAT_PCM_32,
+                     SF_FORMAT_FLOAT,  SF_FORMAT_DOUBLE, SF_FORMAT_ULAW,   SF_FORMAT_ALAW};
   for (int container = 0; container < COUNT_OF(containers); container++)
     for (int encoding = 0; encoding < COUNT_OF(encodings); encoding++)
       for (int channels = 1; channels <= 3; channels++) {
@@ -100,7 +100,7 @@ static void wav_may_be_saved_any_way(void **state) {
 
 static void odd_headers_are_left_to_libsndfile(void **state) {
   (void)state;
-  size_t fields[] = {16, 20, 22, 24, 32, 34, 40};  // The format's length and its members; the data's length.
+  size_t fields[] = {16, 20, 22, 24, 32, 34};  // The format's length and its members.
   for (int index = 0; index < COUNT_OF(fields); index++) {
     put_edited_wav(fields[index], 2, "\0", 2);
     int64_t count = 0;
