@@ -20,7 +20,7 @@ static Training start(Sketch *sketch) {
 static const Evaluation *step(Training *training, const Node *control, double value) {
   Sketch *sketch = training->last.sketch;
   Tensors inputs = draw_inputs(sketch, 0);
-  if (control != NULL) find_tensor(&inputs, control->attributes.name)->values[0] = value;
+  if (control != NULL) tensor_named(&inputs, control->attributes.name)->values[0] = value;
   for (int index = 0; index < training->last.outputs.count; index++)
     APPEND(sketch->arena, inputs, training->last.outputs.items[index]);
   training->last.outputs = run_compiled(&training->compiled, SKETCH_ENTRY, 0, &inputs, NULL);

@@ -178,7 +178,7 @@ static Evaluation evaluate_with_rounds(Sketch *sketch) {
 static void expect_gradient(const Evaluation *run, const Node *input, const void *expected,
                             double tolerance) {
   const char *name = format_string(run->sketch->arena, "d_%s", input->attributes.name);
-  const Tensor *gradient = find_tensor(&run->outputs, name);
+  const Tensor *gradient = tensor_named(&run->outputs, name);
   for (int64_t at = 0; at < gradient->count; at++)
     if (gradient->is_real == NULL || gradient->is_real[at])
       expect_element(run, name, at, ((const double *)expected)[at], tolerance);
@@ -215,7 +215,7 @@ static void a_real_nan_reaches_the_gradient(void **state) {
   Problem problem = pose(&cases[PEAKED_AND_KEPT]);
   Sketch *sketch = problem.sketch;
   Tensors inputs = draw_inputs(sketch, 0);
-  find_tensor(&inputs, problem.encoded->attributes.name)->values[WIDTH] = NAN;
+  tensor_named(&inputs, problem.encoded->attributes.name)->values[WIDTH] = NAN;
   Compiled compiled = compile_sketch(sketch, find_target(NULL));
   Tensors expected = expected_results(sketch, find_target(NULL), 0, &inputs);
   Tensors outputs = run_compiled(&compiled, SKETCH_ENTRY, 0, &inputs, &expected);

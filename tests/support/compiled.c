@@ -191,7 +191,7 @@ Tensors run_compiled(const Compiled *compiled, const char *entry, int bucket, co
   for (int threads = 2; threads <= count; threads++) {
     Tensors others = results_of(run_of(compiled, memories, threads), found);
     for (int index = 0; index < results.count; index++) {
-      const Tensor *known = expected != NULL ? find_tensor(expected, results.items[index].name) : NULL;
+      const Tensor *known = expected != NULL ? tensor_named(expected, results.items[index].name) : NULL;
       expect_same_bits(compiled->sketch, &results.items[index], &others.items[index],
                        known != NULL ? known->is_real : NULL, threads);
     }

@@ -7,14 +7,14 @@
 #include "ir/interpreter_value.h"
 #include "ir/verify.h"
 
-Tensor *find_tensor(const Tensors *tensors, const char *name) {
+Tensor *tensor_named(const Tensors *tensors, const char *name) {
   for (int index = 0; index < tensors->count; index++)
     if (same_string(tensors->items[index].name, name)) return &tensors->items[index];
   return NULL;
 }
 
 const double *values_of(Sketch *sketch, const Tensors *tensors, const char *name) {
-  const Tensor *tensor = find_tensor(tensors, name);
+  const Tensor *tensor = tensor_named(tensors, name);
   if (tensor == NULL) fail_sketch(sketch, "there is no tensor %s", name);
   return tensor->values;
 }
@@ -129,7 +129,7 @@ Tensors run_interpreter(Sketch *sketch, Module *module, const char *entry, int b
     bool is_input = index < inputs->count;
     const char *name = is_input ? inputs->items[index].name : module->state.items[index - inputs->count].name;
     const double *values = interpreter_state(interpreter, name, &count);
-    if (values != NULL && find_tensor(&results, name) == NULL)
+    if (values != NULL && tensor_named(&results, name) == NULL)
       APPEND(sketch->arena, results, keep_tensor(sketch, name, F32, values, count, NULL));
   }
   interpreter_destroy(interpreter);
@@ -159,14 +159,14 @@ const double *input_values(const Evaluation *evaluation, const Node *input) {
 void expect_element(const Evaluation *evaluation, const char *output, int64_t at, double expected,
                     double tolerance) {
   double value = values_of(evaluation->sketch, &evaluation->outputs, output)[at];
-  bool is_real = counts(find_tensor(&evaluation->outputs, output), at);
+  bool is_real = counts(tensor_named(&evaluation->outputs, output), at);
   if (isnan(expected) ? is_real : !is_real || !(value == expected || fabs(value - expected) <= tolerance))
     fail_sketch(evaluation->sketch, "element %" PRId64 " of %s is %.12g%s, not %.12g", at, output, value,
                 is_real ? "" : " (padding)", expected);
 }
 
 void expect_output(const Evaluation *evaluation, const char *output, const double *expected, int64_t count) {
-  const Tensor *tensor = find_tensor(&evaluation->outputs, output);
+  const Tensor *tensor = tensor_named(&evaluation->outputs, output);
   if (tensor == NULL || tensor->count != count)
     fail_sketch(evaluation->sketch, "%s is missing, or has another size", output);
   for (int64_t at = 0; at < count; at++) expect_element(evaluation, output, at, expected[at], 1e-12);
@@ -184,7 +184,7 @@ void expect_close(Sketch *sketch, const char *what, const Tensors *expected, con
                   double tolerance) {
   if (expected->count == 0) fail_sketch(sketch, "%s: there is nothing to compare", what);
   for (int index = 0; index < expected->count; index++) {
-    const Tensor *wanted = &expected->items[index], *got = find_tensor(actual, wanted->name);
+    const Tensor *wanted = &expected->items[index], *got = tensor_named(actual, wanted->name);
     if (got == NULL || got->count != wanted->count)
       fail_sketch(sketch, "%s: %s is missing, or has another size", what, wanted->name);
     double allowed = allowed_error(wanted, tolerance);
@@ -232,7 +232,7 @@ void check_gradients(Sketch *sketch) {
   if (!isfinite(values_of(sketch, &results, "loss")[0])) fail_sketch(sketch, "the loss is not finite");
   for (int index = 0; index < inputs.count; index++) {
     const Tensor *gradient =
-        find_tensor(&results, format_string(sketch->arena, "d_%s", inputs.items[index].name));
+        tensor_named(&results, format_string(sketch->arena, "d_%s", inputs.items[index].name));
     if (gradient != NULL)
       check_slope(sketch, module, bucket, &inputs, &inputs.items[index], gradient->values);
   }

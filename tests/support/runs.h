@@ -16,7 +16,7 @@ typedef LIST(Tensor) Tensors;
 
 // With poison in all padding.
 Tensors draw_inputs(Sketch *sketch, int bucket);
-Tensor *find_tensor(const Tensors *tensors, const char *name);
+Tensor *tensor_named(const Tensors *tensors, const char *name);
 // Fails the test if there is none of that name.
 const double *values_of(Sketch *sketch, const Tensors *tensors, const char *name);
 
