@@ -16,6 +16,8 @@ static const Definition environment[] = {
      "The ptxas that makes cubins, or empty for none. The default is looked for on PATH, then under "
      "CUDA_HOME "
      "or /usr/local/cuda."},
+    {"STAPES_QUICK_COMPILE",
+     "1 compiles for a CPU in about half the time, into a slower program with the same results; for tests."},
     {"CC, OBJCOPY, AR", "The tools that link programs and libraries."},
     {"CROSS_CC, CROSS_OBJCOPY, CROSS_AR", "The same, for the other processor family."}};
 
