@@ -81,6 +81,11 @@ static const char *variable_value(const ConfigSource *source, const char *name_a
   return NULL;
 }
 
+static bool names_tensor2tensor(Setting model) {
+  const Item *name = model.item->kind == ITEM_MAPPING ? document_find(model.item, "class_name") : model.item;
+  return name != NULL && name->kind == ITEM_SCALAR && strcasecmp(name->text, TENSOR2TENSOR_CLASS) == 0;
+}
+
 typedef enum { ALL_OVERRIDES, EARLY_OVERRIDES, LATE_OVERRIDES } OverrideChoice;
 
 static const Item *apply_overrides(const ConfigReader *reader, const ConfigSource *source, const Item *root,
@@ -128,6 +133,9 @@ Spec *load_config(Arena *arena, const ConfigSource *source, Diagnostics *diagnos
   if (names_folder(top) && !source->text_only) {
     config_read_folder(model, decoder, spec);
     if (spec->model.name == NULL) return NULL;
+  } else if (source->text_only && names_tensor2tensor(model)) {
+    setting_error(model, "this model's labels are bytes, so it has no vocabulary to build");
+    return NULL;
   } else {
     if (!source->text_only && is_present(model)) config_read_model(model, &spec->model);
     config_read_decoder(decoder, spec);

@@ -98,7 +98,7 @@ static const Choice classes[] = {
     {"tensorflow_asr.models.transducer.transformer>Transformer", TRANSFORMER_TRANSDUCER},
     {"tensorflow_asr.models.ctc.transformer>Transformer", TRANSFORMER_CTC},
     {"tensorflow_asr.models.ctc.jasper>Jasper", JASPER},
-    {"tensor2tensor>Transformer", TENSOR2TENSOR},
+    {TENSOR2TENSOR_CLASS, TENSOR2TENSOR},
     {0},
 };
 

@@ -32,6 +32,7 @@ long config_read_transformer(Section *section, ModelSpec *model);
 long config_read_contextnet(Section *section, ModelSpec *model);
 long config_read_jasper(Section *section, ModelSpec *model);
 
+#define TENSOR2TENSOR_CLASS "tensor2tensor>Transformer"
 // Tensor2Tensor's model_config.config and decoder_config, which have nothing in common with the others'.
 void config_read_tensor2tensor(Setting config, ModelSpec *model);
 void config_read_byte_decoder(Setting setting, Spec *spec);

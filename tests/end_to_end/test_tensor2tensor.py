@@ -231,6 +231,11 @@ def test_what_it_cannot_do_is_refused(option: str, reason: str) -> None:
     assert reason in run(STAPES, "plan", CONFIG, option, *buckets, status=1).stderr
 
 
+def test_it_has_no_vocabulary_to_build(corpus: Path, tmp_path: Path) -> None:
+    said = run(STAPES, "vocab", CONFIG, "--data", corpus, "-o", tmp_path / "vocabulary", status=1).stderr
+    assert "this model's labels are bytes" in said
+
+
 def test_it_cannot_stream(weights: Path, tmp_path: Path) -> None:
     options = ("--inference", "--streaming", "--weights", weights, "-o", tmp_path / "program")
     assert "an attention decoder cannot stream" in run(STAPES, "compile", CONFIG, *options, status=1).stderr

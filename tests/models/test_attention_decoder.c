@@ -147,10 +147,23 @@ static void one_dropout_mask_can_serve_all_positions(void **state) {
   assert_near(mean_of(masks), 1, 0.3);
 }
 
+static void adafactors_rate_is_relative_by_default(void **state) {
+  (void)state;
+  Trial *trial = start_model(decoder_spec(
+      OVERRIDES("learning_config.optimizer_config={class_name: Adafactor, config: {learning_rate: 0.25}}")));
+  Utterance row = random_utterance(1, 40, 2);
+  run_entry(trial, "train", (Feed){&row, 1, .step = 3});
+  assert_near(scalar_of(trial, "learning_rate"), 0.25, 1e-9);
+  run_entry(trial, "train", (Feed){&row, 1, .step = 24});
+  assert_near(scalar_of(trial, "learning_rate"), 0.2, 1e-9);
+}
+
 int main(void) {
-  const struct CMUnitTest tests[] = {
-      TRIAL_TEST(only_training_smooths_labels), TRIAL_TEST(negative_labels_carry_no_loss),
-      TRIAL_TEST(padding_changes_nothing), TRIAL_TEST(the_gradient_is_the_mean_over_all_tokens),
-      TRIAL_TEST(one_dropout_mask_can_serve_all_positions)};
+  const struct CMUnitTest tests[] = {TRIAL_TEST(only_training_smooths_labels),
+                                     TRIAL_TEST(negative_labels_carry_no_loss),
+                                     TRIAL_TEST(padding_changes_nothing),
+                                     TRIAL_TEST(the_gradient_is_the_mean_over_all_tokens),
+                                     TRIAL_TEST(one_dropout_mask_can_serve_all_positions),
+                                     TRIAL_TEST(adafactors_rate_is_relative_by_default)};
   return cmocka_run_group_tests(tests, NULL, NULL);
 }
