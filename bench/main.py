@@ -18,6 +18,7 @@ import machine
 from contenders import MODELS, PEER_MODES, Workload
 from parts import (
     Setup,
+    agreement,
     checking,
     compiling,
     configs,
@@ -55,10 +56,11 @@ PARTS = {
     "inference": inference.measure,
     "streaming": streaming.measure,
     "long-stream": streaming.measure_long_stream,
+    "agreement": agreement.measure,
     "whisper": whisper.measure,
     "whisper-tuning": whisper_tuning.measure,
 }
-PARTS_WITH_PEERS = {"step", "lengths", "inference", "whisper", "whisper-tuning"}
+PARTS_WITH_PEERS = {"step", "lengths", "inference", "agreement", "whisper", "whisper-tuning"}
 
 
 def at_least(least: int) -> Callable[[str], int]:
@@ -106,6 +108,8 @@ def prepare_peers(options: argparse.Namespace) -> Peers:
     frameworks = {"torch", *(mode.framework for mode in modes)}
     if "inference" in options.parts:
         frameworks.add("onnxruntime")
+    if "agreement" in options.parts:
+        frameworks.add("transformers")
     if any(part.startswith("whisper") for part in options.parts):
         frameworks.add("whisper")
         os.environ["CMAKE_ARGS"] = (

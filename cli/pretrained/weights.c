@@ -20,6 +20,10 @@ static FittingRules rules_of(Arena *arena, const Spec *spec) {
   return rules;
 }
 
+bool needs_fitting_rules(const Spec *spec) {
+  return spec->model.pretrained.folder != NULL || spec->model.tuning.lora.layers.count > 0;
+}
+
 Attachment fitting_attachment(Arena *arena, const Spec *spec) {
   FittingRules rules = rules_of(arena, spec);
   const char *text = write_fitting_rules(arena, &rules);

@@ -6,6 +6,7 @@
 #include "runtime/checkpoints/safetensors.h"
 
 // Tells a program how other weights may differ from its own.
+bool needs_fitting_rules(const Spec *spec);
 Attachment fitting_attachment(Arena *arena, const Spec *spec);
 
 // The folder, if its weights make the whole model. NULL after an error.

@@ -63,9 +63,12 @@ typedef LIST(const char *) Tokens;  // By id, with NULL for a gap.
 static const Item *choose_language(Folder *folder, const Item *root, const TokenizerKeys *keys) {
   if (root->children.count == 0 || root->children.items[0].kind != ITEM_MAPPING) return root;
   const Item *chosen = keys->target_lang == NULL ? NULL : document_find(root, keys->target_lang);
+  Setting language = section_get(&folder->tokenizer, "target_lang");
+  if (chosen != NULL && language.item->written_as != NULL)
+    setting_warning(language,
+                    "this changes the vocabulary alone; the weights must be that language's already");
   if (chosen == NULL)
-    setting_error(section_get(&folder->tokenizer, "target_lang"),
-                  "must be one of the languages of %s, such as '%s'", root->location.file,
+    setting_error(language, "must be one of the languages of %s, such as '%s'", root->location.file,
                   root->children.items[0].key);
   return chosen;
 }
@@ -90,6 +93,30 @@ static bool read_tokens(Folder *folder, const char *path, const TokenizerKeys *k
          report_error(folder->reader->diagnostics, root->location, "the vocabulary has no characters");
 }
 
+static void add_token(Arena *arena, Tokens *tokens, const char *id_text, const char *token,
+                      int output_count) {
+  char *end = NULL;
+  long id = id_text == NULL ? -1 : strtol(id_text, &end, 10);
+  if (token == NULL || id < 0 || id >= output_count || *end != '\0') return;
+  while (tokens->count <= id) APPEND(arena, *tokens, NULL);
+  if (tokens->items[id] == NULL) tokens->items[id] = token;
+}
+
+// Those that vocab.json lacks and the model has outputs for. Versions have listed them in either place.
+static void read_added_tokens(Folder *folder, int output_count, Tokens *tokens) {
+  Arena *arena = folder->reader->arena;
+  const Item *by_id = section_get(&folder->tokenizer, "added_tokens_decoder").item;
+  for (int index = 0; by_id->kind == ITEM_MAPPING && index < by_id->children.count; index++) {
+    const Item *entry = &by_id->children.items[index], *content = document_find(entry, "content");
+    add_token(arena, tokens, entry->key, content != NULL ? content->text : NULL, output_count);
+  }
+  const char *path = folder_file(folder, "added_tokens.json");
+  const Item *by_token = path == NULL ? NULL : read_json_document(arena, path, folder->reader->diagnostics);
+  for (int index = 0; by_token != NULL && index < by_token->children.count; index++)
+    add_token(arena, tokens, by_token->children.items[index].text, by_token->children.items[index].key,
+              output_count);
+}
+
 static int id_of(Tokens tokens, const char *token) {
   for (int id = 0; id < tokens.count; id++)
     if (tokens.items[id] != NULL && same_string(tokens.items[id], token)) return id;
@@ -103,7 +130,7 @@ static const char *spelling_of(const char *token, const TokenizerKeys *keys) {
   return same_string(token, keys->word_delimiter_token) ? keys->replace_word_delimiter_char : token;
 }
 
-// Outputs beyond the file's tokens are added tokens, such as <s>, and spell nothing.
+// An output without a token spells nothing.
 static void pack_tokens(Arena *arena, Tokens tokens, const TokenizerKeys *keys, Spec *spec) {
   Text packed = text_create(arena);
   text_append(&packed, keys->do_lower_case ? "l" : "k", 1);
@@ -126,6 +153,7 @@ static void read_own_vocabulary(Folder *folder, const TokenizerKeys *keys, Spec 
         "the folder has no vocab.json; name a vocabulary with --set decoder_config.vocabulary=FILE";
   else if (!read_tokens(folder, path, keys, &tokens))
     return;
+  read_added_tokens(folder, spec->model.vocab_size, &tokens);
   // Many folders count their added tokens in the tokenizer and not in the model, which never writes them.
   for (int id = spec->model.vocab_size; id < tokens.count; id++) {
     if (spelling_of(tokens.items[id], keys)[0] == '\0') continue;

@@ -92,6 +92,9 @@ static void read_waveform(Folder *folder, const Wav2Vec2Spec *encoder, SpeechSpe
                          .epsilon = 1e-7,
                          .location = folder->preprocessor.setting.item->location};
   section_read(&folder->preprocessor, preprocessor_keys, speech);
+  // An export must have this file, even if the folder has none.
+  if (!section_has(&folder->preprocessor, "feature_extractor_type"))
+    change_key(&folder->preprocessor, "feature_extractor_type", "Wav2Vec2FeatureExtractor");
   // Padding never changes a result, so it is all one how transformers would pad.
   ignore_keys(&folder->preprocessor, "padding_side padding_value return_attention_mask");
   for (int index = 0; index < encoder->convolution_count; index++) {

@@ -1,4 +1,6 @@
 // learning_config: noise and batches.
+#include <sys/stat.h>
+
 #include "frontend/keys/parts.h"
 
 // The keys <prefix>step and <prefix>stddev, which work only together.
@@ -51,6 +53,11 @@ void config_read_learning(Setting setting, ModelSpec *model, LearningSpec *learn
   Setting pretrained = section_get(&section, "pretrained");
   if (pretrained.item->undefined_variable == NULL || pretrained.item->text[0] != '\0')
     learning->pretrained = config_read_path(pretrained);
+  struct stat status;
+  if (learning->pretrained.path != NULL && stat(learning->pretrained.path, &status) == 0 &&
+      S_ISDIR(status.st_mode))
+    setting_error(pretrained,
+                  "this takes a file of weights; a Hugging Face folder goes in model_config.folder");
   config_read_callbacks(section_get(&section, "callbacks"), &learning->callbacks);
 
   bool unknown_head = model->name == NULL;

@@ -36,8 +36,16 @@ static Node *weigh_gradients(Builder *builder, Node *losses, const Node *labels,
   return op_add(builder, fixed, op_multiply(builder, op_subtract(builder, losses, fixed), weights));
 }
 
+// transformers' collators fill out a row with negative labels, and give no count.
+static Node *without_fillers(Builder *builder, Node *labels) {
+  Node *is_real = op_binary(builder, OP_LESS_EQUAL, op_integer(builder, 0), labels);
+  Node *counts = op_reduce_sum(builder, op_convert(builder, is_real, I32), INTEGERS(1));
+  return op_mark_axis(builder, labels, 1, op_zero_padding(builder, counts));
+}
+
 static Node *ctc_losses(Network *network, Node *encoded, Node *labels) {
   Builder builder = builder_in_scope(&network->builder, "loss");
+  if (network->spec->encoder.type == ENCODER_WAV2VEC2) labels = without_fillers(&builder, labels);
   Node *losses = op_ctc_loss(&builder, ctc_logits(network, encoded, labels), labels);
   LossReduction reduction = network->spec->ctc.reduction;
   if (network->key == NULL || reduction == REDUCTION_MEAN) return losses;

@@ -38,7 +38,7 @@ bool load_transferred_weights(Transfer *transfer) {
 }
 
 bool load_model_weights(Recognizer *recognizer, const char *path) {
-  if (is_from_folder(recognizer->image)) return load_pretrained_weights(recognizer, path, false);
+  if (has_fitting_rules(recognizer->image)) return load_pretrained_weights(recognizer, path, false);
   Transfer transfer = begin_transfer(recognizer, path);
   return end_transfer(&transfer, load_transferred_weights(&transfer));
 }

@@ -7,7 +7,7 @@
 #include "runtime/pretrained/built_in.h"
 #include "runtime/pretrained/fitting.h"
 
-bool is_from_folder(const StapesHeader *image) {
+bool has_fitting_rules(const StapesHeader *image) {
   return stapes_find_attachment(image, FITTING_ATTACHMENT, NULL) != NULL;
 }
 

@@ -1,9 +1,9 @@
-// The weights of a program that was compiled from a Hugging Face folder.
+// The weights of a program that was compiled from a Hugging Face folder, or with LoRA.
 #pragma once
 
 #include "runtime/recognizer/recognizer.h"
 
-bool is_from_folder(const StapesHeader *image);
+bool has_fitting_rules(const StapesHeader *image);
 bool has_built_in_weights(const StapesHeader *image);
 
 // From a checkpoint, a folder or a safetensors file or, if `path` is NULL, from the program's own file. If

@@ -53,8 +53,8 @@ static bool start_state(Trainer *trainer) {
   if (recognizer_run(recognizer, "init", (EntryInputs){.seed = trainer->run->seed}) == NULL) return false;
   if (weights != NULL && pretrained != NULL) say(trainer, "--weights takes the place of %s", pretrained);
   if (weights != NULL)
-    return is_from_folder(recognizer->image) ? load_pretrained_weights(recognizer, weights, true)
-                                             : load_model_weights(recognizer, weights);
+    return has_fitting_rules(recognizer->image) ? load_pretrained_weights(recognizer, weights, true)
+                                                : load_model_weights(recognizer, weights);
   if (has_built_in_weights(recognizer->image) && !load_pretrained_weights(recognizer, NULL, true))
     return false;
   if (pretrained == NULL) return true;

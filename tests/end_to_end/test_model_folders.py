@@ -192,3 +192,30 @@ def test_an_export_replaces_only_an_earlier_one(folder: Path, tmp_path: Path) ->
     assert "in the config's model" in refusal("export", folder, other, "-o", tmp_path / "new")
     assert (contents(exported), contents(other), contents(folder)) == before
     assert not (tmp_path / "new").exists()
+
+
+def test_a_file_of_characters_is_exported_as_transformers_vocabulary(folder: Path, tmp_path: Path) -> None:
+    (tmp_path / "new.vocab").write_text("a\n \n|\né\nb\nc\nd\n<blank>\n", encoding="utf-8")
+    config, exported = tmp_path / "new.yml", tmp_path / "exported"
+    config.write_text(
+        "model_config: {folder: model}\ndecoder_config: {vocabulary: new.vocab, blank_index: -1}"
+    )
+    run(STAPES, "export", config, folder / "model.safetensors", "-o", exported)
+    files = {path.stem: json.loads(path.read_text(encoding="utf-8")) for path in exported.glob("*.json")}
+    assert list(files["vocab"]) == ["a", "<space>", "|", "é", "b", "c", "d", "<pad>"]
+    assert files["tokenizer_config"]["word_delimiter_token"] == "<space>"
+    assert files["config"]["pad_token_id"] == 7
+
+
+def test_transcripts_are_spelled_in_the_vocabularys_own_way(folder: Path, tmp_path: Path) -> None:
+    def count_tokens(text: str) -> int:
+        (tmp_path / "rows.tsv").write_text(
+            f"PATH\tDURATION\tTRANSCRIPT\na.wav\t1\t{text}\n", encoding="utf-8"
+        )
+        messages = run(STAPES, "plan", folder, "--data", tmp_path / "rows.tsv", "--buckets=0.1x1").stderr
+        return int(messages.partition("a bucket of 1x")[2].split()[0])
+
+    (folder / "vocab.json").write_text(json.dumps({"<pad>": 0, "|": 1, "E": 2, "\u0301": 3, "ö": 4, "ch": 5}))
+    (folder / "added_tokens.json").write_text(json.dumps({"ll": 6, "<s>": 9}))
+    # Either case; an accent apart, or joined; tokens of several letters, added ones too.
+    assert [count_tokens(text) for text in ("e E", "éé", "O\u0308", "ch ll")] == [3, 4, 1, 3]
