@@ -136,7 +136,8 @@ static Network *build_train(Module *module, const Spec *spec) {
   } else {
     Update update = begin_update(network, &spec->learning, network->key, network->step);
     if (terms != NULL) loss = op_multiply(builder, loss_sum, share_of_each(builder, terms));
-    finite = finish_update(&update, gradients_of(network, op_add(builder, loss, update.regularization)));
+    finite =
+        finish_update(&update, gradients_of(network, op_add(builder, loss, update.regularization)), loss);
   }
   for (int index = 0; index < network->statistics.count; index++) {
     MovingStatistic statistic = network->statistics.items[index];

@@ -205,7 +205,7 @@ static void update_weight(Update *update, const Weight *weight, Node *gradient, 
   assign_if(builder, finite, weight->variable, op_subtract(builder, weight->variable, change));
 }
 
-Node *finish_update(Update *update, Node *const *gradients) {
+Node *finish_update(Update *update, Node *const *gradients, Node *loss) {
   const OptimizerSpec *spec = &update->spec->optimizer;
   Builder *builder = &update->builder;
   int count = update->network->weights.count;
@@ -215,7 +215,9 @@ Node *finish_update(Update *update, Node *const *gradients) {
         add_noise(builder, gradients[index], update->spec->gradient_noise, update->key, update->step);
   Node **squares = squared_norms(builder, noisy, count);
   Node *norm = op_unary(builder, OP_SQRT, sum_of_terms(builder, squares, count));
-  Node *finite = is_finite(builder, norm);
+  Node *norm_is_finite = is_finite(builder, norm);
+  Node *finite =
+      op_binary(builder, OP_AND, norm_is_finite, is_finite(builder, op_unary(builder, OP_ABS, loss)));
   Node **factors = clipping_factors(builder, spec, squares, count, norm);
   op_output(builder, "regularization", update->regularization);
   op_output(builder, "learning_rate", update->learning_rate);
@@ -233,10 +235,11 @@ Node *finish_update(Update *update, Node *const *gradients) {
 Node *finish_update_from_sums(Update *update, Node *const *sums, Node *loss_sum, Node *rows, Node *terms) {
   Builder *builder = &update->builder;
   Node *share = share_of_each(builder, rows);
-  op_output(builder, "loss", op_multiply(builder, loss_sum, share));
+  Node *loss = op_multiply(builder, loss_sum, share);
+  op_output(builder, "loss", loss);
   if (terms != NULL) share = share_of_each(builder, terms);
   Node **gradients = gradients_of(update->network, update->regularization);
   for (int index = 0; index < update->network->weights.count && !builder->module->failed; index++)
     gradients[index] = op_add(builder, op_multiply(builder, sums[index], share), gradients[index]);
-  return builder->module->failed ? placeholder(builder) : finish_update(update, gradients);
+  return builder->module->failed ? placeholder(builder) : finish_update(update, gradients, loss);
 }

@@ -21,8 +21,9 @@ typedef struct {
 Update begin_update(Network *network, const LearningSpec *spec, Node *key, Node *step);
 
 // Takes a gradient for each of the network's weights, and adds the entry point's outputs `regularization`,
-// `learning_rate` and `gradient_norm`. Returns whether the norm is finite: if it is not, nothing changes.
-Node *finish_update(Update *update, Node *const *gradients);
+// `learning_rate` and `gradient_norm`. Returns whether the norm and the loss are finite: if not, nothing
+// changes.
+Node *finish_update(Update *update, Node *const *gradients, Node *loss);
 // The same from the gradients and the loss of `rows` utterances, each summed and without the regularizers.
 // The gradient is the mean over `terms`, or if that is NULL over the rows. Adds the output `loss` too.
 Node *finish_update_from_sums(Update *update, Node *const *sums, Node *loss_sum, Node *rows, Node *terms);

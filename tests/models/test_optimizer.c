@@ -2,6 +2,7 @@
 // leaves.
 #include <math.h>
 
+#include "models/training/optimizer.h"
 #include "models/training/schedules.h"
 #include "tests/models/trial.h"
 
@@ -364,6 +365,24 @@ static void a_gradient_that_is_not_finite_changes_nothing(void **state) {
   }
 }
 
+static void a_loss_that_is_not_finite_changes_nothing(void **state) {
+  (void)state;
+  const double losses[] = {1, INFINITY, NAN};
+  for (int index = 0; index < COUNT_OF(losses); index++) {
+    Spec *spec = tiny_spec("conformer", NULL);
+    Network *network = begin_network(module_create(arena, &diagnostics), "main", &spec->model);
+    Layer layer = top_layer(network, "layer", true, (NoiseSpec){0});
+    Node *weight = layer_weight(&layer, 0, INTEGERS(1), filled_with(2), (RegularizerSpec){0});
+    Node *step = op_parameter(&layer.builder, "step", SCALAR(I32));
+    Update update = begin_update(network, &spec->learning, step, step);
+    finish_update(&update, &weight, op_real(&layer.builder, losses[index]));
+    Trial *trial = start_module(network->builder.module);
+    run_entry(trial, "main", (Feed){.step = 1});
+    assert_true(isfinite(scalar_of(trial, "gradient_norm")));
+    assert_int_equal(weights_of(trial).items[0] == 2, !isfinite(losses[index]));
+  }
+}
+
 static void a_frozen_part_stays_as_it_is(void **state) {
   (void)state;
   Spec *spec = tiny_spec("conformer", NULL);
@@ -397,6 +416,7 @@ int main(void) {
       TRIAL_TEST(weight_noise_is_used_but_never_stored),
       TRIAL_TEST(gradient_noise_starts_at_its_step),
       TRIAL_TEST(a_gradient_that_is_not_finite_changes_nothing),
+      TRIAL_TEST(a_loss_that_is_not_finite_changes_nothing),
       TRIAL_TEST(a_frozen_part_stays_as_it_is),
   };
   return cmocka_run_group_tests(tests, NULL, NULL);
