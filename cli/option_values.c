@@ -83,9 +83,10 @@ bool take_buckets(OptionReader *reader, const char *value) {
   Arguments *arguments = reader->arguments;
   arguments->bucket_count = positive_number(value, MOST_BUCKETS);
   if (arguments->bucket_count > 0) return true;
-  const char *wanted =
-      format_string(reader->arena, "a count from 1 to %d, or as many SECONDSxTOKENS above 0, as in 4x30,8x60",
-                    MOST_BUCKETS);
+  const char *wanted = format_string(
+      reader->arena,
+      "a count from 1 to %d, or as many SECONDSxTOKENS above 0 and of up to %d tokens, as in 4x30,8x60",
+      MOST_BUCKETS, MOST_TOKENS);
   Words parts = split_at_commas(reader->arena, value);
   for (int index = 0; index < parts.count; index++) {
     BucketRequest bucket;

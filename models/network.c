@@ -4,6 +4,10 @@
 
 #include "models/training/tuning.h"
 
+// Several times what the largest models in use have. Far beyond them, compiling would take all the memory.
+enum { MOST_VARIABLES = 10000 };
+static const double MOST_ELEMENTS = 0x1p36;
+
 Network *begin_network(Module *module, const char *entry_name, const ModelSpec *spec) {
   Network *network = NEW(module->arena, Network);
   network->builder = builder_at_end(module, add_entry(module, entry_name, -1));
@@ -58,6 +62,16 @@ Node *add_noise(Builder *builder, Node *value, NoiseSpec noise, Node *key, Node 
   return op_add(builder, value, op_multiply(builder, draws, stddev));
 }
 
+static void check_limits(Network *network, Builder *builder, const Type *type) {
+  double elements = 1;
+  for (int axis = 0; axis < type->rank; axis++) elements *= (double)type->axes[axis].size;
+  network->element_count += elements;
+  if (network->variable_names.count > MOST_VARIABLES)
+    builder_error(builder, "a model can have at most %d tensors of weights and statistics", MOST_VARIABLES);
+  else if (network->element_count > MOST_ELEMENTS)
+    builder_error(builder, "a model can have at most 2^36 (68.7 billion) weights");
+}
+
 Node *named_variable(const Layer *layer, Weight weight, bool trainable) {
   Network *network = layer->network;
   Builder builder = network->builder;
@@ -67,6 +81,7 @@ Node *named_variable(const Layer *layer, Weight weight, bool trainable) {
   if (*value != NULL) return *value;
 
   APPEND(arena, network->variable_names, weight.name);
+  check_limits(network, &builder, &weight.type);
   trainable = trainable && !is_frozen(network->spec, weight.name);
   Role role = trainable ? ROLE_WEIGHT : ROLE_STATISTIC;
   *value = weight.variable = read_variable(&builder, weight.name, weight.type, role, weight.first_value);

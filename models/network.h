@@ -32,6 +32,7 @@ typedef struct {
   LIST(MovingStatistic) statistics;
   NameList variable_names, linear_names;  // What a config's patterns choose from.
   Map values;                             // What the layers see of each variable, by name.
+  double element_count;                   // Of all variables.
 } Network;
 
 // A place in the network. Its scope is its path in a Keras weights file, and sublayers inherit the rest.

@@ -29,9 +29,20 @@ static void resolve_size(Module *module, Resolver *resolver, const Node *node, S
 }
 
 static void resolve_types(Module *module, Resolver *resolver, Node *const *values, int count) {
-  for (int index = 0; index < count; index++)
-    for (int axis = 0; axis < values[index]->type.rank; axis++)
-      resolve_size(module, resolver, values[index], &values[index]->type.axes[axis].size);
+  for (int index = 0; index < count; index++) {
+    Type *type = &values[index]->type;
+    double elements = 1;
+    for (int axis = 0; axis < type->rank; axis++) {
+      resolve_size(module, resolver, values[index], &type->axes[axis].size);
+      elements *= (double)larger(1, type->axes[axis].size);
+    }
+    // No machine holds that, and sums of such sizes would overflow.
+    if (elements > 0x1p42)
+      node_error(module, values[index],
+                 "a tensor would have %.3g elements, and the limit is 2^42; choose shorter buckets or a "
+                 "smaller batch",
+                 elements);
+  }
 }
 
 static Node *resolve_node(Builder *builder, Node *node, void *resolver) {

@@ -159,6 +159,18 @@ static void check_bins(Section *section, const SpeechSpec *speech) {
   }
 }
 
+// The compiler works out the Fourier transform, the filters and the cosine transform as matrices.
+static void check_tables(Section *section, const SpeechSpec *speech) {
+  enum { MOST_TABLE_ENTRIES = 1 << 25, MOST_FILTERS = 4096 };
+  if (fmin(speech->frame_length, speech->nfft) * speech->nfft > MOST_TABLE_ENTRIES)
+    setting_error(section_get(section, "nfft"), "%d times a frame's %d samples is above the limit of 2^25",
+                  speech->nfft, speech->frame_length);
+  int most_filters = (int)fmin(MOST_FILTERS, (double)MOST_TABLE_ENTRIES / speech->nfft);
+  if (speech->feature_type != FEATURE_SPECTROGRAM && speech->num_feature_bins > most_filters)
+    setting_error(section_get(section, "num_feature_bins"), "%d is above the limit of %d filters",
+                  speech->num_feature_bins, most_filters);
+}
+
 void config_read_speech(Setting setting, SpeechSpec *speech) {
   speech->top_db = INFINITY;
   speech->location = setting.item->location;
@@ -166,6 +178,7 @@ void config_read_speech(Setting setting, SpeechSpec *speech) {
   section_read(&section, speech_keys, speech);
   if (section_is_sound(&section)) settle_frames(&section, speech);
   if (section_is_sound(&section)) check_bins(&section, speech);
+  if (section_is_sound(&section)) check_tables(&section, speech);
   if (speech->normalize_zscore && speech->normalize_min_max) {
     setting_warning(section_get(&section, "normalize_min_max"), "has no effect with normalize_zscore");
     speech->normalize_min_max = false;

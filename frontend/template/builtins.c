@@ -127,6 +127,7 @@ static Datum call_upper(Evaluator *evaluator, const Datum *arguments) {
 static Datum call_trim(Evaluator *evaluator, const Datum *arguments) {
   const Passage *source = datum_text(evaluator, arguments[0]);
   const char *unwanted = is_given(arguments[1]) ? string_of(evaluator, arguments[1]) : WHITESPACE;
+  if (!evaluator_spend(evaluator, source->text.length * strlen(unwanted) / 8)) return arguments[0];
   const char *start = source->text.bytes + strspn(source->text.bytes, unwanted);
   size_t length = strlen(start);
   while (length > 0 && strchr(unwanted, start[length - 1]) != NULL) length--;

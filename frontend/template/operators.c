@@ -72,13 +72,18 @@ static Datum arithmetic(Evaluator *evaluator, const char *symbol, Datum left, Da
   return refuse_operands(evaluator, symbol, left, right);
 }
 
+static int order_of_texts(Evaluator *evaluator, const Passage *left, const Passage *right) {
+  size_t work = left->text.length + (size_t)left->spans.count + (size_t)right->spans.count;
+  return evaluator_spend(evaluator, work) ? strcmp(left->text.bytes, right->text.bytes) : 0;
+}
+
 static Datum compare(Evaluator *evaluator, const char *symbol, Datum left, Datum right) {
   int order;
   if (!datum_require(evaluator, left) || !datum_require(evaluator, right)) return datum_boolean(false);
   if (datum_is_number(left) && datum_is_number(right))
     order = (left.number > right.number) - (left.number < right.number);
   else if (left.kind == DATUM_STRING && right.kind == DATUM_STRING)
-    order = strcmp(left.passage->text.bytes, right.passage->text.bytes);
+    order = order_of_texts(evaluator, left.passage, right.passage);
   else
     return refuse_operands(evaluator, symbol, left, right);
   return datum_boolean(order == 0 ? symbol[1] == '=' : (order < 0) == (symbol[0] == '<'));

@@ -108,6 +108,10 @@ static Datum evaluate(Renderer *renderer, const Expression *expression) {
     case EXPRESSION_IF: result = evaluate_choice(renderer, expression); break;
     default: result = evaluate_eagerly(renderer, expression);
   }
+  // Whatever takes the text may go through all of it.
+  if (result.passage != NULL)
+    evaluator_spend(renderer->evaluator,
+                    result.passage->text.length / 8 + (size_t)result.passage->spans.count);
   renderer->evaluator->depth--;
   return result;
 }

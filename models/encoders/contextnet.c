@@ -44,7 +44,7 @@ static Node *contextnet_block(Layer *block, Node *input, const ContextNetBlockSp
 
 Node *contextnet_encoder(const Layer *encoder, Node *features, const ContextNetSpec *spec) {
   Node *hidden = features;
-  for (int index = 0; index < spec->block_count; index++) {
+  for (int index = 0; index < spec->block_count && !encoder->builder.module->failed; index++) {
     Layer block = sublayer(encoder, numbered(encoder, "blocks/conv_block", index));
     hidden = contextnet_block(&block, hidden, &spec->blocks[index]);
   }

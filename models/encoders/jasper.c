@@ -23,7 +23,7 @@ Node *jasper_encoder(const Layer *encoder, Node *features, const JasperSpec *spe
   // A block must be as long as its residuals.
   ConvPadding block_padding = spec->padding == PADDING_VALID ? PADDING_CAUSAL : spec->padding;
   Node *hidden = unit(encoder, "first_additional_block", features, none, &spec->first, spec->padding);
-  for (int index = 0; index < spec->block_count; index++) {
+  for (int index = 0; index < spec->block_count && !encoder->builder.module->failed; index++) {
     Layer block = sublayer(encoder, numbered(encoder, "blocks/jasper_block", index));
     const JasperUnitSpec *each = &spec->blocks[index];
     if (!spec->dense) block_inputs.count = 0;
