@@ -4,6 +4,7 @@
 #include <errno.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 #include "base/files.h"
 #include "cli/attachments.h"
@@ -240,10 +241,9 @@ static bool link_output(const Invocation *invocation, const Spec *spec, const Pr
   return link_library(arena, invocation->diagnostics, program, runtime, arguments->output, arguments->name);
 }
 
-static bool emit_program(const Invocation *invocation, const Source *source) {
+static bool compile_and_link(const Invocation *invocation, const Source *source) {
   const Arguments *arguments = &invocation->arguments;
   Diagnostics *diagnostics = invocation->diagnostics;
-  if (!arguments->inference && !convert_pretrained(invocation, source->spec, arguments->output)) return false;
   if (!check_folder_weights(invocation, source->spec)) return false;
   const char *runtime = runtime_folder(invocation), *cache = cache_folder(invocation);
   Program *program = runtime == NULL ? NULL : compile_program(invocation, source, cache);
@@ -254,6 +254,15 @@ static bool emit_program(const Invocation *invocation, const Source *source) {
   if (!link_output(invocation, source->spec, program, runtime)) return false;
   return arguments->command == RUN_TEST ||
          print_report(invocation, arguments->json ? stdout : stderr, program->image);
+}
+
+// Converted weights wait under another name, so that a compile that fails leaves the old program its own.
+static bool emit_program(const Invocation *invocation, const Source *source) {
+  const char *output = invocation->arguments.output;
+  const char *waiting = format_string(invocation->arena, "%s.%d", output, (int)getpid());
+  if (!invocation->arguments.inference && !convert_pretrained(invocation, source->spec, waiting))
+    return false;
+  return settle_pretrained(invocation, waiting, compile_and_link(invocation, source) ? output : NULL);
 }
 
 // `stapes test` only decodes, which compiles in a fraction of the time and needs no memory for training.

@@ -7,6 +7,7 @@
 
 #include "base/files.h"
 #include "base/map.h"
+#include "cli/attachments.h"
 #include "cli/pretrained/weights.h"
 #include "cli/streaming.h"
 #include "cli/training_settings.h"
@@ -129,6 +130,7 @@ bool embed_weights(const Invocation *invocation, const Spec *spec, Module *modul
   const float **elements = NEW_ARRAY(invocation->arena, const float *, values.outputs.count);
   Recognizer recognizer = {arena_create(), diagnostics,
                            .tokenizer = open_vocabulary(invocation, spec, &(TokenizerSettings){0})};
+  recognizer.settings.config = describe_config(invocation->arena, spec);
   const Program *program =
       recognizer.tokenizer != NULL ? compile_recipe(invocation, spec, recognizer.arena, values.recipe) : NULL;
   LoadedKernels *kernels = program != NULL ? load_kernels(recognizer.arena, diagnostics, program) : NULL;

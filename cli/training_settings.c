@@ -1,9 +1,11 @@
 #include "cli/training_settings.h"
 
 #include <ctype.h>
+#include <errno.h>
 #include <limits.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 #include "base/files.h"
 #include "frontend/keras_weights.h"
@@ -167,6 +169,19 @@ bool convert_pretrained(const Invocation *invocation, const Spec *spec, const ch
   arena_destroy(copy.tensor_arena);
   keras_weights_close(weights);
   return written;
+}
+
+bool settle_pretrained(const Invocation *invocation, const char *waiting, const char *program) {
+  const char *from = format_string(invocation->arena, "%s" CONVERTED_WEIGHTS_SUFFIX, waiting);
+  if (program == NULL || !path_exists(from)) {
+    unlink(from);
+    return program != NULL;
+  }
+  const char *to = format_string(invocation->arena, "%s" CONVERTED_WEIGHTS_SUFFIX, program);
+  if (rename(from, to) == 0) return true;
+  report_error(invocation->diagnostics, (Location){to, 0}, "cannot be written: %s", strerror(errno));
+  unlink(from);
+  return false;
 }
 
 bool describe_training(const Invocation *invocation, const Spec *spec, json_t *settings) {

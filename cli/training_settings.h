@@ -14,3 +14,6 @@ bool convert_pretrained(const Invocation *invocation, const Spec *spec, const ch
 // `path`, or if that does not exist, the checkpoint that a run wrote when its config asked for that name.
 const char *find_weights(const Invocation *invocation, const char *path);
 bool is_keras_file(const char *path);
+
+// Moves what was converted for `waiting` beside `program`. If that is NULL, removes it and fails.
+bool settle_pretrained(const Invocation *invocation, const char *waiting, const char *program);

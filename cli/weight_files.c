@@ -8,6 +8,7 @@
 #include "frontend/keras_weights.h"
 #include "models/model.h"
 #include "passes/passes.h"
+#include "runtime/checkpoints/integrity.h"
 #include "runtime/pretrained/tensor_set.h"
 #include "runtime/recognizer/json_output.h"
 
@@ -133,9 +134,11 @@ static bool convert_to_keras(Conversion *conversion, const char *output) {
   if (conversion->checkpoint == NULL) return false;
   const SafetensorsTable *found = safetensors_table(conversion->checkpoint), *wanted = &conversion->table;
   return end_conversion(
-      conversion, match_arrays(conversion, as_datasets(arena, found), found->tensors.count) &&
-                      keras_weights_write(arena, output, as_datasets(arena, wanted), wanted->tensors.count,
-                                          read_tensor, conversion, conversion->diagnostics));
+      conversion,
+      check_integrity(conversion->checkpoint, conversion->input.file, false, conversion->diagnostics) &&
+          match_arrays(conversion, as_datasets(arena, found), found->tensors.count) &&
+          keras_weights_write(arena, output, as_datasets(arena, wanted), wanted->tensors.count, read_tensor,
+                              conversion, conversion->diagnostics));
 }
 
 bool check_weight_file(const Invocation *invocation, const char *path) {

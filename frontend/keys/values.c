@@ -9,9 +9,10 @@ static bool has_any(const char *name, const char *const *parts) {
   return false;
 }
 
-// A run may go on with others of these.
+// A run may go on with others of these. The last two are checked as part of the vocabulary.
 static const char *const free_parts[] = {
-    "decoder_config", "generation_config", "running_config", "callbacks", "batch_size", "num_epochs", NULL};
+    "decoder_config", "generation_config", "running_config", "callbacks", "batch_size",
+    "num_epochs",     "vocab_size",        "blank",          NULL};
 static const char *const training_parts[] = {
     "learning_config", "augment",   "dropout", "layerdrop", "regularizer", "initializer",     "init_std",
     "trainable",       "mask_time", "mask_fe", "ctc_loss",  "ctc_zero",    "label_smoothing", NULL};

@@ -4,6 +4,7 @@
 #include <fcntl.h>
 #include <jansson.h>
 #include <string.h>
+#include <sys/file.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -105,6 +106,23 @@ bool stream_safetensors(FILE *file, const SafetensorsTable *table, TensorSource 
   return written;
 }
 
+// Always the same name, so that what a killed process left is overwritten. Two that write one file at once
+// take turns, by its lock. NULL with the cause in errno.
+static FILE *open_partial(const char *partial) {
+  for (;;) {
+    FILE *file = fopen(partial, "abe");
+    if (file == NULL) return NULL;
+    struct stat held, named;
+    bool is_current = flock(fileno(file), LOCK_EX) != 0 || fstat(fileno(file), &held) != 0 ||
+                      (stat(partial, &named) == 0 && named.st_ino == held.st_ino);
+    if (is_current && ftruncate(fileno(file), 0) == 0) return file;
+    int cause = errno;
+    fclose(file);
+    errno = cause;
+    if (is_current) return NULL;
+  }
+}
+
 static bool write_and_rename(Arena *arena, const char *path, const SafetensorsTable *table,
                              TensorSource source, void *context, Diagnostics *diagnostics) {
   Location location = {path, 0};
@@ -115,19 +133,19 @@ static bool write_and_rename(Arena *arena, const char *path, const SafetensorsTa
   struct stat status;
   if (stat(path, &status) == 0 && !S_ISREG(status.st_mode))
     return report_error(diagnostics, location, "cannot write the file: it exists and is not a regular file");
-  // Always the same name, so that what a killed process left is overwritten.
   const char *partial = format_string(arena, "%s.partial", path);
-  FILE *file = fopen(partial, "wbe");
+  FILE *file = open_partial(partial);
   if (file == NULL) return report_error(diagnostics, location, "cannot write the file: %s", strerror(errno));
   bool supplied = true, written = write_contents(file, head, table, source, context, &supplied);
-  written = written && fflush(file) == 0 && fsync(fileno(file)) == 0;
-  if (fclose(file) == 0 && written && rename(partial, path) == 0) {
+  // After fsync, closing has no more to tell. It comes last because it gives up the lock.
+  written = written && fflush(file) == 0 && fsync(fileno(file)) == 0 && rename(partial, path) == 0;
+  if (!written && supplied) report_error(diagnostics, location, "cannot write the file: %s", strerror(errno));
+  if (written)
     sync_folder(folder_of(arena, path));
-    return true;
-  }
-  if (supplied) report_error(diagnostics, location, "cannot write the file: %s", strerror(errno));
-  unlink(partial);
-  return false;
+  else
+    unlink(partial);
+  fclose(file);
+  return written;
 }
 
 bool write_safetensors_from(const char *path, const SafetensorsTable *table, TensorSource source,
@@ -210,8 +228,9 @@ static const char *read_table(Arena *arena, SafetensorsFile *file, int64_t offse
   if (memcmp(&length, "PK\3\4", 4) == 0)
     return "it is a ZIP archive, as PyTorch's .bin files are, and not a safetensors file";
   if (length > MAX_TABLE_BYTES) return "it is not a safetensors file";
-  char *text = arena_allocate(arena, length);
-  if (fread(text, 1, length, file->stream) != length) return "it is cut off, or not a safetensors file";
+  char *text = (int64_t)length <= status.st_size ? arena_allocate(arena, length) : NULL;
+  if (text == NULL || fread(text, 1, length, file->stream) != length)
+    return "it is cut off, or not a safetensors file";
   json_t *root = json_loadb(text, length, JSON_REJECT_DUPLICATES, NULL);
   const char *problem = json_is_object(root)
                             ? decode_table(arena, root, offset + (int64_t)(sizeof length + length),

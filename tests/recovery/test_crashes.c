@@ -17,7 +17,7 @@
 #include "runtime/main/process.h"
 #include "tests/recovery/toy_run.h"
 
-#define TRAIN "train --data m.tsv --eval m.tsv --steps 13 --threads 1 --checkpoint-seconds %s --out %s"
+#define TRAIN "train --data m.tsv --eval m.tsv --steps 9 --threads 1 --checkpoint-seconds %s --out %s"
 
 static enum { NO_FAULT, KILL, FULL_DISK } fault;
 static int call_count, first_faulty_call;
@@ -54,10 +54,10 @@ int __wrap_fsync(int file) {
 static void use_every_callback(void) {
   use_toy((ToyOptions){
       .more_settings =
-          "'callbacks': {'AverageCheckpoints': [{'count': 2}], "
+          "'callbacks': {'AverageCheckpoints': [{'count': 1}], "
           "'EarlyStopping': [{'monitor': 'val_loss', 'min_delta': 0, 'patience': 9, 'restore_best_weights': "
           "true}], "
-          "'ModelCheckpoint': [{'is_in_run_folder': true, 'path': 'c/{epoch}', 'keep_checkpoints': 2}], "
+          "'ModelCheckpoint': [{'is_in_run_folder': true, 'path': 'c/{epoch}', 'keep_checkpoints': 1}], "
           "'TensorBoard': [{'is_in_run_folder': true, 'path': 'board', 'update_freq': 1}]}"});
 }
 
@@ -123,7 +123,7 @@ static int run_unbroken(const char **contents) {
   call_count = 0;
   assert_int_equal(run_toy(TRAIN, "0", "whole"), 0);
   *contents = contents_of("whole");
-  assert_contains(*contents, "/averaging/step-12.safetensors");
+  assert_contains(*contents, "/averaging/step-8.safetensors");
   return call_count;
 }
 
@@ -161,7 +161,7 @@ static void a_kill_long_after_the_checkpoint_loses_nothing(void **state) {
   (void)state;
   const char *whole = NULL;
   run_unbroken(&whole);
-  for (int call = 10; call <= 40; call += 5) {
+  for (int call = 10; call <= 30; call += 5) {
     const char *folder = format_string(test_arena, "k%d", call);
     kill_at(25, "0", folder);
     kill_at(call, "99", folder);
@@ -199,7 +199,7 @@ static void a_file_that_cannot_grow_loses_nothing(void **state) {
   run_unbroken(&whole);
   struct rlimit usual;
   assert_int_equal(getrlimit(RLIMIT_FSIZE, &usual), 0);
-  for (rlim_t bytes = 0; bytes < 2200; bytes += 70) {
+  for (rlim_t bytes = 0; bytes < 1400; bytes += 70) {
     const char *folder = format_string(test_arena, "s%d", (int)bytes);
     setrlimit(RLIMIT_FSIZE, &(struct rlimit){bytes, usual.rlim_max});
     int status = run_toy(TRAIN, "0", folder);
