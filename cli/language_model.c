@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "base/files.h"
+#include "runtime/text/unicode.h"
 
 typedef struct {
   const char *text;
@@ -33,10 +34,15 @@ static int by_text(const void *left, const void *right) {
   return first->word - second->word;
 }
 
+// A pretrained model's vocabulary keeps its case, which need not be that of the language model's words.
+static const char *without_case(Arena *arena, const char *text) {
+  return is_utf8(text) ? lower_case(arena, text) : text;
+}
+
 static Lexicon sorted_lexicon(Arena *arena, const ArpaModel *model, const Tokenizer *tokenizer) {
   Lexicon lexicon = {NEW_ARRAY(arena, Spelled, model->levels[0].count), 0};
   for (int32_t word = 0; word < model->levels[0].count; word++) {
-    const char *text = tokenizer_normalize(tokenizer, arena, model->words[word]);
+    const char *text = without_case(arena, tokenizer_normalize(tokenizer, arena, model->words[word]));
     if (!is_mark(model, word) && text[0] != '\0' && strchr(text, ' ') == NULL)
       lexicon.items[lexicon.count++] = (Spelled){text, word, model->levels[0].log_probabilities[word]};
   }
@@ -116,7 +122,7 @@ Attachment build_language_table(Arena *arena, const ArpaModel *model, const Toke
     header.levels[order - 1] = append_level(&table, model, order);
   int32_t *starts = NEW_ARRAY(scratch, int32_t, label_count);
   for (int32_t label = 0; label < label_count; label++) {
-    const char *spelling = tokenizer_spelling(tokenizer, scratch, label);
+    const char *spelling = without_case(scratch, tokenizer_spelling(tokenizer, scratch, label));
     starts[label] = (int32_t)spellings.length;
     text_append(&spellings, spelling, strlen(spelling) + 1);
   }

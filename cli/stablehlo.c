@@ -73,6 +73,10 @@ static void warn_of_what_is_left_out(const Invocation *invocation, const Spec *s
     report_warning(diagnostics, spec->learning.pretrained.location,
                    "learning_config.pretrained is not in an export, whose init gives new weights; load them "
                    "in the host, as train.py's --weights does");
+  if (spec->model.pretrained.folder != NULL)
+    report_warning(diagnostics, spec->model.pretrained.location,
+                   "the folder's weights are not in an export, whose init gives new ones; `stapes import` "
+                   "writes them for the host to load");
   if (spec->data.train.speed_perturbation.count > 0)
     report_warning(diagnostics, spec->data.train.location,
                    "speed_perturbation is not in an export, which takes the samples that the host gives it");

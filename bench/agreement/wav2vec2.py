@@ -52,7 +52,7 @@ def compare_tokens(setup: Setup, report: Report, model: Path, batched: Path, man
     note(report, "Rows with the same tokens", f"{sum(sames)} of {len(sames)}")
     excused = [same or other["least_margin"] < TIE for same, other in zip(sames, theirs, strict=True)]
     note_count(report, "The same, or with two logits within 1e-3", excused)
-    alone = evaluate(compile_model(setup, model, "--buckets=8x150", "--batch-size=1"), manifest)
+    alone = evaluate(compile_model(setup, model, "--buckets=3x60,9x150", "--batch-size=1"), manifest)
     rows = zip(ours["utterances"], alone["utterances"], strict=True)
     note_count(
         report,

@@ -37,11 +37,24 @@ const char *read_folder_text(Arena *arena, const char *path, Diagnostics *diagno
   return NULL;
 }
 
+// Python's integers have no bound, and transformers writes 10^30 for a length that has none. Jansson takes
+// such a number only as a real, so it gets a fraction.
+static json_t *parse_text(Arena *arena, const char **text, json_error_t *error) {
+  enum { MOST_HUGE_INTEGERS = 8 };
+  json_t *root = json_loads(*text, JSON_REJECT_DUPLICATES, error);
+  for (int count = 0; root == NULL && starts_with(error->text, "too big") && count < MOST_HUGE_INTEGERS;
+       count++) {
+    *text = format_string(arena, "%.*s.0%s", error->position, *text, *text + error->position);
+    root = json_loads(*text, JSON_REJECT_DUPLICATES, error);
+  }
+  return root;
+}
+
 static json_t *parse_file(Arena *arena, const char *path, const char **text, Diagnostics *diagnostics) {
   *text = read_folder_text(arena, path, diagnostics);
   if (*text == NULL) return NULL;
   json_error_t error;
-  json_t *root = json_loads(*text, JSON_REJECT_DUPLICATES, &error);
+  json_t *root = parse_text(arena, text, &error);
   if (json_is_object(root)) return root;
   if (root == NULL)
     report_error(diagnostics, (Location){path, error.line > 0 ? error.line : 0}, "bad JSON: %s", error.text);

@@ -135,7 +135,7 @@ static void leave_language_model(Folder *folder) {
 
 void read_wav2vec2(Folder *folder, Spec *spec) {
   // At most 25 characters a second, which leaves a blank between any two.
-  static const UsualBucket buckets[] = {{2, 50, 8}, {4, 100, 8}, {8, 200, 8}, {16, 400, 4}, {36, 900, 2}};
+  static const UsualBucket buckets[] = {{2, 50, 8}, {4, 100, 8}, {8, 200, 4}, {16, 400, 2}, {36, 900, 1}};
   Arena *arena = folder->reader->arena;
   ModelSpec *model = &spec->model;
   model->encoder.type = ENCODER_WAV2VEC2;

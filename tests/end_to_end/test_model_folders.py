@@ -84,6 +84,19 @@ def test_every_f16_is_widened_exactly(folder: Path) -> None:
     check_import(folder, WEIGHTS | {"lm_head.bias": values.astype(np.float32)})
 
 
+def test_a_folder_is_read_as_transformers_5_saves_it(folder: Path, tmp_path: Path) -> None:
+    change(folder / "tokenizer_config.json", model_max_length=int(1e30), backend="custom")
+    features = json.loads((folder / "preprocessor_config.json").read_text())
+    (folder / "preprocessor_config.json").unlink()
+    (folder / "processor_config.json").write_text(json.dumps({"feature_extractor": features}))
+    done = run(STAPES, "plan", folder, *SMALL)
+    assert (json.loads(done.stdout)["sample_rate"], done.stderr) == (8000, "")
+    changes = ("preprocessor_config.do_normalize=false", "tokenizer_config.do_lower_case=true")
+    run(STAPES, "export", folder, *(f"--set=model_config.{key}" for key in changes), "-o", tmp_path / "out")
+    saved = json.loads((tmp_path / "out/processor_config.json").read_text())
+    assert saved == {"feature_extractor": features | {"do_normalize": False}}
+
+
 def test_a_checkpoint_without_a_head_has_shorter_names(folder: Path) -> None:
     body = {name: values for name, values in WEIGHTS.items() if not name.startswith("lm_head")}
     save_file(

@@ -134,6 +134,14 @@ def test_a_program_outlives_its_folder_and_knows_if_it_is_cut(tmp_path: Path) ->
 
 
 def test_an_inference_program_takes_the_folders_weights(base: Model, tmp_path: Path) -> None:
-    run(STAPES, "compile", base.folder, "--inference", "--buckets=0.5x1", "-o", tmp_path / "program")
+    words = "-1 <s>\n-0.1 </s>\n-99 <unk>\n-0.1 bcb\n"
+    (tmp_path / "lm.arpa").write_text(f"\\data\\\nngram 1=4\n\n\\1-grams:\n{words}\n\\end\\\n")
+    language = f"--set=decoder_config.lm_config.model_path={tmp_path}/lm.arpa"
+    run(
+        STAPES, "compile", base.folder, "--inference", "--buckets=0.5x1", language, "-o", tmp_path / "program"
+    )
+    # The language model's words are in another case than the vocabulary's.
+    steered = run(tmp_path / "program", "transcribe", "--beam=50", base.scored.with_name("2.wav")).stdout
+    assert set(steered.split()) == {"BCB"}
     texts = run(tmp_path / "program", "transcribe", *sorted(base.scored.parent.glob("*.wav"))).stdout
     assert texts.splitlines() == [row["text"] for row in RECORDED["base rows"]]
