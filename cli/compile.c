@@ -95,7 +95,7 @@ bool prepare_source(const Invocation *invocation, const Spec *spec, const Model 
     prepared = describe_settings(invocation, spec, model, plan.padding, &settings);
     APPEND(invocation->arena, source->attachments, vocabulary);
     APPEND(invocation->arena, source->attachments, settings);
-    if (spec->model.pretrained.folder != NULL)
+    if (needs_fitting_rules(spec))
       APPEND(invocation->arena, source->attachments, fitting_attachment(invocation->arena, spec));
     if (carries_weights(invocation, spec))
       APPEND(invocation->arena, source->attachments, (Attachment){BUILT_IN_ATTACHMENT, "", 1});

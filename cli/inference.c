@@ -75,11 +75,10 @@ static Program *compile_recipe(const Invocation *invocation, const Spec *spec, A
   if (schedule == NULL) return NULL;
   plan_memory(schedule);
   Attachment fitting = fitting_attachment(arena, spec);
-  Program *program =
-      generate_program(arena, schedule,
-                       &(ProgramOptions){.target = target,
-                                         .attachments = &fitting,
-                                         .attachment_count = spec->model.pretrained.folder != NULL});
+  Program *program = generate_program(
+      arena, schedule,
+      &(ProgramOptions){
+          .target = target, .attachments = &fitting, .attachment_count = needs_fitting_rules(spec)});
   return compile_kernels(arena, invocation->diagnostics, program, cache_folder(invocation)) ? program : NULL;
 }
 
@@ -98,14 +97,32 @@ static bool load_keras_weights(const Invocation *invocation, const Spec *spec, R
   return loaded;
 }
 
-// The weights are read, and so checked, as any program reads them. A plan's sizes do not depend on their
-// values.
+// Equal values are stored once, so a plan that has no weights needs some that differ.
+static bool make_up_weights(Recognizer *recognizer) {
+  const StapesTensor *tensors = STAPES_TABLE(recognizer->image, StapesTensor, tensors);
+  uint64_t random = 1;
+  bool written = true;
+  for (int index = 0; written && index < recognizer->image->state_count; index++) {
+    Arena *scratch = arena_create();
+    int64_t count = stapes_element_count(&tensors[index]);
+    float *values = NEW_ARRAY(scratch, float, count);
+    for (int64_t element = 0; element < count; element++) {
+      random = random * 6364136223846793005U + 1442695040888963407U;
+      values[element] = 1 + (float)(random >> 40) * 0x1p-24F;
+    }
+    written = recognizer_write(recognizer, &tensors[index], values, count);
+    arena_destroy(scratch);
+  }
+  return written;
+}
+
+// The weights are read, and so checked, as any program reads them.
 static bool load_weights(const Invocation *invocation, const Spec *spec, Recognizer *recognizer) {
   const char *weights = invocation->arguments.weights;
   if (weights != NULL)
     return is_keras_file(weights) ? load_keras_weights(invocation, spec, recognizer)
                                   : load_model_weights(recognizer, weights);
-  if (invocation->arguments.command == RUN_PLAN) return true;
+  if (invocation->arguments.command == RUN_PLAN) return make_up_weights(recognizer);
   weights = own_weights(invocation, spec);
   return weights != NULL && load_model_weights(recognizer, weights);
 }
@@ -124,7 +141,20 @@ static bool run_recipe(const Invocation *invocation, const Spec *spec, Recognize
   return read;
 }
 
+// They become an executable's constants, which its code reaches by signed offsets of 32 bits.
+static bool check_weight_bytes(const Invocation *invocation, const Spec *spec, const Module *module) {
+  double bytes = 0, element_bytes = invocation->arguments.device.precision == PRECISION_BF16 ? 2 : 4;
+  for (const StateSlot *slot = module->state.items; slot < module->state.items + module->state.count; slot++)
+    if (is_fixed_role(slot->role)) bytes += element_bytes * (double)element_count(&slot->type);
+  return bytes <= INT32_MAX ||
+         report_error(invocation->diagnostics, spec->model.location,
+                      "the weights take %.1f GB, and --inference can build in 2.1 GB. A program compiled "
+                      "without it has no such limit, and transcribes too",
+                      bytes / 1e9);
+}
+
 bool embed_weights(const Invocation *invocation, const Spec *spec, Module *module) {
+  if (!check_weight_bytes(invocation, spec, module)) return false;
   Diagnostics *diagnostics = invocation->diagnostics;
   FixedValues values = find_fixed_values(module);
   const float **elements = NEW_ARRAY(invocation->arena, const float *, values.outputs.count);

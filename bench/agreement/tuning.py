@@ -27,7 +27,7 @@ def as_config(folder: Path, settings: dict[str, Any]) -> dict[str, Any]:
         "weight_decay": settings["weight_decay"],
         "global_clipnorm": settings["clip"],
     }
-    learning = {key: settings[key] for key in ("freeze", "trainable") if key in settings}
+    learning: dict[str, Any] = {key: settings[key] for key in ("freeze", "trainable") if key in settings}
     if "lora" in settings:
         learning["lora"] = {key: settings["lora"][key] for key in ("layers", "rank", "alpha")}
     return {

@@ -132,6 +132,18 @@ def test_the_large_variant_is_planned_from_its_config_alone(tmp_path: Path) -> N
     assert "no vocab.json" in refusal("compile", tmp_path, "-o", tmp_path / "program")
 
 
+def test_a_plan_for_inference_needs_no_weights(folder: Path) -> None:
+    options = ("--inference", "--buckets=0.5x1", "--json")
+    with_weights = plan(folder, *options, "--weights", folder)
+    (folder / "model.safetensors").unlink()
+    assert plan(folder, *options) == with_weights
+    huge = (
+        "--set=model_config.config.intermediate_size=1000000",
+        "--set=model_config.config.hidden_size=200",
+    )
+    assert "the weights take 3.2 GB" in refusal("plan", folder, *options, *huge)
+
+
 def test_there_are_buckets_without_data(folder: Path) -> None:
     buckets = plan(folder, "--json")["buckets"]
     assert buckets[-1]["seconds"] >= 35
