@@ -1,3 +1,6 @@
+add_executable(bench_labels labels.c)
+target_link_libraries(bench_labels PRIVATE stapes_cli)
+
 add_executable(bench_transducer transducer.c)
 target_link_libraries(bench_transducer PRIVATE stapes_passes stapes_codegen stapes_core m)
 

@@ -59,7 +59,8 @@ def call_script_function(*words: object) -> None:
 
 def build_stapes() -> Path:
     subprocess.run([ROOT / "scripts/build"], check=True)
-    subprocess.run(["cmake", "--build", BUILD, "--target", "bench_transducer"], check=True, stdout=sys.stderr)
+    targets = ["bench_labels", "bench_transducer"]
+    subprocess.run(["cmake", "--build", BUILD, "--target", *targets], check=True, stdout=sys.stderr)
     return BUILD / "bin/stapes"
 
 

@@ -65,6 +65,20 @@ class RawTranscript(ctypes.Structure):
     )
 
 
+class RawSegment(ctypes.Structure):
+    _fields_ = (
+        ("text", c_char_p),
+        ("start", c_double),
+        ("end", c_double),
+        ("first_word", c_int32),
+        ("word_count", c_int32),
+    )
+
+
+class Prompt(ctypes.Structure):
+    _fields_ = (("language", c_char_p), ("task", c_char_p), ("timestamps", c_bool))
+
+
 class Error(ctypes.Structure):
     _fields_ = (("message", c_char * 512),)
 
@@ -85,11 +99,19 @@ class Word:
 
 
 @dataclass(frozen=True)
+class Segment:
+    text: str
+    start: float
+    end: float
+
+
+@dataclass(frozen=True)
 class Transcript:
     text: str
     tokens: list[Token]
     words: list[Word]
     score: float
+    segments: list[Segment]  # Whisper's.
 
 
 class Recognizer:
@@ -128,7 +150,21 @@ class Recognizer:
             Word(word.text.decode(), word.start, word.end, word.confidence)
             for word in raw.words[: raw.word_count]
         ]
-        return Transcript(raw.text.decode(), tokens, words, raw.score)
+        found = POINTER(RawSegment)()
+        count = self.function("segments")(self.handle, byref(found))
+        segments = [Segment(segment.text.decode(), segment.start, segment.end) for segment in found[:count]]
+        return Transcript(raw.text.decode(), tokens, words, raw.score, segments)
+
+    def prompt(self, language: str | None = None, task: str | None = None, timestamps: bool = False) -> None:
+        """What Whisper is to do with the recordings that follow. None keeps what its config says."""
+        names = [None if name is None else name.encode() for name in (language, task)]
+        self.call("prompt", self.handle, byref(Prompt(*names, timestamps)))
+
+    def language(self) -> str:
+        """The code of the last recording's language, if Whisper knows it."""
+        function = self.function("language")
+        function.restype = c_char_p
+        return str(function(self.handle).decode())
 
     def give(self, call: str, samples: Iterable[float]) -> Transcript:
         floats = array.array("f", samples)

@@ -61,6 +61,12 @@ static const Option options[] = {
      "the language model's weight (default: lm_config's)"},
     {"--beta", "X", REAL, FIELD(beta), EVAL | TEST | TRANSCRIBE, 0, -1000, 1000,
      "what each word adds to a score (default: lm_config's)"},
+    {"--language", "NAME", PATH, FIELD(language), EVAL | TEST | TRANSCRIBE,
+     .help = "Whisper's: a code or a name, or auto to detect it (default: the config's)"},
+    {"--task", "transcribe|translate", PATH, FIELD(task), EVAL | TEST | TRANSCRIBE,
+     .help = "Whisper's: translate writes English (default: the config's)"},
+    {"--timestamps", "", FLAG, FIELD(timestamps), EVAL | TEST | TRANSCRIBE,
+     .help = "Whisper times its segments, as it does for subtitles and long audio"},
     {"--n-best", "N", NUMBER, FIELD(n_best), TRANSCRIBE, 0, 1, SEARCH_WIDEST_BEAM,
      "list up to N transcripts, with their scores"},
     {"--format", "text|json|srt|vtt", CHOICE, FIELD(format), TRANSCRIBE,
@@ -311,7 +317,8 @@ SearchOptions search_options_of(const ProgramArguments *arguments, int usual_bea
                          .has_alpha = !isnan(arguments->alpha),
                          .has_beta = !isnan(arguments->beta),
                          .alpha = arguments->alpha,
-                         .beta = arguments->beta};
+                         .beta = arguments->beta,
+                         .whisper = {arguments->language, arguments->task, arguments->timestamps}};
 }
 
 ParseOutcome parse_program_arguments(Arena *arena, bool is_for_inference, bool has_weights, int count,

@@ -22,6 +22,8 @@ typedef struct {
   int32_t steps, epochs, seed, threads, device, beam, timeout_seconds, verbose;
   int32_t format, n_best, raw, rate, channels;  // A TranscriptFormat, and a RawEncoding.
   float checkpoint_seconds, alpha, beta;
+  const char *language, *task;
+  bool timestamps;
   bool skip_invalid, clean, json;
   const char *profile;
 } ProgramArguments;

@@ -27,9 +27,18 @@ typedef struct {
   FILE *output;
 } TrainingRequest;
 
+static void check_label_language(const Recognizer *recognizer) {
+  const WhisperSettings *whisper = find_whisper_settings(recognizer->image);
+  if (whisper != NULL && whisper->name_count > 0 && whisper->language == NO_TOKEN)
+    report_warning(recognizer->diagnostics, NOWHERE,
+                   "the config names no language, so the transcripts are taught as English; name theirs with "
+                   "--set model_config.generation_config.language=NAME when compiling");
+}
+
 static bool train(Recognizer *recognizer, void *context) {
   const ProgramArguments *arguments = ((TrainingRequest *)context)->arguments;
   FILE *output = ((TrainingRequest *)context)->output;
+  check_label_language(recognizer);
   Dataset data, eval_data;
   bool evaluates = arguments->eval.count > 0;
   // Replicas load each data set together, so they must have as many.

@@ -41,6 +41,16 @@ static bool check_device(const StapesHeader *image, const ProgramArguments *argu
                       "--device chooses a GPU, and this program is for a CPU; compile it with --target cuda");
 }
 
+static bool check_prompt(const StapesHeader *image, const ProgramArguments *arguments,
+                         Diagnostics *diagnostics) {
+  const char *option = arguments->language != NULL ? "--language"
+                       : arguments->task != NULL   ? "--task"
+                       : arguments->timestamps     ? "--timestamps"
+                                                   : NULL;
+  return option == NULL || find_whisper_settings(image) != NULL ||
+         report_error(diagnostics, NOWHERE, "%s is for Whisper, and this program has another model", option);
+}
+
 int run_executable(Executable executable, int count, char *const *words, FILE *output, FILE *messages) {
   Arena *arena = arena_create();
   Diagnostics diagnostics = {.stream = messages};
@@ -52,6 +62,7 @@ int run_executable(Executable executable, int count, char *const *words, FILE *o
   if (outcome == PARSED_COMMAND && arguments.command == COMMAND_TRAIN) survive_failed_writes();
   bool succeeded = outcome != PARSED_COMMAND ||
                    (check_device(executable.image, &arguments, &diagnostics) &&
+                    check_prompt(executable.image, &arguments, &diagnostics) &&
                     executable.run(executable.image, executable.kernels, &arguments, output, &diagnostics));
   arena_destroy(arena);
   if (fflush(output) != 0 || ferror(output))

@@ -150,7 +150,8 @@ bool transcribe_audio(const StapesHeader *image, StapesProgram *program, const M
                                      .beta = search.beta};
   const WhisperSettings *whisper = find_whisper_settings(image);
   bool has_subtitles = arguments->format == FORMAT_SRT || arguments->format == FORMAT_VTT;
-  StapesPrompt prompt = {.timestamps = whisper != NULL && has_subtitles};
+  StapesPrompt prompt = {arguments->language, arguments->task,
+                         arguments->timestamps || (whisper != NULL && has_subtitles)};
   StapesError error;
   bool transcribed =
       succeeded(&session,
