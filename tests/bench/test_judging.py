@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from machine import BenchmarkError
+from parts.whisper import AGREEMENT_BAR, agreement
 from peers import Contest, Mode
 from report import Report
 
@@ -65,3 +66,9 @@ def test_rounding_meets_no_bar() -> None:
         "speed is 2.0x, and must be at least 2.0x",
         "share is 51%, and must be at most 50%",
     ]
+
+
+def test_a_peer_that_skips_a_recording_does_not_agree() -> None:
+    ours = ["He could wait no longer.", "K-L-M-U-5274.", "Enter 78."]
+    assert agreement(ours, ["he could wait no longer", "KLMU 5274", "Enter 78"]) == 1
+    assert agreement(ours, [ours[0], "", ours[2]]) < AGREEMENT_BAR
