@@ -29,7 +29,7 @@ static RowLength limits_of(const Spec *spec) {
 }
 
 static RowLengths rows_within(Arena *arena, RowLengths rows, RowLength limits) {
-  RowLengths kept = {0};
+  RowLengths kept = {NEW_ARRAY(arena, RowLength, rows.count), 0, rows.count};
   for (int index = 0; index < rows.count; index++)
     if (rows.items[index].samples <= limits.samples && rows.items[index].tokens <= limits.tokens)
       APPEND(arena, kept, rows.items[index]);
@@ -50,7 +50,7 @@ static bool choose_buckets(const Invocation *invocation, const Spec *spec, const
     return report_error(invocation->diagnostics, config,
                         "every row of the data is beyond the model's limits of %g s and %" PRId64 " tokens",
                         (double)limits.samples / spec->model.speech.sample_rate, (int64_t)limits.tokens);
-  RowLengths usable = {0};
+  RowLengths usable = {rows.items, 0, rows.count};  // Those are a copy already.
   for (int index = 0; index < rows.count; index++)
     if (makes_a_frame(model, rows.items[index].samples)) APPEND(invocation->arena, usable, rows.items[index]);
   if (usable.count == 0)

@@ -115,15 +115,16 @@ static bool add_files(Planning *planning, Words paths, const DatasetSpec *datase
     APPEND(invocation->arena, planning->read_paths, paths.items[index]);
   }
   if (paths.count == 0 || (!is_new && dataset->metadata.path == NULL)) return true;
+  Arena *scratch = arena_create();
   RowLengths rows = {0};
   int row_count = 0;
-  if (!read_row_lengths(invocation->arena, paths, planning->tokenizer, planning->sample_rate, &rows,
-                        &row_count, invocation->diagnostics))
-    return false;
-  check_metadata(invocation, dataset, rows, row_count, planning->sample_rate);
-  for (int index = 0; is_new && index < rows.count; index++)
+  bool read = read_row_lengths(scratch, paths, planning->tokenizer, planning->sample_rate, &rows, &row_count,
+                               invocation->diagnostics);
+  if (read) check_metadata(invocation, dataset, rows, row_count, planning->sample_rate);
+  for (int index = 0; read && is_new && index < rows.count; index++)
     append_at_speeds(planning, rows.items[index], dataset->speed_perturbation);
-  return true;
+  arena_destroy(scratch);
+  return read;
 }
 
 static bool add_dataset(Planning *planning, const DatasetSpec *dataset, bool is_for_training) {

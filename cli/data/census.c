@@ -40,8 +40,7 @@ static const char *keep(Census *census, const char *string) {
   return string != NULL ? copy_string(census->arena, string, strlen(string)) : NULL;
 }
 
-static void take_bad_row(void *context, Arena *scratch, const ManifestRow *row, const char *problem) {
-  Census *census = context;
+static void count_bad_row(Census *census, Arena *scratch, const ManifestRow *row, const char *problem) {
   Location location = row->location;
   const char *before =
       census->bad_rows.count > 0 ? census->bad_rows.items[census->bad_rows.count - 1].location.file : "";
@@ -50,39 +49,34 @@ static void take_bad_row(void *context, Arena *scratch, const ManifestRow *row, 
   if (row->transcript != NULL) count_unknown_characters(census, scratch, row->transcript);
 }
 
-static void reserve(Arena *arena, Counts *counts, int more) {
-  int32_t *items = NEW_ARRAY(arena, int32_t, counts->count + more);
-  if (counts->count > 0) memcpy(items, counts->items, sizeof *items * (size_t)counts->count);
-  *counts = (Counts){items, counts->count, counts->count + more};
+static void take_verdict(void *context, const RowVerdict *verdict, Arena *scratch) {
+  Census *census = context;
+  MeasuredRow measured = verdict->measured;
+  SetSummary *set = &census->sets.items[census->sets.count - 1];
+  set->rows++;
+  if (verdict->problem != NULL) {
+    count_bad_row(census, scratch, measured.row, verdict->problem);
+    return;
+  }
+  double seconds = (double)measured.sample_count / census->settings->sample_rate,
+         said = measured.row->seconds;
+  set->usable++;
+  set->hours += seconds / 3600;
+  census->wrong_durations += said > 0 && fabs(said - seconds) > WRONG_BY_SECONDS;
+  APPEND(census->arena, census->samples, (int32_t)measured.sample_count);
+  if (measured.has_loss) APPEND(census->arena, census->tokens, measured.labels.count);
 }
 
-static void add_usable_rows(Census *census, const char *name, const Dataset *dataset) {
-  int count = dataset->utterances.count;
-  SetSummary summary = {name, count + dataset->skipped_count, count, 0};
-  reserve(census->arena, &census->samples, count);
-  reserve(census->arena, &census->tokens, count);
-  for (int index = 0; index < count; index++) {
-    const Utterance *utterance = &dataset->utterances.items[index];
-    double seconds = (double)utterance->sample_count / census->settings->sample_rate;
-    summary.hours += seconds / 3600;
-    census->wrong_durations +=
-        utterance->row->seconds > 0 && fabs(utterance->row->seconds - seconds) > WRONG_BY_SECONDS;
-    APPEND(census->arena, census->samples, utterance->sample_count);
-    if (dataset->tokenizer != NULL) APPEND(census->arena, census->tokens, utterance->label_count);
-  }
-  APPEND(census->arena, census->sets, summary);
-}
+static void take_rows(void *check, Manifest rows) { check_more_rows(check, rows); }
 
 bool count_data_set(Census *census, NamedSet set, Diagnostics *diagnostics) {
   census->characters.arena = census->arena;
-  DatasetOptions options = {census->settings, census->tokenizer, .only_audio = set.is_for_testing,
-                            .take_bad_row = take_bad_row, .context = census};
-  Arena *rows = arena_create();
-  Dataset dataset;
-  bool loaded = load_dataset(rows, set.paths.items, set.paths.count, options, &dataset, diagnostics);
-  if (loaded) add_usable_rows(census, set.name, &dataset);
-  arena_destroy(rows);
-  return loaded;
+  APPEND(census->arena, census->sets, (SetSummary){.name = set.name});
+  DatasetOptions options = {census->settings, census->tokenizer, .only_audio = set.is_for_testing};
+  RowCheck *check = start_row_check(options, (VerdictSink){take_verdict, census}, diagnostics);
+  ShardOptions shards = {census->settings->sample_rate, .keeps_audio = true};
+  bool read = scan_rows(set.paths.items, set.paths.count, shards, (RowSink){take_rows, check}, diagnostics);
+  return finish_row_check(check) && read;
 }
 
 static int by_value(const void *left, const void *right) {
@@ -96,9 +90,13 @@ static int commonest_first(const void *left, const void *right) {
   return strcmp(first->text, second->text);
 }
 
+static void sort_counts(Counts counts) {
+  if (counts.count > 0) qsort(counts.items, (size_t)counts.count, sizeof *counts.items, by_value);
+}
+
 void finish_census(Census *census) {
-  qsort(census->samples.items, (size_t)census->samples.count, sizeof(int32_t), by_value);
-  qsort(census->tokens.items, (size_t)census->tokens.count, sizeof(int32_t), by_value);
+  sort_counts(census->samples);
+  sort_counts(census->tokens);
   if (census->unknown.count > 0)
     qsort((void *)census->unknown.items, (size_t)census->unknown.count, sizeof(Character *), commonest_first);
 }

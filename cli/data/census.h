@@ -3,7 +3,7 @@
 
 #include "base/map.h"
 #include "cli/datasets.h"
-#include "runtime/data/dataset.h"
+#include "runtime/data/row_check.h"
 
 typedef LIST(int32_t) Counts;
 

@@ -6,10 +6,12 @@
 #include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
+#include <sys/stat.h>
 
 typedef struct {
   char cause[400];
   bool lacks_library;  // The fault is then the machine's and not the file's.
+  bool is_unopened;    // The path led to no file that could be opened.
 } AudioError;
 
 // A part of a file, in seconds. All zeros is the whole.
@@ -24,7 +26,8 @@ typedef struct {
   const char *path;
   const void *bytes;
   size_t length;
-  Segment segment;  // It is found by seeking.
+  Segment segment;      // It is found by seeking.
+  struct stat *status;  // Unless it is NULL, it gets that of the file that was opened.
 } AudioSource;
 
 // With `trust_header`, the length that the header declares. Otherwise the true length: whatever could turn

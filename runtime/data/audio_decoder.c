@@ -36,7 +36,7 @@ bool audio_fails(AudioError *error, const char *format, ...) {
   va_start(arguments, format);
   vsnprintf(error->cause, sizeof error->cause, format, arguments);
   va_end(arguments);
-  error->lacks_library = false;
+  error->lacks_library = error->is_unopened = false;
   return false;
 }
 
@@ -50,20 +50,25 @@ bool need_audio_library(OptionalLibrary *library, const char *reason, AudioError
 
 // ---- Opening
 
-// A pipe will not do, since a file is read once to check it and again to use it.
-static bool open_regular_file(const char *path, int *descriptor, int64_t *bytes, AudioError *error) {
-  struct stat status;
-  if (stat(path, &status) != 0) return audio_fails(error, "cannot be opened: %s", strerror(errno));
-  if (!S_ISREG(status.st_mode)) return audio_fails(error, "is not a regular file");
-  if (status.st_size == 0) return audio_fails(error, "is empty");
-  *bytes = status.st_size;
-  *descriptor = open(path, O_RDONLY | O_CLOEXEC);
-  return *descriptor >= 0 || audio_fails(error, "cannot be opened: %s", strerror(errno));
+// A pipe will not do, since a file is read once to check it and again to use it. Opening one must not wait.
+static bool open_regular_file(AudioSource source, int *descriptor, int64_t *bytes, AudioError *error) {
+  struct stat own_status, *status = source.status != NULL ? source.status : &own_status;
+  *descriptor = open(source.path, O_RDONLY | O_CLOEXEC | O_NONBLOCK | O_NOCTTY);
+  if (*descriptor < 0) {
+    audio_fails(error, "cannot be opened: %s", strerror(errno));
+    error->is_unopened = true;
+    return false;
+  }
+  bool is_regular = fstat(*descriptor, status) == 0 && S_ISREG(status->st_mode);
+  *bytes = is_regular ? status->st_size : 0;
+  if (*bytes > 0) return true;
+  close(*descriptor);
+  return audio_fails(error, "%s", is_regular ? "is empty" : "is not a regular file");
 }
 
 // As a file in memory, bytes take the same way through every decoder.
 static bool open_source(AudioSource source, int *descriptor, int64_t *bytes, AudioError *error) {
-  if (source.path != NULL) return open_regular_file(source.path, descriptor, bytes, error);
+  if (source.path != NULL) return open_regular_file(source, descriptor, bytes, error);
   if (source.length == 0) return audio_fails(error, "is empty");
   *bytes = (int64_t)source.length;
   *descriptor = memfd_create("audio", MFD_CLOEXEC);
@@ -125,7 +130,7 @@ static bool open_other(AudioDecoder *decoder, AudioError *error) {
 
 bool open_audio_decoder(AudioDecoder *decoder, AudioSource source, AudioError *error) {
   int64_t bytes = 0;
-  *decoder = (AudioDecoder){0};
+  memset(decoder, 0, offsetof(AudioDecoder, block));
   if (!open_source(source, &decoder->descriptor, &bytes, error)) return false;
   if (wav_open(&decoder->wav, decoder->descriptor, bytes)) {
     take_wav(decoder);

@@ -14,7 +14,6 @@ typedef struct {
   int64_t frames;  // As the header has it, of the segment if there is one. 0 if it is not known.
   bool is_plain;   // Any bytes are valid samples, so the header and the file's size tell all.
   int64_t frames_read;
-  float block[BLOCK_VALUES];
 
   enum { CODEC_WAV, CODEC_MP3, CODEC_SNDFILE } codec;
   int descriptor;
@@ -26,6 +25,8 @@ typedef struct {
   bool stops_at_length;  // Nothing is read beyond `frames`.
   double slack_seconds;  // How much less than `frames` there may be.
   int channel;           // As a segment's.
+
+  float block[BLOCK_VALUES];  // Last, so that opening a file need not clear it.
 } AudioDecoder;
 
 // These return false after filling in the error.

@@ -6,14 +6,22 @@
 #include "runtime/text/unicode.h"
 
 // This runs for every row, so it takes nothing from an arena. A path that is too long is cut short.
-static bool try_as_written(const char *folder, const char *path, AudioFile *file) {
+static bool spell(const char *folder, const char *path, AudioFile *file) {
   bool is_whole = path[0] == '/' || same_string(folder, ".");
   const char *parts[] = {is_whole ? "" : folder, is_whole || ends_with(folder, "/") ? "" : "/", path};
   char *end = file->path, *limit = file->path + sizeof file->path - 1;
   for (int index = 0; index < COUNT_OF(parts); index++)
     end = mempcpy(end, parts[index], strnlen(parts[index], (size_t)(limit - end)));
   *end = '\0';
-  return end < limit && stat(file->path, &file->status) == 0;
+  return end < limit;
+}
+
+void guess_audio_file(const ManifestRow *row, AudioFile *file) {
+  if (!spell(row->place->folder, row->path, file)) file->path[0] = '\0';
+}
+
+static bool try_as_written(const char *folder, const char *path, AudioFile *file) {
+  return spell(folder, path, file) && stat(file->path, &file->status) == 0;
 }
 
 // Name by name, since a folder and its files may come from different systems.
@@ -55,5 +63,6 @@ bool find_audio_file(const ManifestRow *row, AudioFile *file) {
     if (try_as_written(folders[index], row->path, file)) return true;
   for (int index = 0; index < count && has_other_spellings(row->path); index++)
     if (try_respelled(folders[index], row->path, file)) return true;
-  return try_as_written(first, row->path, file);
+  spell(first, row->path, file);
+  return false;
 }

@@ -11,6 +11,9 @@ typedef struct {
   struct stat status;
 } AudioFile;
 
+// The first path that find_audio_file tries, which is nearly always right. It leaves the status alone.
+void guess_audio_file(const ManifestRow *row, AudioFile *file);
+
 // A relative path is tried in the row's folder, beside its manifest, and in the working directory. So are its
 // other spellings: with Windows's backslashes as slashes, and accents composed or decomposed. If there is no
 // such file, the path is the first of those.

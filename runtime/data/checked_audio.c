@@ -8,6 +8,7 @@
 #include <xxhash.h>
 
 #include "base/files.h"
+#include "runtime/data/audio_path.h"
 
 // Another version's records fail their checksums.
 enum { FORMAT_VERSION = 1, LEAST_SECONDS = 3600 };
@@ -20,6 +21,7 @@ typedef struct {
 struct CheckedAudio {
   Arena *arena;
   const char *path;
+  int sample_rate, libraries;
   int64_t samples_to_wait;  // Before the file is begun.
   bool has_failed;
   Record *table;  // Open-addressed by stamp.
@@ -42,7 +44,11 @@ CheckedAudio *open_checked_audio(Arena *arena, const char *path, int sample_rate
   FILE *file = stat(path, &status) == 0 && S_ISREG(status.st_mode) ? fopen(path, "rbe") : NULL;
   size_t count = file != NULL ? (size_t)status.st_size / sizeof(Record) : 0;
   CheckedAudio *checked = NEW(arena, CheckedAudio);
-  *checked = (CheckedAudio){arena, path, file != NULL ? 0 : (int64_t)LEAST_SECONDS * sample_rate,
+  *checked = (CheckedAudio){arena,
+                            path,
+                            sample_rate,
+                            audio_libraries_at_hand(),
+                            file != NULL ? 0 : (int64_t)LEAST_SECONDS * sample_rate,
                             .slot_count = count + count / 4 + 1};
   checked->table = NEW_ARRAY(arena, Record, checked->slot_count);
   for (Record record; count > 0 && fread(&record, sizeof record, 1, file) == 1; count--)
@@ -51,8 +57,20 @@ CheckedAudio *open_checked_audio(Arena *arena, const char *path, int sample_rate
   return checked;
 }
 
-int64_t recall_audio(const CheckedAudio *checked, uint64_t stamp) {
-  return stamp != 0 ? slot_of(checked, stamp)->sample_count : 0;
+// Not its device or inode, which differ between the machines that a run may resume on.
+uint64_t stamp_audio(const CheckedAudio *checked, const ManifestRow *row, const struct stat *status) {
+  Segment segment = row->place->segment;
+  int64_t facts[] = {status->st_size, status->st_mtim.tv_sec,   status->st_mtim.tv_nsec, status->st_mode,
+                     segment.channel, segment.may_outlast_file, checked->sample_rate,    checked->libraries};
+  double times[] = {segment.start, segment.end};
+  uint64_t hash = XXH3_64bits_withSeed(facts, sizeof facts, XXH3_64bits(times, sizeof times));
+  return XXH3_64bits_withSeed(row->path, strlen(row->path), hash) | 1;
+}
+
+int64_t recall_audio(const CheckedAudio *checked, const ManifestRow *row) {
+  AudioFile file;
+  if (checked->slot_count == 1 || !find_audio_file(row, &file)) return 0;
+  return slot_of(checked, stamp_audio(checked, row, &file.status))->sample_count;
 }
 
 // A record that a kill or a full disk left unfinished is written over.

@@ -1,10 +1,7 @@
 // Rows that have been checked against a program, each in its bucket.
 #pragma once
 
-#include "runtime/data/manifest.h"
-#include "runtime/recognizer/settings.h"
-#include "runtime/replicas/replicas.h"
-#include "runtime/text/tokenizer.h"
+#include "runtime/data/row_check.h"
 
 // A million rows' labels would take several times the memory of their transcripts, so the loader makes them
 // anew.
@@ -30,19 +27,6 @@ typedef struct {
   uint64_t fingerprint;
   Dealing dealing;
 } Dataset;
-
-typedef struct {
-  const ProgramSettings *settings;
-  const Tokenizer *tokenizer;
-  int threads;         // 0 is all that the process may use.
-  bool skip_invalid;   // Makes a bad row a warning.
-  bool only_audio;     // The rows are only to be decoded, so their transcripts need not fit the model.
-  Replicas *replicas;  // Which load the data set together, and divide the checking of its audio.
-  const char *folder;  // A run's, where the check of much audio is remembered. May be NULL.
-  // Unless it is NULL, it gets the bad rows, which are then neither reported nor a failure.
-  void (*take_bad_row)(void *context, Arena *scratch, const ManifestRow *row, const char *problem);
-  void *context;
-} DatasetOptions;
 
 // `manifests` may be shards too. Names every bad row, and fails if there is one that may not be skipped, or
 // if no row is left.

@@ -2,7 +2,6 @@
 
 #include <math.h>
 
-#include "runtime/data/audio_path.h"
 #include "runtime/data/row_threads.h"
 
 // Training names every bad row, so planning need not.
@@ -17,9 +16,9 @@ static const char *measure_row(Arena *arena, const ManifestRow *row, const Token
   if (problem != NULL) return problem;
   length->tokens = labels.count;
   AudioError error;
-  if (measure_row_audio(row, sample_rate, true, &length->samples, &error)) return NULL;
+  if (measure_row_audio(row, sample_rate, true, &length->samples, NULL, &error)) return NULL;
   // A segment that its file does not hold would only stretch the buckets.
-  if (row->place->segment.end > 0 && !error.lacks_library && find_audio_file(row, &(AudioFile){0}))
+  if (row->place->segment.end > 0 && !error.lacks_library && !error.is_unopened)
     return describe_audio_error(arena, row, &error);
   if (row->seconds * sample_rate < 1 || row->seconds * sample_rate > INT32_MAX)
     return format_string(arena, "DURATION is no length in seconds, and %s",

@@ -72,6 +72,7 @@ static bool fill_row(const Dataset *dataset, const LoadedBatch *batch, int64_t r
   memset(audio + utterance.sample_count, 0,
          (size_t)(bucket.samples - utterance.sample_count) * sizeof(float));
   Labels labels = row < batch->row_count ? labels_of(scratch, dataset, &utterance) : (Labels){0};
+  assert(labels.count == utterance.label_count);
   for (int index = 0; index < bucket.tokens; index++)
     batch->labels[row * bucket.tokens + index] = index < labels.count ? labels.items[index] : 0;
   batch->sample_counts[row] = utterance.sample_count;

@@ -3,7 +3,6 @@
 #include <glob.h>
 #include <stdlib.h>
 #include <string.h>
-#include <xxhash.h>
 
 #include "base/files.h"
 #include "runtime/core/thread_pool.h"
@@ -113,30 +112,11 @@ const char *describe_audio_error(Arena *arena, const ManifestRow *row, const Aud
                        error->cause);
 }
 
-// Not its device or inode, which differ between the machines that a run may resume on.
-uint64_t stamp_row_audio(const ManifestRow *row, int sample_rate, int libraries) {
-  AudioFile file;
-  if (row->place->shard_audio != NULL || !find_audio_file(row, &file)) return 0;
-  Segment segment = row->place->segment;
-  int64_t facts[] = {file.status.st_size,
-                     file.status.st_mtim.tv_sec,
-                     file.status.st_mtim.tv_nsec,
-                     file.status.st_mode,
-                     sample_rate,
-                     segment.channel,
-                     segment.may_outlast_file,
-                     libraries};
-  double times[] = {segment.start, segment.end};
-  uint64_t hash = XXH3_64bits_withSeed(facts, sizeof facts, XXH3_64bits(times, sizeof times));
-  return XXH3_64bits_withSeed(row->path, strlen(row->path), hash) | 1;
-}
-
-// A record's audio is read into memory, which the caller frees. A file that is missing fails when it is
-// opened.
+// A record's audio is read into memory, which the caller frees.
 static bool open_source(const ManifestRow *row, AudioFile *file, AudioSource *source, AudioError *error) {
   const ShardAudio *audio = row->place->shard_audio;
   if (audio == NULL) {
-    find_audio_file(row, file);
+    guess_audio_file(row, file);
     *source = (AudioSource){file->path, .segment = row->place->segment};
     return true;
   }
@@ -146,14 +126,22 @@ static bool open_source(const ManifestRow *row, AudioFile *file, AudioSource *so
   return read_shard_audio(audio, bytes, error);
 }
 
+// Looking for a file before opening it would add half to the cost of checking a WAV file.
+static bool is_elsewhere(const ManifestRow *row, AudioFile *file, const AudioError *error) {
+  return error->is_unopened && find_audio_file(row, file);
+}
+
 bool measure_row_audio(const ManifestRow *row, int sample_rate, bool trust_header, int64_t *sample_count,
-                       AudioError *error) {
+                       struct stat *status, AudioError *error) {
   *sample_count = row->place->shard_audio != NULL ? row->place->shard_audio->sample_count : 0;
   if (*sample_count > 0) return true;
   AudioFile file;
   AudioSource source;
-  bool measured = open_source(row, &file, &source, error) &&
-                  measure_audio(source, sample_rate, trust_header, sample_count, error);
+  bool measured = open_source(row, &file, &source, error);
+  source.status = status;
+  measured = measured && (measure_audio(source, sample_rate, trust_header, sample_count, error) ||
+                          (is_elsewhere(row, &file, error) &&
+                           measure_audio(source, sample_rate, trust_header, sample_count, error)));
   free((void *)source.bytes);
   return measured;
 }
@@ -163,7 +151,9 @@ bool decode_row_audio(const ManifestRow *row, int sample_rate, double speed, flo
   AudioFile file;
   AudioSource source;
   bool decoded = open_source(row, &file, &source, error) &&
-                 decode_audio(source, sample_rate, speed, samples, sample_count, error);
+                 (decode_audio(source, sample_rate, speed, samples, sample_count, error) ||
+                  (is_elsewhere(row, &file, error) &&
+                   decode_audio(source, sample_rate, speed, samples, sample_count, error)));
   free((void *)source.bytes);
   return decoded;
 }

@@ -21,12 +21,9 @@ int append_matches(Arena *arena, const char *pattern, PathList *paths);
 // For messages: the file that a row without a problem names, and what `error` says of it.
 const char *describe_audio_error(Arena *arena, const ManifestRow *row, const AudioError *error);
 
-// Changes with the file's size or time, the segment, the rate, or audio_libraries_at_hand. 0 for a
-// shard's record, and if there is no file.
-uint64_t stamp_row_audio(const ManifestRow *row, int sample_rate, int libraries);
-
-// As measure_audio and decode_audio, for a row without a problem.
+// As measure_audio and decode_audio, for a row without a problem. `status` may be NULL, and is left alone for
+// a shard's record.
 bool measure_row_audio(const ManifestRow *row, int sample_rate, bool trust_header, int64_t *sample_count,
-                       AudioError *error);
+                       struct stat *status, AudioError *error);
 bool decode_row_audio(const ManifestRow *row, int sample_rate, double speed, float *samples,
                       int64_t sample_count, AudioError *error);

@@ -38,6 +38,10 @@ static ssize_t read_pipe(int descriptor, char *bytes, size_t room, size_t unit) 
 
 // A pipe skips to `position`, which never goes back.
 static bool read_at(WavFile *wav, int64_t position, void *bytes, size_t length) {
+  if (position + (int64_t)length <= wav->head_bytes && !wav->is_pipe) {
+    memcpy(bytes, wav->head + position, length);
+    return true;
+  }
   if (!wav->is_pipe) return pread(wav->descriptor, bytes, length, position) == (ssize_t)length;
   for (char skipped[512]; wav->position < position;) {
     size_t left = (size_t)(position - wav->position);
@@ -138,6 +142,7 @@ static bool read_header(WavFile *wav, int64_t file_bytes) {
 
 bool wav_open(WavFile *wav, int descriptor, int64_t file_bytes) {
   *wav = (WavFile){.descriptor = descriptor};
+  wav->head_bytes = pread(descriptor, wav->head, sizeof wav->head, 0);
   return read_header(wav, file_bytes);
 }
 

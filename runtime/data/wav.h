@@ -4,7 +4,7 @@
 #include <stdbool.h>
 #include <stdint.h>
 
-enum { WAV_MAX_CHANNELS = 1024, WAV_MAX_VALUES = 8192 };
+enum { WAV_MAX_CHANNELS = 1024, WAV_MAX_VALUES = 8192, WAV_HEAD_BYTES = 256 };
 
 typedef enum { WAV_LINEAR, WAV_A_LAW, WAV_MU_LAW } WavLaw;
 
@@ -16,6 +16,8 @@ typedef struct {
   int64_t lost_frames;  // Of a file that was cut off.
   int64_t position, end;
   WavLaw law;
+  char head[WAV_HEAD_BYTES];  // A file's first bytes, so that most headers take one read.
+  int64_t head_bytes;
 } WavFile;
 
 // False for any other kind of file, and for a header with anything odd in it. Leaves the descriptor as it

@@ -30,10 +30,10 @@ static void write_record(Course *course, json_t *earlier) {
   json_object_set_new(course->record, "buckets", buckets);
 }
 
-Course start_course(Arena *arena, const Dataset *data, const Replicas *replicas) {
+Course start_course(const Dataset *data, const Replicas *replicas) {
   Dealing dealing = {.replica = replica_index(replicas), .replica_count = replica_count(replicas)};
-  Course course = {copy_for(arena, data, data->settings, dealing),
-                   .batches_per_step = data->settings->accumulation_steps};
+  Course course = {*data, .batches_per_step = data->settings->accumulation_steps};
+  course.data.dealing = dealing;
   fill_spare_places(&course.data);
   course.batches_per_epoch = batches_per_epoch(&course.data);
   for (int index = 0; index < data->utterances.count; index++)

@@ -16,7 +16,8 @@ typedef struct {
   json_t *record;  // For the checkpoint. The owner frees it.
 } Course;
 
-Course start_course(Arena *arena, const Dataset *data, const Replicas *replicas);
+// The course shares the data set's utterances, and moves some of them to later buckets.
+Course start_course(const Dataset *data, const Replicas *replicas);
 
 // Goes on after `step` of the run whose `record` this is. False if that is damaged.
 bool resume_course(Arena *arena, Course *course, const Dataset *data, int32_t seed, json_t *record,

@@ -180,7 +180,7 @@ static bool train(Trainer *trainer) {
 }
 
 bool run_training(Recognizer *recognizer, const TrainingRun *run) {
-  Course course = start_course(recognizer->arena, run->data, recognizer->replicas);
+  Course course = start_course(run->data, recognizer->replicas);
   Trainer trainer = {.recognizer = recognizer,
                      .diagnostics = recognizer->diagnostics,
                      .replicas = recognizer->replicas,

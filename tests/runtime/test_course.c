@@ -7,14 +7,12 @@
 enum { ROWS = 53, EPOCHS = 3, TRIALS = 200 };
 
 // One to three, of which the last holds any row.
-static void choose_buckets(ProgramSettings *settings, Dataset *data, unsigned *seed) {
+static void choose_buckets(ProgramSettings *settings, unsigned *seed) {
   int count = settings->bucket_count = 1 + rand_r(seed) % 3, width = 30 / count;
   StapesBucket *buckets = NEW_ARRAY(test_arena, StapesBucket, count);
   for (int index = 0; index < count; index++)
     buckets[index] = (StapesBucket){width * (index + 1), 9, 1 + rand_r(seed) % 3};
   settings->buckets = buckets;
-  for (int row = 0; row < ROWS; row++)
-    data->utterances.items[row].bucket = (int)(data->utterances.items[row].sample_count - 1) / width;
 }
 
 static void take_some_course(unsigned seed) {
@@ -25,9 +23,12 @@ static void take_some_course(unsigned seed) {
   int seen[EPOCHS][ROWS] = {0};
   json_t *record = NULL;
   for (int64_t step = 0, epoch = 0; epoch < EPOCHS;) {
-    if (record == NULL || rand_r(&seed) % 2 == 0) choose_buckets(&settings, &data, &seed);
+    if (record == NULL || rand_r(&seed) % 2 == 0) choose_buckets(&settings, &seed);
+    for (int row = 0; row < ROWS; row++)
+      data.utterances.items[row].bucket =
+          (int)((data.utterances.items[row].sample_count - 1) / settings.buckets[0].samples);
     settings.accumulation_steps = 1 + rand_r(&seed) % 2;
-    Course course = start_course(test_arena, &data, &(Replicas){.count = 1 + rand_r(&seed) % 4});
+    Course course = start_course(&data, &(Replicas){.count = 1 + rand_r(&seed) % 4});
     assert_true(record == NULL || resume_course(test_arena, &course, &data, 7, record, step));
     json_decref(record);
     record = course.record;

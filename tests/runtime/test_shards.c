@@ -113,7 +113,7 @@ static void any_packing_reads_in_any_order(void **state) {
       assert_string_equal(row->transcript, "say it");
       AudioError error;
       int64_t count = 0;
-      assert_true(measure_row_audio(row, RATE, false, &count, &error) && count == frames_of(record));
+      assert_true(measure_row_audio(row, RATE, false, &count, NULL, &error) && count == frames_of(record));
       assert_true(decode_row_audio(row, RATE, 1, samples, count, &error));
       int wrong = 0;
       for (int frame = 0; frame < count; frame++) wrong += samples[frame] != sample_of(record, frame);
