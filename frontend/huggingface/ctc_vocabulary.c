@@ -1,4 +1,5 @@
 // The files of transformers' Wav2Vec2CTCTokenizer, packed as runtime/text/ctc_tokens.c reads them.
+#include <assert.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -59,6 +60,12 @@ static TokenizerKeys read_tokenizer_keys(Folder *folder) {
 
 typedef LIST(const char *) Tokens;  // By id, with NULL for a gap.
 
+static const char **place_of(Arena *arena, Tokens *tokens, long id) {
+  while (tokens->count <= id) APPEND(arena, *tokens, NULL);
+  assert(tokens->items != NULL);
+  return &tokens->items[id];
+}
+
 // An MMS model's file has a vocabulary for each language.
 static const Item *choose_language(Folder *folder, const Item *root, const TokenizerKeys *keys) {
   if (root->children.count == 0 || root->children.items[0].kind != ITEM_MAPPING) return root;
@@ -84,10 +91,9 @@ static bool read_tokens(Folder *folder, const char *path, const TokenizerKeys *k
     Setting setting = {folder->reader, entry, format_string(arena, "'%s'", entry->key)};
     int id = 0;
     if (!id_rule.read(setting, &id_rule, &id)) return false;
-    while (tokens->count <= id) APPEND(arena, *tokens, NULL);
-    if (tokens->items[id] != NULL)
-      return setting_error(setting, "'%s' has the id %d too", tokens->items[id], id);
-    tokens->items[id] = entry->key;
+    const char **place = place_of(arena, tokens, id);
+    if (*place != NULL) return setting_error(setting, "'%s' has the id %d too", *place, id);
+    *place = entry->key;
   }
   return tokens->count >= 2 ||
          report_error(folder->reader->diagnostics, root->location, "the vocabulary has no characters");
@@ -98,8 +104,8 @@ static void add_token(Arena *arena, Tokens *tokens, const char *id_text, const c
   char *end = NULL;
   long id = id_text == NULL ? -1 : strtol(id_text, &end, 10);
   if (token == NULL || id < 0 || id >= output_count || *end != '\0') return;
-  while (tokens->count <= id) APPEND(arena, *tokens, NULL);
-  if (tokens->items[id] == NULL) tokens->items[id] = token;
+  const char **place = place_of(arena, tokens, id);
+  if (*place == NULL) *place = token;
 }
 
 // Those that vocab.json lacks and the model has outputs for. Versions have listed them in either place.
@@ -155,8 +161,8 @@ static void read_own_vocabulary(Folder *folder, const TokenizerKeys *keys, Spec 
     return;
   read_added_tokens(folder, spec->model.vocab_size, &tokens);
   // Many folders count their added tokens in the tokenizer and not in the model, which never writes them.
-  for (int id = spec->model.vocab_size; id < tokens.count; id++) {
-    if (spelling_of(tokens.items[id], keys)[0] == '\0') continue;
+  for (int id = 0; id < tokens.count; id++) {
+    if (id < spec->model.vocab_size || spelling_of(tokens.items[id], keys)[0] == '\0') continue;
     setting_error(section_get(&folder->config, "vocab_size"),
                   "the model has %d outputs, but %s gives '%s' the id %d", spec->model.vocab_size, path,
                   tokens.items[id], id);
