@@ -5,7 +5,7 @@
 
 #include "frontend/huggingface/span_masks.h"
 
-enum { FEATURES_PER_FRAME = 2, FEWEST_POSITIONS = 12, USUAL_BATCH = 4 };
+enum { FEATURES_PER_FRAME = 2, FEWEST_POSITIONS = 12, USUAL_BATCH = 4, USUAL_TOKENS = 64 };
 
 // With transformers' defaults, which are whisper-tiny's.
 static const Key model_keys[] = {
@@ -140,7 +140,10 @@ void read_whisper(Folder *folder, Spec *spec) {
   if (!section_is_sound(&folder->config) || !pack_byte_pairs(folder, model->vocab_size, &vocabulary)) return;
   read_whisper_generation(folder, &vocabulary, spec);
   write_vocabulary(&folder->tokenizer, &vocabulary, spec);
-  APPEND(folder->reader->arena, model->pretrained.buckets,
-         (UsualBucket){(double)model->speech.window_samples / model->speech.sample_rate,
-                       model->decoder.positions, USUAL_BATCH});
+  UsualBucket bucket = {(double)model->speech.window_samples / model->speech.sample_rate, USUAL_TOKENS,
+                        USUAL_BATCH};
+  if (bucket.tokens < model->decoder.positions)
+    APPEND(folder->reader->arena, model->pretrained.buckets, bucket);
+  bucket.tokens = model->decoder.positions;
+  APPEND(folder->reader->arena, model->pretrained.buckets, bucket);
 }

@@ -180,7 +180,7 @@ def test_large_v3_turbo_is_planned_from_its_config_alone(tmp_path: Path) -> None
     for side in ("encoder", "decoder"):
         config |= {f"{side}_attention_heads": 20, f"{side}_ffn_dim": 5120}
     (tmp_path / "config.json").write_text(json.dumps(config))
-    plan = json.loads(run(STAPES, "plan", tmp_path, "--json").stdout)
+    plan = json.loads(run(STAPES, "plan", tmp_path, "--buckets=8x448", "--json").stdout)
     assert plan["parameters"] == 808_878_080 - 1500 * 1280  # The encoder's positions do not train.
     assert [(bucket["seconds"], bucket["tokens"]) for bucket in plan["buckets"]] == [(30, 448)]
     assert (
