@@ -53,6 +53,10 @@ def train(program: Path, rows: Path, out: Path, *options: str) -> list[str]:
     ]
 
 
+def logged_steps(out: Path) -> int:
+    return (out / "metrics.jsonl").read_text().count("\n")
+
+
 def saved_step(out: Path) -> int:
     if not (out / "last.safetensors").exists():
         return 0
@@ -69,7 +73,7 @@ def results(out: Path) -> dict[str, object]:
 
 
 def test_kills_at_random_moments_lose_nothing(program: Path, rows: Path, tmp_path: Path) -> None:
-    """$STAPES_KILLS says how many. One in five counts from the start, and the others from the first step."""
+    """$STAPES_KILLS says how many. One in five counts from the start, and the others from some step."""
     chance, out, steps = random.Random(0), tmp_path / "killed", [0]
     for _ in range(int(os.environ.get("STAPES_KILLS", "10"))):
         interval = f"--checkpoint-seconds={chance.choice([0, 0, 0.002, 0.01])}"
@@ -81,13 +85,17 @@ def test_kills_at_random_moments_lose_nothing(program: Path, rows: Path, tmp_pat
             if chance.random() < 0.8:
                 while process.poll() is None and "/1000000 " not in said:
                     said += process.stderr.readline()
-            time.sleep(chance.uniform(0, 0.02))
+                goal = logged_steps(out) + chance.randrange(4)
+                while process.poll() is None and logged_steps(out) < goal:
+                    time.sleep(0.001)
+            time.sleep(chance.uniform(0, 0.005))
             process.kill()
             said += process.stderr.read()
         assert process.returncode == -signal.SIGKILL, said
         steps.append(saved_step(out))
     assert steps == sorted(steps)
-    end = f"--steps={(out / 'metrics.jsonl').read_text().count(chr(10)) + 7}"
+    assert steps[-1] > 0
+    end = f"--steps={logged_steps(out) + 7}"
     run(*train(program, rows, out, end))
     run(*train(program, rows, tmp_path / "whole", end))
     assert results(out) == results(tmp_path / "whole")
