@@ -108,13 +108,12 @@ def prepare_peers(options: argparse.Namespace) -> Peers:
     frameworks = {"torch", *(mode.framework for mode in modes)}
     if "inference" in options.parts:
         frameworks.add("onnxruntime")
-    if "agreement" in options.parts:
+    if not {"agreement", "whisper", "whisper-tuning"}.isdisjoint(options.parts):
         frameworks.add("transformers")
-    if any(part.startswith("whisper") for part in options.parts):
+    if "whisper" in options.parts:
         frameworks.add("whisper")
-        os.environ["CMAKE_ARGS"] = (
-            "-DGGML_LLAMAFILE=ON"  # whisper.cpp's tiled products, which are off by default.
-        )
+        # whisper.cpp's tiled products, which are off by default.
+        os.environ["CMAKE_ARGS"] = "-DGGML_LLAMAFILE=ON"
     if ("torch-compile" in options.peers or "whisper" in frameworks) and not options.python:
         machine.call_script_function("install_packages", "g++", "python3-dev")
     python = options.python or machine.install_frameworks(frameworks)

@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from agreement import download, read_an4
 from contenders import RATE
 from machine import ROOT, SHARED, run
 from peers import CACHE, Contest, Mode, Peer
@@ -36,12 +37,11 @@ SETTINGS = {
 LOWER_PRECISIONS = {"ctranslate2": ["int8"], "whisper.cpp": ["f16", "q8_0", "q4_0"]}
 
 
-def gather(setup: Setup) -> list[Path]:
-    """Puts the models in FILES, and gives the recordings, the longest first."""
-    rows = (SHARED / "an4/dev.tsv").read_text().splitlines()[1 : 1 + AN4_ROWS]
+def convert(setup: Setup, model: Path) -> list[Path]:
+    """Puts the peers' models in FILES, and gives the recordings, the longest first."""
     sources = [*(SHARED / "librispeech/audio").glob("*.flac")]
-    sources += [SHARED / "an4" / row.split("\t")[0] for row in rows]
-    run(setup.peers.python, "-B", PEER_SCRIPTS / "gather.py", FILES, *sources)
+    sources += [audio for (audio, _), _ in read_an4("dev")[:AN4_ROWS]]
+    run(setup.peers.python, "-B", PEER_SCRIPTS / "convert.py", model, FILES, *sources)
     return sorted((FILES / f"{source.stem}.wav" for source in sources), key=lambda path: -path.stat().st_size)
 
 
@@ -61,6 +61,7 @@ def time_peer(peer: Peer, beam: int, count: int) -> float:
 class Race:
     setup: Setup
     report: Report
+    model: Path
     recordings: list[Path]
     folder: Path
 
@@ -70,7 +71,7 @@ class Race:
         peer = self.setup.peers.serve(
             mode,
             PEER_SCRIPTS / "transcribers.py",
-            *(mode.framework, precision, FILES, self.setup.threads, *self.recordings),
+            *(mode.framework, precision, self.model, FILES, self.setup.threads, *self.recordings),
             preload=str(self.folder / "f32_convolution.so") if needs_help else "",
             OPENBLAS_NUM_THREADS="1",  # NumPy's threads would spin beside the peer's.
             **SETTINGS[mode.framework][mode.execution],
@@ -154,11 +155,12 @@ class Race:
 
 
 def measure(setup: Setup, report: Report) -> None:
-    race = Race(setup, report, gather(setup), setup.compiler.new_folder())
+    model = download(setup, "openai/whisper-base")
+    race = Race(setup, report, model, convert(setup, model), setup.compiler.new_folder())
     run(
         "cc", "-shared", "-fPIC", PEER_SCRIPTS / "f32_convolution.c", "-o", race.folder / "f32_convolution.so"
     )
-    shipped = setup.compiler.compile_cold("base", FILES / "whisper-base", ENGLISH, "--emit=library", "--json")
+    shipped = setup.compiler.compile_cold("base", model, ENGLISH, "--emit=library", "--json")
     report.figures["compile_seconds"] = shipped.cold_seconds
     client = runpy.run_path(str(ROOT / "examples/client.py"))
     samples = [client["read_wav"](recording, RATE) for recording in race.recordings]

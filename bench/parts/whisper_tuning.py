@@ -2,14 +2,14 @@
 
 import statistics
 
+from agreement import download
 from contenders import transcript_of, write_manifest
 from peers import Contest, Mode, Peer
 from report import Report, median_and_range, megabytes
 
 from parts import Setup, note_failures
-from parts.whisper import ENGLISH, FILES, PEER_SCRIPTS, gather
+from parts.whisper import ENGLISH, PEER_SCRIPTS
 
-MODEL = FILES / "whisper-tiny"
 MODES = ("eager-onednn", "compile-onednn", "eager", "compile")
 SPEED_BAR, LOSS_BAR = 1.5, 1e-3
 LEARNING_RATE, WEIGHT_DECAY = 1e-5, 0.01
@@ -17,7 +17,7 @@ WINDOW_SECONDS, SPECIAL_TOKENS = 30, 4  # The language, the task, "no timestamps
 
 
 def measure(setup: Setup, report: Report) -> None:
-    gather(setup)
+    model = download(setup, "openai/whisper-tiny")
     work, seconds = setup.workload, min(setup.workload.seconds, WINDOW_SECONDS)
     words = max(1, work.tokens - SPECIAL_TOKENS)
     manifest = write_manifest(setup.compiler.new_folder(), [(seconds, transcript_of(words))] * work.batch)
@@ -25,12 +25,12 @@ def measure(setup: Setup, report: Report) -> None:
         f"{{class_name: AdamW, config: {{learning_rate: {LEARNING_RATE:f}, weight_decay: {WEIGHT_DECAY}}}}}"
     )
     program = setup.compiler.compile_cold(
-        *("tiny", MODEL, ENGLISH, "--json", f"--set=learning_config.optimizer_config={adamw}"),
+        *("tiny", model, ENGLISH, "--json", f"--set=learning_config.optimizer_config={adamw}"),
         *(f"--batch-size={work.batch}", f"--buckets={seconds:g}x{words + SPECIAL_TOKENS}"),
     )
 
     def start(mode: Mode) -> Peer:
-        arguments = (mode.execution, MODEL, manifest, setup.threads, LEARNING_RATE, WEIGHT_DECAY)
+        arguments = (mode.execution, model, manifest, setup.threads, LEARNING_RATE, WEIGHT_DECAY)
         peer = setup.peers.serve(mode, PEER_SCRIPTS / "fine_tuning.py", *arguments)
         peer.step()
         return peer

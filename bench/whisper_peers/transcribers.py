@@ -1,7 +1,8 @@
-"""whisper-base in CTranslate2 and whisper.cpp, from samples to text, for peer_server.py.
+"""Whisper in CTranslate2 and whisper.cpp, from samples to text, for peer_server.py.
 
-    transcribers.py FRAMEWORK PRECISION FOLDER THREADS [WAV...]
+    transcribers.py FRAMEWORK PRECISION MODEL FOLDER THREADS [WAV...]
 
+FOLDER is what convert.py made of MODEL.
 A step takes a beam's width and how many of the recordings to transcribe, one after another. The prompt asks
 for English without timestamps, and there is no second try at a higher temperature.
 """
@@ -35,7 +36,7 @@ def log_mel(samples: Any, filters: Any) -> Any:
     return (np.maximum(features, heard.max() - 8) + 4) / 4
 
 
-def open_ctranslate2(folder: Path, precision: str, threads: int) -> tuple[Transcriber, str]:
+def open_ctranslate2(source: Path, folder: Path, precision: str, threads: int) -> tuple[Transcriber, str]:
     import ctranslate2
     from tokenizers import Tokenizer
 
@@ -43,8 +44,8 @@ def open_ctranslate2(folder: Path, precision: str, threads: int) -> tuple[Transc
     model = ctranslate2.models.Whisper(str(folder / "ctranslate2"), compute_type=kind, intra_threads=threads)
     if model.compute_type != kind:
         sys.exit(f"it computes in {model.compute_type}, not in {kind}")
-    tokenizer = Tokenizer.from_file(str(folder / "whisper-base/tokenizer.json"))
-    preprocessor = json.loads((folder / "whisper-base/preprocessor_config.json").read_text())
+    tokenizer = Tokenizer.from_file(str(source / "tokenizer.json"))
+    preprocessor = json.loads((source / "preprocessor_config.json").read_text())
     filters = np.array(preprocessor["mel_filters"], np.float32)
 
     def transcribe(samples: Any, beam: int) -> str:
@@ -55,7 +56,7 @@ def open_ctranslate2(folder: Path, precision: str, threads: int) -> tuple[Transc
     return transcribe, ctranslate2.__version__
 
 
-def open_whisper_cpp(folder: Path, precision: str, threads: int) -> tuple[Transcriber, str]:
+def open_whisper_cpp(_source: Path, folder: Path, precision: str, threads: int) -> tuple[Transcriber, str]:
     # Built from source, the bindings look for their libraries in the folder where that was done.
     packages = Path(sysconfig.get_path("platlib"))
     for name in ("ggml-base", "ggml-cpu", "ggml", "whisper"):
@@ -83,9 +84,9 @@ def open_whisper_cpp(folder: Path, precision: str, threads: int) -> tuple[Transc
     return transcribe, next(packages.glob("libwhisper.so.*.*")).name.removeprefix("libwhisper.so.")
 
 
-def main(framework: str, precision: str, folder: str, threads: str, *paths: str) -> None:
+def main(framework: str, precision: str, model: str, folder: str, threads: str, *paths: str) -> None:
     opener = {"ctranslate2": open_ctranslate2, "whisper.cpp": open_whisper_cpp}[framework]
-    transcribe, version = opener(Path(folder), precision, int(threads))
+    transcribe, version = opener(Path(model), Path(folder), precision, int(threads))
     recordings = [soundfile.read(path, dtype="float32")[0] for path in paths]
     texts: list[str] = []  # Each reply holds them as they are after its step.
 

@@ -1,6 +1,6 @@
-"""Fills a folder with the two models, whisper-base in its peers' formats, and recordings as WAV files.
+"""Fills a folder with a Whisper model in its peers' formats, and with recordings as WAV files.
 
-    gather.py FOLDER [RECORDING...]
+    convert.py MODEL FOLDER [RECORDING...]
 
 It runs in the peers' Python, and makes only the models that are not there yet.
 """
@@ -12,12 +12,6 @@ from pathlib import Path
 
 import soundfile
 from ggml_file import PRECISIONS, write_ggml_file
-
-
-def download(name: str, folder: Path) -> None:
-    from huggingface_hub import snapshot_download
-
-    snapshot_download(f"openai/{name}", local_dir=folder, allow_patterns=["*.json", "*.txt", "*.safetensors"])
 
 
 def convert_for_ctranslate2(model: Path, folder: Path) -> None:
@@ -33,15 +27,11 @@ def provide(path: Path, make: Callable[[Path], None]) -> None:
         unfinished.rename(path)
 
 
-def main(folder: Path, *recordings: Path) -> None:
+def main(model: Path, folder: Path, *recordings: Path) -> None:
     folder.mkdir(parents=True, exist_ok=True)
-    for name in ("whisper-tiny", "whisper-base"):
-        provide(folder / name, partial(download, name))
-    provide(folder / "ctranslate2", partial(convert_for_ctranslate2, folder / "whisper-base"))
+    provide(folder / "ctranslate2", partial(convert_for_ctranslate2, model))
     for precision in PRECISIONS:
-        provide(
-            folder / f"ggml-{precision}.bin", partial(write_ggml_file, folder / "whisper-base", precision)
-        )
+        provide(folder / f"ggml-{precision}.bin", partial(write_ggml_file, model, precision))
     for recording in recordings:
         soundfile.write(folder / f"{recording.stem}.wav", *soundfile.read(recording, dtype="int16"))
 
