@@ -174,9 +174,14 @@ static bool plan_inference_buckets(const Invocation *invocation, const Spec *spe
   const Arguments *arguments = &invocation->arguments;
   int sample_rate = spec->model.speech.sample_rate;
   BucketList lengths = {0};
+  bool has_window = spec->model.speech.window_samples > 0;
+  if (has_window && (arguments->batch_size > 1 || arguments->bucket_count > 1))
+    report_warning(invocation->diagnostics, NOWHERE,
+                   "%s has no effect: the model takes one whole window at a time",
+                   arguments->batch_size > 1 ? "--batch-size" : "--buckets");
   if (arguments->buckets.count > 0) {
     if (!take_requested_buckets(invocation, spec, &lengths)) return false;
-  } else if (spec->model.speech.window_samples > 0) {
+  } else if (has_window) {
     APPEND(invocation->arena, lengths, (StapesBucket){.samples = spec->model.speech.window_samples});
   } else if (arguments->bucket_count > 0 && rows.count > 0) {
     if (!choose_buckets(invocation, spec, model, rows, &lengths)) return false;
@@ -187,7 +192,8 @@ static bool plan_inference_buckets(const Invocation *invocation, const Spec *spe
     int64_t samples = smaller(lengths.items[index].samples, limits_of(spec).samples);
     if (!check_bucket(invocation->diagnostics, model, sample_rate, samples)) return false;
     if (index == 0 || samples > buckets->items[buckets->count - 1].samples)
-      APPEND(invocation->arena, *buckets, (StapesBucket){samples, 0, larger(1, arguments->batch_size)});
+      APPEND(invocation->arena, *buckets,
+             (StapesBucket){samples, 0, has_window ? 1 : larger(1, arguments->batch_size)});
   }
   return true;
 }

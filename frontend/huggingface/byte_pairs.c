@@ -153,6 +153,19 @@ static bool read_tokenizer_files(Packer *packer, const Folder *folder) {
   return true;
 }
 
+// Each token of several bytes comes from a merge, and no text would reach it without that.
+static void check_merge_count(const Packer *packer) {
+  int merges = 0, needed = 0;
+  for (const char *byte = packer->merges.bytes; *byte != '\0'; byte++) merges += *byte == '\n';
+  for (const Token *token = packer->tokens; token < packer->tokens + packer->size; token++)
+    needed +=
+        token->kind == PLAIN_TOKEN && strlen(token->text) > ((unsigned char)token->text[0] < 0x80 ? 1 : 2);
+  if (merges < needed)
+    report_warning(packer->diagnostics, packer->location,
+                   "the tokenizer has %d merges for %d tokens of several bytes, so a file may be cut short",
+                   merges, needed);
+}
+
 bool pack_byte_pairs(Folder *folder, int size, PackedPairs *packed) {
   static const char *const marks[] = {[ABSENT_TOKEN] = "control ",
                                       [PLAIN_TOKEN] = "",
@@ -163,6 +176,8 @@ bool pack_byte_pairs(Folder *folder, int size, PackedPairs *packed) {
                    size,  .merges = text_create(arena)};
   *packed = (PackedPairs){.lines = text_create(arena)};
   if (!read_tokenizer_files(&packer, folder)) return false;
+  packer.location = (Location){folder->path, 0};
+  check_merge_count(&packer);
   packed->lack = packer.lack;
   for (const Token *token = packer.tokens; token < packer.tokens + size; token++) {
     text_print(&packed->lines, "%s%s\n", marks[token->kind], token->text != NULL ? token->text : "");

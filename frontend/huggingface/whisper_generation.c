@@ -96,6 +96,7 @@ static void read_languages(const Reader *reader, int start_token) {
   spec->translate = control_of(reader, section_get(&tasks, "translate"), "<|translate|>");
   for (int index = 0; listed->kind == ITEM_MAPPING && index < listed->children.count; index++) {
     Setting language = section_get(&languages, listed->children.items[index].key);
+    if (!has_value(language)) setting_mismatch(language, "a token's id");
     add_language(reader, language, language.item->key, token_of(reader, language, -1));
   }
   // The vocabulary has the languages between these two.

@@ -96,6 +96,10 @@ static void faults_name_their_keys(void **state) {
   check_refusal("model_config.preprocessor_config.feature_size=128",
                 "128 differs from config.json's num_mel_bins");
   check_refusal("model_config.preprocessor_config.chunk_length=10", "10 s differs from the 30 s");
+  check_refusal(GENERATION "lang_to_id={<|en|>: null}", "expected a token's id");
+  save("merges.txt", "");
+  assert_non_null(load(".", NULL, NULL));
+  assert_contains(take_messages(), "0 merges for 1 tokens");
   save("vocab.json", "{\"a\": 0, \"b\": 0}");
   check_refusal(NULL, "vocab.json: error: 'a' and 'b' both have the id 0");
 }
