@@ -44,24 +44,35 @@ static int longest_first(const void *left, const void *right) {
   return (first > second) - (first < second);
 }
 
-void fill_spare_places(Dataset *dataset) {
+// Sorting a million rows would take longer than reading them, so it keeps only the best, with as many again
+// that wait to be sorted in.
+static void move_longest_rows(Dataset *dataset, int bucket, int wanted) {
   Arena *scratch = arena_create();
-  int count = dataset->utterances.count;
-  Utterance **rows = NEW_ARRAY(scratch, Utterance *, count);
-  for (int index = 0; index < count; index++) rows[index] = &dataset->utterances.items[index];
-  qsort((void *)rows, (size_t)count, sizeof(Utterance *), longest_first);
-  for (int bucket = dataset->settings->bucket_count - 1; bucket > 0; bucket--) {
-    StapesBucket room = dataset->settings->buckets[bucket];
-    int taken = rows_in_bucket(dataset, ANY_WHOLE_EPOCH, bucket);
-    for (int index = 0; index < count && taken % rows_per_batch(dataset, bucket) != 0; index++) {
-      Utterance *row = rows[index];
-      if (row->bucket >= bucket || row->sample_count > room.samples || row->label_count > room.tokens)
-        continue;
-      row->bucket = bucket;
-      taken++;
-    }
+  StapesBucket room = dataset->settings->buckets[bucket];
+  Utterance **best = NEW_ARRAY(scratch, Utterance *, 2 * (size_t)wanted);
+  int count = 0, to_beat = -1;
+  for (int index = 0; index < dataset->utterances.count; index++) {
+    Utterance *row = &dataset->utterances.items[index];
+    if (row->sample_count <= to_beat || row->bucket >= bucket || row->sample_count > room.samples ||
+        row->label_count > room.tokens)
+      continue;
+    best[count++] = row;
+    if (count < 2 * wanted) continue;
+    qsort((void *)best, (size_t)count, sizeof *best, longest_first);
+    count = wanted;
+    to_beat = best[wanted - 1]->sample_count;
   }
+  qsort((void *)best, (size_t)count, sizeof *best, longest_first);
+  for (int index = 0; index < count && index < wanted; index++) best[index]->bucket = bucket;
   arena_destroy(scratch);
+}
+
+void fill_spare_places(Dataset *dataset) {
+  for (int bucket = dataset->settings->bucket_count - 1; bucket > 0; bucket--) {
+    int64_t size = rows_per_batch(dataset, bucket), count = dataset->utterances.count;
+    int64_t spare = (size - rows_in_bucket(dataset, ANY_WHOLE_EPOCH, bucket) % size) % size;
+    if (spare > 0) move_longest_rows(dataset, bucket, (int)(spare < count ? spare : count));
+  }
 }
 
 static int batches_in_epoch(const Dataset *dataset, int64_t epoch) {
