@@ -5,6 +5,15 @@
 #include "runtime/text/unicode.h"
 #include "runtime/text/vocabulary.h"
 
+// A file whose accents were saved decomposed would otherwise match no composed transcript.
+static void add_composed_spellings(Vocabulary *vocabulary) {
+  for (int32_t id = 0; id < vocabulary->tokens.count; id++) {
+    const char *composed = apply_normalization_form(vocabulary->arena, "NFC", vocabulary->tokens.items[id]);
+    void **slot = map_slot(&vocabulary->ids, composed, strlen(composed));
+    if (*slot == NULL) *slot = arena_copy(vocabulary->arena, &id, sizeof id);
+  }
+}
+
 static const char *read_wordpieces(Vocabulary *vocabulary, const char *bytes, size_t length) {
   char *rest = vocabulary_text(vocabulary, bytes, length);
   if (rest == NULL) return "the vocabulary is not UTF-8 text, with one token a line";
@@ -12,6 +21,7 @@ static const char *read_wordpieces(Vocabulary *vocabulary, const char *bytes, si
     trim_line_end(line);
     if (!is_empty_line(vocabulary, line)) vocabulary_add(vocabulary, line);
   }
+  add_composed_spellings(vocabulary);
   if (vocabulary->size < 2) return "the vocabulary has no tokens";
   return !vocabulary->rules.keep_whitespace || map_find(&vocabulary->ids, " ", 1) != NULL
              ? NULL

@@ -1,4 +1,4 @@
-"""Every kind of manifest gives the same results, `stapes data` finds what `train` does, and silence trains."""
+"""Each kind of manifest gives one result, `stapes data` finds what `train` does, and silence trains."""
 
 import json
 import math

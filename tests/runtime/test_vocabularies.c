@@ -34,6 +34,7 @@ static void wordpiece_takes_the_longest_token_first(void **state) {
   assert_string_equal(ids_of(plain, "dab"), "the vocabulary has no token for 'a' (U+0061) in the word 'dab'");
   assert_string_equal(ids_of(create("wordpiece", file, (TextRules){.keep_whitespace = true}), "ac d"),
                       "2 5 1 9");
+  assert_string_equal(ids_of(create("wordpiece", "<unk>\nd\n##e\u0301\n", (TextRules){0}), "d\u00e9"), "1 2");
   assert_null(create("wordpiece", "<unk>\na\n", (TextRules){.keep_whitespace = true}));
   assert_contains(take_messages(), "keep_whitespace needs a line of one space");
 }
