@@ -181,7 +181,7 @@ void add_fields(ManifestReader *reader, const char *const *fields) {
   if (!is_absent(offset)) row.segment = &segment;
   if (row.path[0] == '\0')
     add_bad_row(reader, "the row has no PATH");
-  else if (!(start >= 0))
+  else if (!(start >= 0) || isinf(segment.end))
     add_bad_row(reader, "the offset '%.40s' is not a number of seconds from 0 up", offset);
   else if (row.segment != NULL && isnan(row.seconds) && !is_absent(duration))
     add_bad_row(reader, "the segment's duration '%.40s' is not a number of seconds", duration);
