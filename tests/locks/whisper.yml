@@ -1,0 +1,2 @@
+model_config: {folder: parts/whisper}
+learning_config: {batch_size: 4}

@@ -1,0 +1,2 @@
+{% set model = "parts/whisper" %}
+{% include "../../examples/whisper/an4.yml" %}
