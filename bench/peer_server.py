@@ -37,5 +37,7 @@ def serve(
 
 if __name__ == "__main__":
     vars(importlib.import_module("common"))["measure"] = serve
+    if os.environ.get("LINEAR_BY_ONEDNN"):
+        importlib.import_module("onednn_linear").install()
     del sys.argv[0]
     runpy.run_path(sys.argv[0], run_name="__main__")

@@ -19,6 +19,7 @@ SCRIPTS = SHARED / "peers"
 CACHE = (BUILD / "bench-cache").resolve()
 # Times over that of the best mode so far: above the first a trial ends early, below the second it is close.
 HOPELESS, CLOSE = 1.5, 1.15
+TRANSDUCERS = ("rnnt", "conformer")
 
 
 @dataclass(frozen=True)
@@ -27,10 +28,11 @@ class Mode:
     execution: str
     tcmalloc: bool = True
     torchaudio: bool = False
+    onednn: bool = False
 
     @property
     def name(self) -> str:
-        extras = [extra for extra in ("torchaudio", "tcmalloc") if getattr(self, extra)]
+        extras = [extra for extra in ("torchaudio", "onednn", "tcmalloc") if getattr(self, extra)]
         return " + ".join([f"{self.framework}-{self.execution}", *extras])
 
 
@@ -87,7 +89,8 @@ class Peers:
     def start(self, mode: Mode, script: Path, model: str, workload: Workload, **variables: str) -> Peer:
         arguments = [f"--{name}={value}" for name, value in vars(workload).items()]
         arguments += [f"--mode={mode.execution}"]
-        arguments += ["--lattice"] if mode.framework == "torch" and not mode.torchaudio else []
+        if mode.framework == "torch" and model in TRANSDUCERS and not mode.torchaudio:
+            arguments += ["--lattice"]
         return self.serve(mode, script, model, *arguments, **variables)
 
     def serve(
@@ -98,6 +101,7 @@ class Peers:
             "PYTHONPATH": str(SCRIPTS),
             "TORCHINDUCTOR_CACHE_DIR": str(CACHE / "torch"),
             "JAX_COMPILATION_CACHE_DIR": str(CACHE / "jax"),
+            "LINEAR_BY_ONEDNN": "1" if mode.onednn else "",
             "LD_PRELOAD": f"{self.tcmalloc if mode.tcmalloc else ''} {preload}".strip(),
         }
         return Peer(mode, command, environment | variables)
@@ -155,21 +159,31 @@ class Contest:
         if len(self.leaders) > 2:
             self.leaders.pop().stop()
 
+    def enter_extras(self, best: Mode, extras: list[str]) -> list[str]:
+        """Adds each in turn, and keeps it if it helps. Gives those that are not well behind."""
+        close = []
+        for extra in extras:
+            other = Mode(**vars(best) | {extra: True})
+            self.enter(other)
+            if other not in self.trials:
+                continue
+            if self.trials[other].seconds < CLOSE * self.trials[best].seconds:
+                close.append(extra)
+            best = min(best, other, key=lambda mode: self.trials[mode].seconds)
+        return close
+
     def run(self, modes: Sequence[Mode]) -> Peer:
         """Gives the fastest, which the caller stops.
 
         Every mode is tried with tcmalloc. The best of each framework is tried without it too, if it is close
-        to the lead. On a transducer, PyTorch is tried with both losses until torchaudio's falls well behind:
-        compiling speeds up only the other.
+        to the lead. PyTorch is also tried with oneDNN's products and, on a transducer, with torchaudio's loss.
+        An extra that falls well behind in eager mode is not compiled.
         """
-        tries_torchaudio = self.model in ("rnnt", "conformer")
+        extras = ["torchaudio", "onednn"] if self.model in TRANSDUCERS else ["onednn"]
         for mode in modes:
             self.enter(mode)
-            if mode.framework == "torch" and tries_torchaudio:
-                other = replace(mode, torchaudio=True)
-                self.enter(other)
-                if mode.execution == "eager" and {mode, other} <= self.trials.keys():
-                    tries_torchaudio = self.trials[other].seconds < CLOSE * self.trials[mode].seconds
+            if mode.framework == "torch" and mode in self.trials:
+                extras = self.enter_extras(mode, extras)
         ranking = sorted(self.trials, key=lambda mode: self.trials[mode].seconds)
         for mode in {mode.framework: mode for mode in reversed(ranking)}.values():
             if self.lag(self.trials[mode].seconds) < CLOSE:

@@ -21,7 +21,7 @@ from parts import Setup, note_failures
 MODEL, PEER_SCRIPT = "conformer_ctc", Path(__file__).parents[1] / "inference_peer.py"
 MODES = [
     Mode("onnxruntime", "optimized"),
-    *(Mode("pytorch", mode) for mode in ("eager", "compile")),
+    *(Mode("torch", mode) for mode in ("eager", "compile")),
 ]
 # In the default buckets, the first fills one and the others are among the worst fits.
 LENGTHS = (2, 8, 20)

@@ -10,7 +10,7 @@ from report import Report, median_and_range, megabytes
 from parts import Setup, note_failures
 from parts.whisper import ENGLISH, PEER_SCRIPTS
 
-MODES = ("eager-onednn", "compile-onednn", "eager", "compile")
+MODES = ("eager", "compile")
 SPEED_BAR, LOSS_BAR = 1.5, 1e-3
 LEARNING_RATE, WEIGHT_DECAY = 1e-5, 0.01
 WINDOW_SECONDS, SPECIAL_TOKENS = 30, 4  # The language, the task, "no timestamps" and the end.
@@ -37,7 +37,7 @@ def measure(setup: Setup, report: Report) -> None:
 
     contest = Contest("whisper-tiny", start, Peer.step)
     compiles = Mode("torch", "compile") in setup.peers.modes
-    peer = contest.run([Mode("torch", mode) for mode in MODES if compiles or "compile" not in mode])
+    peer = contest.run([Mode("torch", mode) for mode in MODES if compiles or mode != "compile"])
     note_failures(report, contest)
     runs, theirs = [], []
     for _ in range(setup.rounds):

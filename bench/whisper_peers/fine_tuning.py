@@ -1,6 +1,6 @@
 """A step of fine-tuning Whisper with transformers, from samples to new weights, for peer_server.py.
 
-fine_tuning.py eager|compile[-onednn] MODEL MANIFEST THREADS LEARNING_RATE WEIGHT_DECAY
+fine_tuning.py eager|compile MODEL MANIFEST THREADS LEARNING_RATE WEIGHT_DECAY
 """
 
 import sys
@@ -14,7 +14,6 @@ import transformers
 from torch._dynamo.utils import counters
 
 WINDOW, HOP, SAMPLES = 400, 160, 480000
-FEWEST_FRAMES_FOR_ONEDNN = 500  # Which leaves out the tokens: too few to pay for rearranging a weight.
 
 
 def log_mel(audio: Any, filters: Any) -> Any:
@@ -25,15 +24,6 @@ def log_mel(audio: Any, filters: Any) -> Any:
     ]
     features = (filters @ (spectrum.real**2 + spectrum.imag**2)).clamp(min=1e-10).log10()
     return (torch.maximum(features, features.amax(dim=(1, 2), keepdim=True) - 8) + 4) / 4
-
-
-def linear_by_onednn(layer: Any, frames: Any) -> Any:
-    """Products go to MKL, which is half as fast on AMD's processors, but convolutions go to oneDNN."""
-    if frames.shape[1] < FEWEST_FRAMES_FOR_ONEDNN:
-        return torch.nn.functional.linear(frames, layer.weight, layer.bias)
-    image = frames[:, None].permute(0, 3, 1, 2)
-    result = torch.nn.functional.conv2d(image, layer.weight[:, :, None, None], layer.bias)
-    return result.permute(0, 2, 3, 1).squeeze(1)
 
 
 def main(mode: str, folder: str, manifest: str, threads: str, learning_rate: str, decay: str) -> None:
@@ -52,9 +42,7 @@ def main(mode: str, folder: str, manifest: str, threads: str, learning_rate: str
     model.model.encoder.embed_positions.requires_grad_(False)
     weights = [weight for weight in model.parameters() if weight.requires_grad]
     adamw = torch.optim.AdamW(weights, float(learning_rate), weight_decay=float(decay), fused=True)
-    if mode.endswith("onednn"):
-        torch.nn.Linear.forward = linear_by_onednn
-    if mode.startswith("compile"):
+    if mode == "compile":
         model.compile()
     losses: list[float] = []  # Of an utterance, as stapes logs them.
 

@@ -42,19 +42,22 @@ def test_the_fastest_combination_wins() -> None:
     times = {
         "torch-eager + tcmalloc": 3.0,
         "torch-eager + torchaudio + tcmalloc": 3.1,
-        "torch-compile + tcmalloc": 2.5,
-        "torch-compile + torchaudio + tcmalloc": 2.4,
-        "torch-compile + torchaudio": 2.3,
+        "torch-eager + onednn + tcmalloc": 2.9,
+        "torch-compile + tcmalloc": 2.6,
+        "torch-compile + torchaudio + tcmalloc": 2.5,
+        "torch-compile + torchaudio + onednn + tcmalloc": 2.4,
+        "torch-compile + torchaudio + onednn": 2.3,
         "jax-jit + tcmalloc": 5.0,
     }
-    assert hold_contest("rnnt", times) == ("torch-compile + torchaudio", [])
+    assert hold_contest("rnnt", times) == ("torch-compile + torchaudio + onednn", [])
     close_jax = {"jax-jit + tcmalloc": 2.6, "jax-jit": 2.0}
     assert hold_contest("rnnt", times | close_jax) == ("jax-jit", [])
 
 
 def test_a_mode_that_fails_is_reported() -> None:
     times = {"torch-eager + tcmalloc": 1.0, "torch-eager": 2.0, "jax-jit + tcmalloc": 3.0}
-    assert hold_contest("deepspeech2", times) == ("torch-eager + tcmalloc", ["torch-compile + tcmalloc"])
+    failures = ["torch-eager + onednn + tcmalloc", "torch-compile + tcmalloc"]
+    assert hold_contest("deepspeech2", times) == ("torch-eager + tcmalloc", failures)
 
 
 def test_rounding_meets_no_bar() -> None:
