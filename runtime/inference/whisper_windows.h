@@ -12,15 +12,15 @@ STAPES_MUST_USE StapesStatus open_whisper_windows(const StapesHeader *image, Sta
                                                   const ModelDescription *description, SearchOptions options,
                                                   TokenSink sink, WhisperWindows **windows,
                                                   StapesError *error);
-void close_whisper_windows(WhisperWindows *windows);
+void close_whisper_windows(WhisperWindows *self);
 
-Whisper *whisper_of(WhisperWindows *windows);
+Whisper *whisper_of(WhisperWindows *self);
 
 // Readies it for another recording, at any time.
-void reset_whisper_windows(WhisperWindows *windows);
-STAPES_MUST_USE StapesStatus feed_whisper_windows(WhisperWindows *windows, const float *samples,
+void reset_whisper_windows(WhisperWindows *self);
+STAPES_MUST_USE StapesStatus feed_whisper_windows(WhisperWindows *self, const float *samples,
                                                   int64_t count, bool is_last, StapesError *error);
 
 // As a Search's. Once the recording has ended there are several, which differ in its last window.
-int whisper_hypothesis_count(const WhisperWindows *windows);
-SearchHypothesis whisper_hypothesis(WhisperWindows *windows, int rank);
+int whisper_hypothesis_count(const WhisperWindows *self);
+SearchHypothesis whisper_hypothesis(WhisperWindows *self, int rank);
