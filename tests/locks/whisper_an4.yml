@@ -1,2 +1,2 @@
-{% set model = "parts/whisper" %}
+{% set model = "../../tests/locks/parts/whisper" %}
 {% include "../../examples/whisper/an4.yml" %}
