@@ -50,11 +50,11 @@ static TokenizerKeys read_tokenizer_keys(Folder *folder) {
   }
   section_read(&folder->tokenizer, special_keys, &keys);
   section_read(&folder->tokenizer, spelling_keys, &keys);
-  ignore_keys(
-      &folder->tokenizer,
-      "added_tokens_decoder additional_special_tokens extra_special_tokens model_specific_special_tokens "
-      "clean_up_tokenization_spaces model_max_length return_attention_mask do_normalize padding_side "
-      "truncation_side special_tokens_pattern config tokenizer_type");
+  section_get(&folder->tokenizer, "added_tokens_decoder");  // A new vocabulary leaves it unread.
+  ignore_keys(&folder->tokenizer,
+              "additional_special_tokens extra_special_tokens model_specific_special_tokens "
+              "clean_up_tokenization_spaces model_max_length return_attention_mask do_normalize padding_side "
+              "truncation_side special_tokens_pattern config tokenizer_type");
   return keys;
 }
 

@@ -31,7 +31,10 @@ const char *folder_file(const Folder *folder, const char *name) {
 
 void ignore_keys(Section *section, const char *names) {
   NamePatterns keys = name_patterns(section->setting.reader->arena, names);
-  for (int index = 0; index < keys.count; index++) section_get(section, keys.items[index].text);
+  for (int index = 0; index < keys.count; index++) {
+    Setting setting = section_get(section, keys.items[index].text);
+    if (setting.item->written_as != NULL) setting_warning(setting, "has no effect, except in an export");
+  }
 }
 
 // A key that the file itself does not have in this form is known by its `written_as`.
@@ -46,11 +49,17 @@ static void put_key(Section *file, Item child) {
   file->setting.item = arena_copy(arena, &mapping, sizeof mapping);
 }
 
-void change_key(Section *file, const char *name, const char *value) {
-  Setting old = section_get(file, name);
-  Item child = *document_parse_text(old.reader->arena, value, old.item->location, old.reader->diagnostics);
-  child.key = child.written_as = name;
+void change_item(Section *file, Item child) {
+  child.location = section_get(file, child.key).item->location;
+  child.written_as = child.key;
   put_key(file, child);
+}
+
+void change_key(Section *file, const char *name, const char *value) {
+  const ConfigReader *reader = file->setting.reader;
+  Item child = *document_parse_text(reader->arena, value, file->setting.item->location, reader->diagnostics);
+  child.key = name;
+  change_item(file, child);
 }
 
 // ---- The JSON files
@@ -167,12 +176,15 @@ static bool check_folder(const Folder *folder, Setting setting) {
         "there is no folder '%s'; download the model first, as in `hf download NAME --local-dir FOLDER`",
         folder->path);
   if (!S_ISDIR(status.st_mode)) return setting_error(setting, "'%s' is not a folder", folder->path);
+  // transformers would apply it, even to weights that lie beside it.
+  const char *adapter = folder_file(folder, "adapter_config.json");
+  if (adapter != NULL)
+    return report_error(folder->reader->diagnostics, (Location){adapter, 0},
+                        "a PEFT adapter is not read; merge it into its model with merge_and_unload, and save "
+                        "that in a new folder");
   if (folder_file(folder, "config.json") != NULL) return true;
-  const char *advice = folder_file(folder, "snapshots") != NULL
-                           ? "; name one of the folders in its snapshots/"
-                       : folder_file(folder, "adapter_config.json") != NULL
-                           ? "; it holds a PEFT adapter, which must be merged into its model first"
-                           : "";
+  const char *advice =
+      folder_file(folder, "snapshots") != NULL ? "; name one of the folders in its snapshots/" : "";
   return report_error(folder->reader->diagnostics, (Location){folder->path, 0},
                       "this is not a Hugging Face model folder: it has no config.json%s", advice);
 }

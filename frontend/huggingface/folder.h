@@ -28,10 +28,11 @@ extern const FolderFamily folder_families[];  // Ends in a NULL name.
 // The path of one of its files, or NULL if it has none of that name.
 const char *folder_file(const Folder *folder, const char *name);
 
-// Keys that cannot change a result, with spaces between them.
+// Keys that cannot change a result, with spaces between them. One that model_config sets draws a warning.
 void ignore_keys(Section *section, const char *names);
 
 // Changes a key as model_config could, for what `stapes export` writes. `value` is YAML.
 void change_key(Section *file, const char *name, const char *value);
+void change_item(Section *file, Item child);  // The same, for the child's key.
 
 extern const Rule hf_activation_rule;  // An Activation, by transformers' names.

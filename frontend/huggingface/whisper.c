@@ -111,11 +111,18 @@ static void write_vocabulary(Section *file, const PackedPairs *vocabulary, Spec 
   bool adds_space = false;
   section_read(file, (const Key[]){{"add_prefix_space", &flag_rule, "null", .size = sizeof adds_space}, {0}},
                &adds_space);
+  // In transformers these choose the labels' prompt.
+  static const char *const prompt_keys[] = {"language", "task"};
+  for (int index = 0; index < COUNT_OF(prompt_keys); index++) {
+    Setting setting = section_get(file, prompt_keys[index]);
+    if (setting.item->written_as != NULL)
+      setting_error(setting, "the labels follow generation_config.%s, so set that", prompt_keys[index]);
+  }
   ignore_keys(
       file,
       "add_bos_token added_tokens_decoder additional_special_tokens extra_special_tokens "
       "model_specific_special_tokens bos_token eos_token pad_token unk_token clean_up_tokenization_spaces "
-      "errors model_max_length return_attention_mask language task predict_timestamps max_length stride "
+      "errors model_max_length return_attention_mask predict_timestamps max_length stride "
       "padding_side truncation_side truncation_strategy pad_to_multiple_of pad_token_type_id");
   const int prompt[] = {
       generation->language >= 0 ? generation->language : find_language_token(generation, "en"),

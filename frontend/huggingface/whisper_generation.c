@@ -13,6 +13,7 @@ typedef struct {
   const PackedPairs *vocabulary;
   int size;
   WhisperGenerationSpec *spec;
+  KeyNames *older_keys;  // That config.json has decided.
 } Reader;
 
 static bool has_value(Setting setting) { return setting.item->kind != ITEM_NULL; }
@@ -22,8 +23,10 @@ static Section *home_of(const Reader *reader, const char *name) {
   Folder *folder = reader->folder;
   Setting old = section_get(&folder->config, name);
   section_get(&folder->generation, name);
-  if (!section_has(&folder->generation, name) && folder_file(folder, "generation_config.json") == NULL)
+  if (!section_has(&folder->generation, name) && folder_file(folder, "generation_config.json") == NULL) {
+    APPEND(folder->reader->arena, *reader->older_keys, name);
     return &folder->config;
+  }
   if (old.item->written_as != NULL)
     setting_error(old, "transformers takes this key from generation_config, so set it there");
   return &folder->generation;
@@ -231,7 +234,8 @@ static void read_window_rules(const Reader *reader) {
 void read_whisper_generation(Folder *folder, const PackedPairs *vocabulary, Spec *spec) {
   WhisperGenerationSpec *generation = &spec->search.whisper;
   AttentionDecoderSpec *decoder = &spec->model.decoder;
-  Reader reader = {folder, vocabulary, spec->model.vocab_size, generation};
+  KeyNames older_keys = {0};
+  Reader reader = {folder, vocabulary, spec->model.vocab_size, generation, &older_keys};
   decoder->start_token = read_decoder_token(&reader, "decoder_start_token_id", "<|startoftranscript|>");
   decoder->pad_token = decoder->end_token = read_decoder_token(&reader, "eos_token_id", "<|endoftext|>");
   generation->no_timestamps =
@@ -244,4 +248,5 @@ void read_whisper_generation(Folder *folder, const PackedPairs *vocabulary, Spec
   read_prompt(&reader);
   read_search(&reader, spec);
   read_window_rules(&reader);
+  if (section_is_sound(&folder->generation)) complete_whisper_generation(folder, older_keys, spec);
 }

@@ -31,6 +31,15 @@ static void check_refusal(const char *override, const char *cause) {
   assert_contains(take_messages(), cause);
 }
 
+// Without its spaces.
+static const char *exported_generation(const Spec *spec) {
+  assert_int_equal(spec->model.pretrained.changed_files.count, 1);
+  Text text = text_create(fixture.arena);
+  for (const char *byte = spec->model.pretrained.changed_files.items[0].text; *byte != '\0'; byte++)
+    if (*byte > ' ') text_append(&text, byte, 1);
+  return text.bytes;
+}
+
 static void an_old_folder_has_its_tokenizers_controls(void **state) {
   (void)state;
   save_folder(NULL);
@@ -46,6 +55,14 @@ static void an_old_folder_has_its_tokenizers_controls(void **state) {
       "7 9 11 \n4\nplain\na\nb\nab\ncontrol \ncontrol <|endoftext|>\ncontrol <|startoftranscript|>\n"
       "control <|en|>\ncontrol <|fr|>\ncontrol <|translate|>\ncontrol <|transcribe|>\n"
       "control <|nospeech|>\ncontrol <|notimestamps|>\ncontrol \nadded [laughs]\n\na b\n");
+  assert_string_equal(
+      exported_generation(spec),
+      "{\"is_multilingual\":true,\"language\":\"French\",\"suppress_tokens\":[1,99],"
+      "\"decoder_start_token_id\":5,\"eos_token_id\":4,\"pad_token_id\":4,\"no_timestamps_token_id\":11,"
+      "\"max_length\":448,\"lang_to_id\":{\"<|en|>\":6,\"<|fr|>\":7},"
+      "\"task_to_id\":{\"transcribe\":9,\"translate\":8}}");
+  save("generation_config.json", "{\"_from_model_config\": true}");
+  assert_contains(exported_generation(load_cleanly(NULL)), "\"_from_model_config\":false");
 }
 
 static void an_english_model_has_no_language_or_task(void **state) {
@@ -59,6 +76,7 @@ static void an_english_model_has_no_language_or_task(void **state) {
   assert_true(starts_with(spec->tokenizer.contents, "11 \n4\n"));
   assert_true(isnan(load_cleanly(STRINGS(GENERATION "language=en", GENERATION "no_speech_threshold=null"))
                         ->search.whisper.no_speech_threshold));
+  assert_contains(exported_generation(load_cleanly(STRINGS(GENERATION "language=en"))), "\"language\":null");
   check_refusal(GENERATION "language=fr", "knows English alone, not 'fr'");
   check_refusal(GENERATION "task=translate", "cannot translate");
 }
@@ -97,6 +115,9 @@ static void faults_name_their_keys(void **state) {
                 "128 differs from config.json's num_mel_bins");
   check_refusal("model_config.preprocessor_config.chunk_length=10", "10 s differs from the 30 s");
   check_refusal(GENERATION "lang_to_id={<|en|>: null}", "expected a token's id");
+  check_refusal("model_config.tokenizer_config.language=fr", "the labels follow generation_config.language");
+  assert_non_null(load(".", NULL, STRINGS(GENERATION "temperature=0.2")));
+  assert_contains(take_messages(), "generation_config.temperature: has no effect");
   save("merges.txt", "");
   assert_non_null(load(".", NULL, NULL));
   assert_contains(take_messages(), "0 merges for 1 tokens");
