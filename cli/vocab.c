@@ -158,6 +158,10 @@ bool run_vocab(const Invocation *invocation) {
                         "stapes reads this type of vocabulary, but builds only characters and SentencePiece; "
                         "give --type and -o");
   const char *path = choose_output(invocation, tokenizer);
+  if (path != NULL && ends_with(path, ".json"))
+    return report_error(invocation->diagnostics, (Location){path, 0},
+                        "a .json vocabulary is read as transformers', which stapes does not build; choose a "
+                        "name such as letters.vocab, and `stapes export` will write its vocab.json");
   Words transcripts = {0};
   if (path == NULL || !read_transcripts(invocation, spec, &transcripts)) return false;
   Text file = text_create(arena);

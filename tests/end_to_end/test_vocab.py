@@ -82,6 +82,7 @@ def test_a_vocabulary_that_has_moved_is_not_hidden_by_a_new_one() -> None:
             1,
             "cannot make 1000 unigram pieces of these transcripts: Vocabulary size",
         ),
+        ("--data=rows.tsv -o vocab.json", 1, "a .json vocabulary is read as transformers'"),
         ("--data=rows.tsv -o v.subwords", 1, "builds only characters and SentencePiece"),
     ],
 )
