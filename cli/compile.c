@@ -145,6 +145,9 @@ Schedule *lower_to_schedule(const Invocation *invocation, const Source *source) 
   Schedule *schedule = lower_module(invocation, source, &passes) ? fuse(source->module, &passes) : NULL;
   if (schedule == NULL) return NULL;
   plan_memory(schedule);
+  if (invocation->arguments.inference &&
+      !check_constant_bytes(invocation, source->spec, schedule->constants_bytes))
+    return NULL;
   return check_memory_budget(schedule, passes.memory_budget) ? schedule : NULL;
 }
 

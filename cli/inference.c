@@ -141,20 +141,26 @@ static bool run_recipe(const Invocation *invocation, const Spec *spec, Recognize
   return read;
 }
 
-// They become an executable's constants, which its code reaches by signed offsets of 32 bits.
-static bool check_weight_bytes(const Invocation *invocation, const Spec *spec, const Module *module) {
-  double bytes = 0, element_bytes = invocation->arguments.device.precision == PRECISION_BF16 ? 2 : 4;
-  for (const StateSlot *slot = module->state.items; slot < module->state.items + module->state.count; slot++)
-    if (is_fixed_role(slot->role)) bytes += element_bytes * (double)element_count(&slot->type);
+bool check_constant_bytes(const Invocation *invocation, const Spec *spec, int64_t bytes) {
   return bytes <= INT32_MAX ||
          report_error(invocation->diagnostics, spec->model.location,
                       "the weights take %.1f GB, and --inference can build in 2.1 GB. A program compiled "
                       "without it has no such limit, and transcribes too",
-                      bytes / 1e9);
+                      (double)bytes / 1e9);
+}
+
+// Known before any are read. Only a GPU stores them as bf16, and an embedding may be stored twice.
+static int64_t least_weight_bytes(const Invocation *invocation, const Module *module) {
+  const Arguments *arguments = &invocation->arguments;
+  bool are_narrow = arguments->device.precision == PRECISION_BF16 && arguments->device.target->capability > 0;
+  int64_t count = 0;
+  for (const StateSlot *slot = module->state.items; slot < module->state.items + module->state.count; slot++)
+    if (is_fixed_role(slot->role)) count += element_count(&slot->type);
+  return count * (are_narrow ? 2 : 4);
 }
 
 bool embed_weights(const Invocation *invocation, const Spec *spec, Module *module) {
-  if (!check_weight_bytes(invocation, spec, module)) return false;
+  if (!check_constant_bytes(invocation, spec, least_weight_bytes(invocation, module))) return false;
   Diagnostics *diagnostics = invocation->diagnostics;
   FixedValues values = find_fixed_values(module);
   const float **elements = NEW_ARRAY(invocation->arena, const float *, values.outputs.count);

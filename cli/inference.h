@@ -9,3 +9,6 @@ bool prepare_inference(const Invocation *invocation, const Model *model, const T
 
 // After the passes: reads --weights, and makes a constant of all that follows from them alone.
 bool embed_weights(const Invocation *invocation, const Spec *spec, Module *module);
+
+// The weights become an executable's constants, which its code reaches by signed offsets of 32 bits.
+bool check_constant_bytes(const Invocation *invocation, const Spec *spec, int64_t bytes);
