@@ -159,15 +159,15 @@ bool import_keras_weights(const Invocation *invocation, const Spec *spec, const 
   return begin_conversion(&conversion, invocation, spec, input) && convert_from_keras(&conversion, output);
 }
 
-static bool report_conversion(const Invocation *invocation, const SafetensorsTable *table,
-                              int64_t parameters) {
+static bool report_conversion(const Invocation *invocation, const SafetensorsTable *table, int64_t parameters,
+                              const char *kind) {
   const Arguments *arguments = &invocation->arguments;
   if (arguments->json)
     print_json_document(stdout, json_pack("{s:i, s:I}", "tensors", table->tensors.count, "parameters",
                                           (json_int_t)parameters));
   else
-    fprintf(stderr, "%s: %d tensors, %" PRId64 " trainable parameters\n", arguments->output,
-            table->tensors.count, parameters);
+    fprintf(stderr, "%s: %d tensors, %" PRId64 " %s\n", arguments->output, table->tensors.count, parameters,
+            kind);
   return true;
 }
 
@@ -181,7 +181,7 @@ static bool convert_keras_model(const Invocation *invocation, const Spec *spec,
                         "this one, name a file");
   Conversion conversion;
   return begin_conversion(&conversion, invocation, spec, input) && convert(&conversion, arguments->output) &&
-         report_conversion(invocation, &conversion.table, conversion.parameters);
+         report_conversion(invocation, &conversion.table, conversion.parameters, "trainable parameters");
 }
 
 typedef bool FolderConversion(const Invocation *invocation, const Spec *spec, const char *input,
@@ -201,7 +201,7 @@ static bool convert_folder_model(const Invocation *invocation, const Spec *spec,
     for (int axis = 0; axis < tensor->rank; axis++) count *= tensor->sizes[axis];
     parameters += count;
   }
-  return report_conversion(invocation, &written, parameters);
+  return report_conversion(invocation, &written, parameters, "parameters");
 }
 
 bool run_import(const Invocation *invocation) {

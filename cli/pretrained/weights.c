@@ -130,8 +130,25 @@ static const void *next_tensor(void *context, int index) {
   return read ? copy->buffer : NULL;
 }
 
+// A run takes from learning_config.pretrained just the tensors that fit. It reports a file that it cannot
+// read.
+static bool check_pretrained_factors(const Invocation *invocation, const Spec *spec) {
+  TensorSet set = {invocation->arena, &(Diagnostics){0}, .path = spec->learning.pretrained.path};
+  if (set.path == NULL || invocation->arguments.inference) return true;
+  bool is_sound = true;
+  if (open_tensor_set(&set)) {
+    set.diagnostics = invocation->diagnostics;
+    const Module *module = module_with_state(invocation, spec);
+    SafetensorsTable model = module != NULL ? tensors_of(invocation->arena, module) : (SafetensorsTable){0};
+    is_sound = module != NULL && check_factors_are_used(&set, &model);
+  }
+  close_tensor_set(&set);
+  return is_sound;
+}
+
 bool check_folder_weights(const Invocation *invocation, const Spec *spec) {
   const char *folder = spec->model.pretrained.folder;
+  if (folder != NULL && !check_pretrained_factors(invocation, spec)) return false;
   if (folder != NULL && !invocation->arguments.inference && !folder_has_weights(invocation->arena, folder) &&
       invocation->arguments.run.weights == NULL)
     report_warning(invocation->diagnostics, (Location){folder, 0},

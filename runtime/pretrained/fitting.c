@@ -32,6 +32,25 @@ FittingRules read_fitting_rules(Arena *arena, const char *text) {
   return rules;
 }
 
+static bool has_tensor(const SafetensorsTable *model, const char *name) {
+  for (int index = 0; index < model->tensors.count; index++)
+    if (same_string(model->tensors.items[index].name, name)) return true;
+  return false;
+}
+
+bool check_factors_are_used(const TensorSet *set, const SafetensorsTable *model) {
+  for (const FoundTensor *tensor = set->tensors.items; tensor < set->tensors.items + set->tensors.count;
+       tensor++)
+    if (name_matches("lora_[AB]", tensor->name) && !starts_with(tensor->name, "optimizer/") &&
+        !has_tensor(model, tensor->name))
+      return report_error(
+          set->diagnostics, (Location){tensor->path, 0},
+          "this model has no '%s', so what LoRA has learned would be lost; merge it first, with "
+          "`stapes export` and the config that it was trained with",
+          tensor->stored->name);
+  return true;
+}
+
 // A config may well take just the first few of a folder's layers, so this is no error.
 static void warn_of_leftovers(const TensorSet *set, const FittingRules *rules,
                               const SafetensorsTable *model) {
@@ -39,10 +58,9 @@ static void warn_of_leftovers(const TensorSet *set, const FittingRules *rules,
   int count = 0;
   for (const FoundTensor *tensor = set->tensors.items; tensor < set->tensors.items + set->tensors.count;
        tensor++) {
-    bool is_wanted = any_pattern_matches(rules->unused, tensor->name);
-    for (int index = 0; index < model->tensors.count && !is_wanted; index++)
-      is_wanted = same_string(model->tensors.items[index].name, tensor->name);
-    if (!is_wanted && count++ == 0) example = tensor->stored->name;
+    bool is_expected = any_pattern_matches(rules->unused, tensor->name) ||
+                       starts_with(tensor->name, "optimizer/") || has_tensor(model, tensor->name);
+    if (!is_expected && count++ == 0) example = tensor->stored->name;
   }
   if (count > 0)
     report_warning(set->diagnostics, (Location){set->path, 0},
@@ -77,7 +95,7 @@ const FoundTensor **fit_tensors(const TensorSet *set, const FittingRules *rules,
   }
   if (misfits > MOST_MISFITS_NAMED)
     report_error(set->diagnostics, location, "%d more tensors do not fit", misfits - MOST_MISFITS_NAMED);
-  if (misfits > 0) return NULL;
+  if (misfits > 0 || !check_factors_are_used(set, model)) return NULL;
   warn_of_leftovers(set, rules, model);
   return fits;
 }

@@ -17,6 +17,9 @@ typedef struct {
 const char *write_fitting_rules(Arena *arena, const FittingRules *rules);
 FittingRules read_fitting_rules(Arena *arena, const char *text);
 
+// Reports LoRA's factors in a set, if the model has no place for them.
+bool check_factors_are_used(const TensorSet *set, const SafetensorsTable *model);
+
 // Gives what the set has for each of the model's tensors: NULL where the rules let it have nothing. Reports
 // all other differences, and then returns NULL itself.
 const FoundTensor **fit_tensors(const TensorSet *set, const FittingRules *rules,

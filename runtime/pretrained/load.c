@@ -36,7 +36,13 @@ static bool load_set(Transfer *transfer, const TensorSet *set, const FittingRule
   for (int index = 0; loaded && index < model.tensors.count; index++) {
     const StapesTensor *tensor = model.tensors.items[index].data;
     const char *name = model.tensors.items[index].name;
-    if (fits[index] == NULL && transfer->location.file != NULL && any_pattern_matches(rules->untrained, name))
+    bool is_untrained = fits[index] == NULL && any_pattern_matches(rules->untrained, name);
+    if (is_untrained && tensor->role != STAPES_WEIGHT)
+      return report_error(set->diagnostics, transfer->location,
+                          "the weights have no '%s' that fits, and it is frozen, so it would stay random; "
+                          "name it in learning_config.trainable",
+                          name);
+    if (is_untrained && transfer->location.file != NULL)
       report_warning(set->diagnostics, transfer->location, "it has no '%s' that fits, so that starts anew",
                      name);
     loaded = fits[index] == NULL

@@ -119,6 +119,23 @@ def test_weights_that_cannot_be_used_are_named(folder: Path, tmp_path: Path) -> 
     assert not (tmp_path / "program").exists()
 
 
+def test_what_lora_has_learned_is_never_passed_over(folder: Path, tmp_path: Path) -> None:
+    tuned, output = tmp_path / "tuned.safetensors", tmp_path / "out"
+    factor = "wav2vec2.encoder.layers.0.attention.q_proj.lora_B.weight"
+    save_file(
+        WEIGHTS | {name: np.ones((tiny.WIDTH, 8), np.float32) for name in (factor, "optimizer/m")}, tuned
+    )
+    for command in (
+        ("import", folder, tuned),
+        ("compile", folder, f"--set=learning_config.pretrained={tuned}"),
+    ):
+        assert f"this model has no '{factor}'" in refusal(*command, "-o", output)
+    done = run(STAPES, "import", folder, tuned, "--set=learning_config.lora.rank=8", "-o", output)
+    assert "warning" not in done.stderr
+    (folder / "adapter_config.json").write_text("{}")
+    assert "adapter_config.json: error: a PEFT adapter is not read" in refusal("plan", folder)
+
+
 def test_the_large_variant_is_planned_from_its_config_alone(tmp_path: Path) -> None:
     sizes = {
         "hidden_size": 1024,
@@ -141,7 +158,8 @@ def test_a_plan_for_inference_needs_no_weights(folder: Path) -> None:
         "--set=model_config.config.intermediate_size=1000000",
         "--set=model_config.config.hidden_size=200",
     )
-    assert "the weights take 3.2 GB" in refusal("plan", folder, *options, *huge)
+    for precision in ("--precision=f32", "--precision=bf16"):  # A CPU stores f32 in both.
+        assert "the weights take 3.2 GB" in refusal("plan", folder, *options, *huge, precision)
 
 
 def test_there_are_buckets_without_data(folder: Path) -> None:

@@ -124,6 +124,15 @@ def test_a_new_head_has_to_be_trained(stable: Model, tmp_path: Path) -> None:
     assert state[frozen.replace("weight", "lora_B.weight")].any()
 
 
+def test_a_missing_head_cannot_be_frozen(tmp_path: Path) -> None:
+    model = lay_out(tmp_path, "base")
+    body = {name: values for name, values in tiny.weights_of("base").items() if "lm_head" not in name}
+    save_file(body, model.folder / "model.safetensors")
+    model.compile("--set=learning_config.freeze=lm_head")
+    refusal = run(model.program, "train", "--data", model.trained, "--out", tmp_path / "run", status=1)
+    assert "no 'lm_head.weight' that fits, and it is frozen" in refusal.stderr
+
+
 def test_a_program_outlives_its_folder_and_knows_if_it_is_cut(tmp_path: Path) -> None:
     model = lay_out(tmp_path, "base").compile()
     shutil.rmtree(model.folder)
