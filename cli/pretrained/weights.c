@@ -12,9 +12,9 @@
 
 static FittingRules rules_of(Arena *arena, const Spec *spec) {
   const PretrainedSpec *pretrained = &spec->model.pretrained;
-  FittingRules rules = {pretrained->base_prefix, pretrained->unused_tensors,
-                        name_patterns(arena, LORA_DOWN " " LORA_UP),
-                        name_patterns(arena, spec->model.head == HEAD_CTC ? CTC_HEAD_MODULE : "")};
+  FittingRules rules = {
+      pretrained->base_prefix, pretrained->unused_tensors, name_patterns(arena, LORA_DOWN " " LORA_UP),
+      name_patterns(arena, spec->model.head == HEAD_CTC ? CTC_HEAD_MODULE : ""), pretrained->tied_tensors};
   for (int index = 0; index < pretrained->optional_tensors.count; index++)
     APPEND(arena, rules.optional, pretrained->optional_tensors.items[index]);
   return rules;

@@ -58,7 +58,8 @@ static void read_network(Section *config, ModelSpec *model) {
                &is_tied);
   model->decoder.output_name = is_tied ? NULL : "proj_out";
   if (is_tied)
-    model->pretrained.unused_tensors = name_patterns(config->setting.reader->arena, "proj_out.weight");
+    model->pretrained.tied_tensors =
+        name_patterns(config->setting.reader->arena, "model.decoder.embed_tokens.weight proj_out.weight");
   // transformers reads scale_embedding and never uses it. The others serve other heads, or repeat a key.
   ignore_keys(
       config,

@@ -20,6 +20,7 @@ typedef struct {
   const char *base_prefix;        // That the names lack in a checkpoint without a head, such as "model.".
   NamePatterns unused_tensors;    // That the folder may hold and the model does not need.
   NamePatterns optional_tensors;  // That the folder may lack. They start anew.
+  NamePatterns tied_tensors;      // None, or a weight and another name that the folder may have for it.
   bool has_new_head;              // For another vocabulary, so the folder's own is not read.
   LIST(UsualBucket) buckets;      // For want of data to choose them from.
   LIST(ChangedFile) changed_files;

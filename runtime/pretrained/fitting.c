@@ -6,7 +6,7 @@ enum { MOST_MISFITS_NAMED = 10 };
 
 // A line each, with spaces between a line's patterns.
 const char *write_fitting_rules(Arena *arena, const FittingRules *rules) {
-  const NamePatterns lists[] = {rules->unused, rules->optional, rules->untrained};
+  const NamePatterns lists[] = {rules->unused, rules->optional, rules->untrained, rules->tied};
   Text text = text_create(arena);
   text_print(&text, "%s\n", rules->base_prefix != NULL ? rules->base_prefix : "");
   for (int list = 0; list < COUNT_OF(lists); list++) {
@@ -29,6 +29,7 @@ FittingRules read_fitting_rules(Arena *arena, const char *text) {
   rules.unused = name_patterns(arena, take_line(arena, &text));
   rules.optional = name_patterns(arena, take_line(arena, &text));
   rules.untrained = name_patterns(arena, take_line(arena, &text));
+  rules.tied = name_patterns(arena, take_line(arena, &text));
   return rules;
 }
 
@@ -59,12 +60,42 @@ static void warn_of_leftovers(const TensorSet *set, const FittingRules *rules,
   for (const FoundTensor *tensor = set->tensors.items; tensor < set->tensors.items + set->tensors.count;
        tensor++) {
     bool is_expected = any_pattern_matches(rules->unused, tensor->name) ||
+                       any_pattern_matches(rules->tied, tensor->name) ||
                        starts_with(tensor->name, "optimizer/") || has_tensor(model, tensor->name);
     if (!is_expected && count++ == 0) example = tensor->stored->name;
   }
   if (count > 0)
     report_warning(set->diagnostics, (Location){set->path, 0},
                    "the model has no use for %d of the tensors, such as '%s'", count, example);
+}
+
+static const FoundTensor *find_by_either_name(const TensorSet *set, NamePatterns tied, const char *name) {
+  const FoundTensor *found = find_tensor(set, name);
+  bool is_tied = tied.count == 2 && same_string(name, tied.items[0].text);
+  return found == NULL && is_tied ? find_tensor(set, tied.items[1].text) : found;
+}
+
+// Where the two differ, transformers uses both, whatever the config says.
+static bool check_tie(const TensorSet *set, NamePatterns tied) {
+  if (tied.count != 2) return true;
+  const FoundTensor *first = find_tensor(set, tied.items[0].text),
+                    *second = find_tensor(set, tied.items[1].text);
+  if (first == NULL || second == NULL) return true;
+  bool is_read = true, is_same = has_shape(second->stored, first->stored->sizes, first->stored->rank);
+  if (is_same) {
+    size_t bytes = sizeof(float);
+    for (int axis = 0; axis < first->stored->rank; axis++) bytes *= (size_t)first->stored->sizes[axis];
+    Arena *scratch = arena_create();
+    float *firsts = arena_allocate(scratch, bytes), *seconds = arena_allocate(scratch, bytes);
+    is_read = read_reals(set, first, firsts) && read_reals(set, second, seconds);
+    is_same = is_read && memcmp(firsts, seconds, bytes) == 0;
+    arena_destroy(scratch);
+  }
+  if (is_same || !is_read) return is_same;
+  return report_error(set->diagnostics, (Location){second->path, 0},
+                      "'%s' differs from '%s', but the config ties them; compile with --set "
+                      "model_config.config.tie_word_embeddings=false",
+                      second->name, first->name);
 }
 
 const FoundTensor **fit_tensors(const TensorSet *set, const FittingRules *rules,
@@ -75,7 +106,7 @@ const FoundTensor **fit_tensors(const TensorSet *set, const FittingRules *rules,
   int misfits = 0;
   for (int index = 0; index < model->tensors.count; index++) {
     const StoredTensor *wanted = &model->tensors.items[index];
-    const FoundTensor *found = find_tensor(set, wanted->name);
+    const FoundTensor *found = find_by_either_name(set, rules->tied, wanted->name);
     bool is_untrained = any_pattern_matches(rules->untrained, wanted->name);
     if (found != NULL && has_shape(found->stored, wanted->sizes, wanted->rank)) {
       if (!check_real(set, fits[index] = found)) return NULL;
@@ -95,7 +126,7 @@ const FoundTensor **fit_tensors(const TensorSet *set, const FittingRules *rules,
   }
   if (misfits > MOST_MISFITS_NAMED)
     report_error(set->diagnostics, location, "%d more tensors do not fit", misfits - MOST_MISFITS_NAMED);
-  if (misfits > 0 || !check_factors_are_used(set, model)) return NULL;
+  if (misfits > 0 || !check_factors_are_used(set, model) || !check_tie(set, rules->tied)) return NULL;
   warn_of_leftovers(set, rules, model);
   return fits;
 }

@@ -11,6 +11,7 @@ typedef struct {
   NamePatterns unused;     // The set may have these, and the model not.
   NamePatterns optional;   // It may lack these, which as zeros change no transcript.
   NamePatterns untrained;  // It may lack these, or have them in other shapes, if training is to follow.
+  NamePatterns tied;       // None, or a tensor of the model and another name that the set may have for it.
 } FittingRules;
 
 // As the attachment has them.

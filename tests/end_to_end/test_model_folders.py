@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 import pytest
 import tiny_wav2vec2 as tiny
+import tiny_whisper
 from harness import STAPES, run
 from safetensors.numpy import load_file, save_file
 
@@ -104,6 +105,18 @@ def test_a_checkpoint_without_a_head_has_shorter_names(folder: Path) -> None:
         folder / "model.safetensors",
     )
     check_import(folder, body)
+
+
+def test_a_tied_weight_may_have_either_name_but_one_value(tmp_path: Path) -> None:
+    folder = tiny_whisper.write_folder(tmp_path / "whisper")
+    path, name = folder / "model.safetensors", "model.decoder.embed_tokens.weight"
+    weights = load_file(path)
+    both = weights | {"proj_out.weight": weights[name].copy()}
+    for saved in (both, {key: values for key, values in both.items() if key != name}):
+        save_file(saved, path)
+        check_import(folder, weights)
+    save_file(both | {"proj_out.weight": -weights[name]}, path)
+    assert "but the config ties them" in refusal("import", folder, "-o", tmp_path / "out")
 
 
 def test_weights_that_cannot_be_used_are_named(folder: Path, tmp_path: Path) -> None:
