@@ -107,6 +107,9 @@ static bool open_other(AudioDecoder *decoder, AudioError *error) {
   static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;  // Opening touches global state.
   if (decoder->container.is_packed_sphere)
     return audio_fails(error, "is SPHERE that Shorten has compressed; convert it with sph2pipe");
+  if (decoder->container.is_chained_ogg)
+    return audio_fails(error,
+                       "has several Ogg streams, as files that were joined do; convert it with ffmpeg");
   if (!need_audio_library(sndfile_library(), "is not a plain WAV file", error)) return false;
   SF_INFO info = {0};
   pthread_mutex_lock(&lock);

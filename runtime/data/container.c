@@ -28,6 +28,10 @@ static int64_t little_endian(const uint8_t *bytes) {
   return (int64_t)bytes[3] << 24 | bytes[2] << 16 | bytes[1] << 8 | bytes[0];
 }
 
+static double long_size(const uint8_t *bytes) {
+  return (double)little_endian(bytes) + 0x1p32 * (double)little_endian(bytes + 4);
+}
+
 static double sphere_field(const Head *head, const char *name, double otherwise) {
   const char *field = strstr((const char *)head->bytes, name);
   return field != NULL ? strtod(field + strlen(name), NULL) : otherwise;
@@ -62,8 +66,11 @@ static Container inspect_mp3(int descriptor, const Head *start, int64_t file_byt
 // 0 if it does not say.
 static double declared_bytes(const Head *head) {
   const uint8_t *bytes = head->bytes;
-  if (has_mark(bytes, "RF64"))
-    return (double)little_endian(bytes + 20) + 0x1p32 * (double)little_endian(bytes + 24);
+  if (has_mark(bytes, "RF64")) return long_size(bytes + 20);
+  if (has_mark(bytes, "riff")) return long_size(bytes + 16) < 0x1p62 ? long_size(bytes + 16) : 0;  // W64
+  if (has_mark(bytes, ".snd"))                                                                     // AU
+    return big_endian(bytes + 8) < LEAST_PLACEHOLDER ? (double)(big_endian(bytes + 4) + big_endian(bytes + 8))
+                                                     : 0;
   if (has_mark(bytes, "RIFF") || has_mark(bytes, "RIFX") || has_mark(bytes, "FORM")) {
     int64_t size = has_mark(bytes, "RIFF") ? little_endian(bytes + 4) : big_endian(bytes + 4);
     return size < LEAST_PLACEHOLDER ? (double)size : 0;
@@ -76,11 +83,11 @@ static double declared_bytes(const Head *head) {
 
 // Some recorders do not mark the last page, so only a broken page tells. A page's data may hold the letters
 // that start one, so any page that reaches the file's end will do.
-static bool ends_within_ogg_page(int descriptor, int64_t file_bytes) {
-  enum { IS_LAST_PAGE = 4 };
+static Container inspect_ogg(int descriptor, const Head *head, int64_t file_bytes) {
+  enum { IS_LAST_PAGE = 4, SERIAL_NUMBER = 14 };
   uint8_t tail[LONGEST_OGG_PAGE];
   int64_t length = file_bytes < LONGEST_OGG_PAGE ? file_bytes : LONGEST_OGG_PAGE;
-  if (pread(descriptor, tail, (size_t)length, file_bytes - length) != length) return false;
+  if (pread(descriptor, tail, (size_t)length, file_bytes - length) != length) return (Container){0};
   bool has_page = false;
   for (int64_t start = length - OGG_HEAD_BYTES; start >= 0; start--) {
     const uint8_t *page = tail + start;
@@ -89,15 +96,16 @@ static bool ends_within_ogg_page(int descriptor, int64_t file_bytes) {
     int64_t parts = page[OGG_HEAD_BYTES - 1], end = start + OGG_HEAD_BYTES + parts;
     if (end > length) continue;
     for (int part = 0; part < parts; part++) end += page[OGG_HEAD_BYTES + part];
-    if (end == length || (end < length && (page[5] & IS_LAST_PAGE) != 0)) return false;
+    if (end == length || (end < length && (page[5] & IS_LAST_PAGE) != 0))
+      return (Container){.is_chained_ogg = little_endian(page + SERIAL_NUMBER) !=
+                                           little_endian(head->bytes + SERIAL_NUMBER)};
   }
-  return has_page;
+  return (Container){.is_cut_off = has_page};
 }
 
 Container inspect_container(int descriptor, int64_t file_bytes) {
   Head head = read_head(descriptor, 0);
-  if (has_mark(head.bytes, "OggS"))
-    return (Container){.is_cut_off = ends_within_ogg_page(descriptor, file_bytes)};
+  if (has_mark(head.bytes, "OggS")) return inspect_ogg(descriptor, &head, file_bytes);
   if (has_mark(head.bytes, "NIST_1A\n") && strstr((const char *)head.bytes, "embedded-shorten") != NULL)
     return (Container){.is_packed_sphere = true};
   double bytes = declared_bytes(&head);

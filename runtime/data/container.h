@@ -9,10 +9,11 @@
 enum { LEAST_PLACEHOLDER = 0x7f000000, MOST_MISCOUNTED_BYTES = 256 };
 
 typedef struct {
-  bool is_cut_off;  // Of WAV, RF64, AIFF, SPHERE, Ogg, and MP3 with a Xing or Info frame.
+  bool is_cut_off;  // Of WAV, RF64, W64, AIFF, AU, SPHERE, Ogg, and MP3 with a Xing or Info frame.
   bool is_mp3;
   bool is_counted_mp3;    // It has such a frame, which speaks for the whole file.
   bool is_packed_sphere;  // With Shorten, for which libsndfile has no decoder.
+  bool is_chained_ogg;    // Several streams, of which libsndfile reads only the first.
 } Container;
 
 Container inspect_container(int descriptor, int64_t file_bytes);

@@ -139,6 +139,8 @@ static void every_container_tells_when_it_is_cut_off(void **state) {
                    SF_FORMAT_WAV | SF_FORMAT_ULAW | SF_ENDIAN_BIG,
                    SF_FORMAT_RF64 | SF_FORMAT_PCM_16,
                    SF_FORMAT_AIFF | SF_FORMAT_PCM_16,
+                   SF_FORMAT_W64 | SF_FORMAT_PCM_16,
+                   SF_FORMAT_AU | SF_FORMAT_PCM_16,
                    FLAC,
                    VORBIS,
                    OPUS,
@@ -295,6 +297,14 @@ static void a_segment_may_name_a_channel(void **state) {
   assert_contains(problem_with_segment("audio", (Segment){.channel = 3}), "has no channel 2");
 }
 
+static void joined_ogg_files_do_not_pass_for_the_first(void **state) {
+  (void)state;
+  Text joined = bytes_of(VORBIS, chirp(8000), 8000), second = bytes_of(VORBIS, chirp(4000), 4000);
+  text_append(&joined, second.bytes, second.length);
+  assert_true(write_file(test_arena, "audio", joined.bytes, joined.length));
+  assert_contains(problem_with("audio"), "has several Ogg streams");
+}
+
 int main(void) {
   const struct CMUnitTest tests[] = {SCRATCH_TEST(audio_is_scaled_and_mixed),
                                      SCRATCH_TEST(audio_is_resampled),
@@ -304,6 +314,7 @@ int main(void) {
                                      SCRATCH_TEST(every_container_tells_when_it_is_cut_off),
                                      SCRATCH_TEST(mp3_is_read_to_its_end_whatever_its_header_says),
                                      SCRATCH_TEST(tags_are_not_audio),
+                                     SCRATCH_TEST(joined_ogg_files_do_not_pass_for_the_first),
                                      SCRATCH_TEST(a_wav_header_may_be_unfinished),
                                      SCRATCH_TEST(a_segment_is_that_part_of_the_whole),
                                      SCRATCH_TEST(a_segment_is_found_without_decoding_the_rest),
