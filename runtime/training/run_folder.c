@@ -10,6 +10,7 @@
 #include <unistd.h>
 
 #include "base/files.h"
+#include "runtime/callbacks/callback.h"
 #include "runtime/pretrained/load.h"
 #include "runtime/training/trainer.h"
 
@@ -101,10 +102,13 @@ static bool prepare_state(Trainer *trainer, const char **progress) {
   return true;
 }
 
+// A checkpoint that the new run starts from stays until that saves, as it may be the weights' only copy.
 static bool forget_earlier_run(Trainer *trainer) {
+  const char *weights = trainer->run->weights;
   if (!trainer->run->is_clean) return true;
-  if (!remove_earlier_results(trainer->recognizer, trainer->run->folder, trainer->run->weights)) return false;
-  if (!path_exists(trainer->checkpoint)) return true;
+  if (!remove_earlier_results(trainer->recognizer, trainer->run->folder, weights)) return false;
+  if (!path_exists(trainer->checkpoint) || (weights != NULL && is_same_file(weights, trainer->checkpoint)))
+    return true;
   say(trainer, "--clean: removing %s, and its logs", trainer->checkpoint);
   return unlink(trainer->checkpoint) == 0 ||
          report_error(trainer->diagnostics, (Location){trainer->checkpoint, 0}, "cannot remove it: %s",

@@ -275,8 +275,20 @@ static void the_lock_file_keeps_out_a_second_run(void **state) {
   assert_says(0, "at step 1", "train --data m.tsv --out a");
 }
 
+static void a_clean_run_keeps_the_weights_that_it_starts_from(void **state) {
+  (void)state;
+  assert_int_equal(run_toy("train --data m.tsv --out a --steps 1"), 0);
+  fault = FULL_DISK;
+  first_faulty_call = 0;
+  int status = run_toy("train --data m.tsv --out a --steps 1 --clean --weights a/last.safetensors");
+  fault = NO_FAULT;
+  assert_int_equal(status, 1);
+  assert_true(path_exists("a/last.safetensors"));
+}
+
 int main(void) {
   const struct CMUnitTest tests[] = {TOY_TEST(a_kill_at_any_call_loses_nothing),
+                                     TOY_TEST(a_clean_run_keeps_the_weights_that_it_starts_from),
                                      TOY_TEST(a_kill_long_after_the_checkpoint_loses_nothing),
                                      TOY_TEST(a_disk_that_fills_at_any_call_loses_nothing),
                                      TOY_TEST(a_file_that_cannot_grow_loses_nothing),
