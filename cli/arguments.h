@@ -50,6 +50,7 @@ typedef enum { DEVICE_ANY, DEVICE_GPU, DEVICE_CPU, DEVICE_TPU } DeviceType;
 // Of `train` and `test`. What was not given is 0, empty or NULL, except that `verbose` is 1.
 typedef struct {
   const char *config, *modeldir, *datadir, *repodir, *weights, *outputdir;
+  const char *given_weights, *checkpoint_seconds;  // For the program, which reads them.
   Words data, eval;
   DatasetType dataset_type;
   DeviceType device_type;

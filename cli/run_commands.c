@@ -145,6 +145,9 @@ static bool become_training(const Invocation *invocation, Words data, Words eval
   add_number(arena, &command, "seed", run->seed, 0);
   add_number(arena, &command, "verbose", run->verbose, 1);
   add_number(arena, &command, "timeout-seconds", run->timeout_seconds, 0);
+  if (run->given_weights != NULL) add_path(arena, &command, "weights", run->given_weights);
+  if (run->checkpoint_seconds != NULL)
+    add_path(arena, &command, "checkpoint-seconds", run->checkpoint_seconds);
   if (run->clean) APPEND(arena, command, "--clean");
   APPEND(arena, command, NULL);
   fflush(NULL);

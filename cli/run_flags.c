@@ -68,6 +68,14 @@ static bool read_number(OptionReader *reader, const Flag *flag, const char *valu
   return parse_number(reader, value, flag->least, field_of(reader, flag));
 }
 
+static bool read_seconds(OptionReader *reader, const Flag *flag, const char *value) {
+  char *end = NULL;
+  double seconds = strtod(value, &end);
+  *(const char **)field_of(reader, flag) = value;
+  return (*end == '\0' && seconds >= 0 && seconds <= INT32_MAX) ||
+         bad_value(reader, "a number from 0", value);
+}
+
 static bool is_truth(const char *value) { return strcasecmp(value, "true") == 0 || same_string(value, "1"); }
 static bool is_untruth(const char *value) {
   return strcasecmp(value, "false") == 0 || same_string(value, "0");
@@ -144,6 +152,10 @@ static const Flag flags[] = {
     {"steps", "N", TRAIN, read_number, "optimizer steps in all", RUN(steps), 1},
     {"epochs", "N", TRAIN, read_number, "epochs in all (default: the config's)", RUN(epochs), 1},
     {"seed", "N", TRAIN, read_number, "of weights, shuffles and dropout (default: 0)", RUN(seed)},
+    {"weights", "FILE", BOTH, read_path, "a checkpoint for a new run to start from; for test, as --h5",
+     RUN(given_weights)},
+    {"checkpoint-seconds", "X", TRAIN, read_seconds,
+     "between checkpoints (default: 60, more if saving is slow)", RUN(checkpoint_seconds)},
     {"data", "MANIFEST", BOTH | REPEATS, read_path, "in place of the config's data; repeatable", RUN(data)},
     {"eval", "MANIFEST", TRAIN | REPEATS, read_path, "in place of its evaluation data; repeatable",
      RUN(eval)},
@@ -264,9 +276,12 @@ static bool read_operands(FlagParser *parser, Words operands) {
 }
 
 static bool check_flags(OptionReader *reader) {
-  const RunFlags *run = &reader->arguments->run;
+  RunFlags *run = &reader->arguments->run;
   Diagnostics *diagnostics = reader->diagnostics;
   bool trains = reader->arguments->command == RUN_TRAIN;
+  if (run->weights != NULL && run->given_weights != NULL)
+    return report_error(diagnostics, NOWHERE, "give --h5 or --weights, not both");
+  if (!trains && run->given_weights != NULL) run->weights = run->given_weights;
   if (trains && (run->config == NULL || run->modeldir == NULL))
     return report_error(diagnostics, NOWHERE, "train needs --config-path FILE and --modeldir DIR");
   if (!trains && (run->config == NULL || run->outputdir == NULL ||

@@ -99,8 +99,11 @@ def test_other_evaluation_data_resumes_a_run(project: Path, tmp_path: Path) -> N
     flags = ("--modeldir", tmp_path / "run", "--buckets=1", "--data", "data/rows.tsv")
     stapes(project, "train", *flags, "--steps=1")
     longer = write_manifest(tmp_path, [("a", "a"), ("abc abc abc a", "abc abc abc a")])
-    _, messages = stapes(project, "train", *flags, "--steps=2", "--eval", longer)
+    own = ("--weights", tmp_path / "run/last.safetensors", "--checkpoint_seconds=0.5")
+    _, messages = stapes(project, "train", *flags, "--steps=2", "--eval", longer, *own)
     assert "resuming from" in messages
+    assert "--weights only starts a new run" in messages
+    assert "has no effect" not in messages
     assert "eval at step 2" in messages
 
 
