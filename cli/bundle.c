@@ -131,6 +131,7 @@ bool link_bundle(const Invocation *invocation, const Spec *spec, const Program *
   // A program for inference spells its tokens from a table.
   bool splits_pieces = spec->tokenizer.type == TOKENIZER_SENTENCEPIECE && !arguments->inference;
   if (!add_library(&bundle, (LibraryName){SNDFILE_LIBRARY}) ||
+      !add_library(&bundle, (LibraryName){MPG123_LIBRARY}) ||
       !add_library(&bundle, (LibraryName){SOXR_LIBRARY}) ||
       (splits_pieces && !add_library(&bundle, (LibraryName){SENTENCEPIECE_LIBRARY})) ||
       !link_with_weights(invocation, spec, program, runtime, path, link_bundled_executable) ||

@@ -18,6 +18,6 @@ set(CPACK_DEBIAN_FILE_NAME DEB-DEFAULT)
 set(CPACK_DEBIAN_PACKAGE_SECTION science)
 # dpkg-shlibdeps finds what stapes is linked with. It cannot know what stapes runs, or what its programs open.
 set(CPACK_DEBIAN_PACKAGE_SHLIBDEPS ON)
-set(CPACK_DEBIAN_PACKAGE_DEPENDS "gcc | clang, libc6-dev, binutils, libsndfile1, libsoxr0")
+set(CPACK_DEBIAN_PACKAGE_DEPENDS "gcc | clang, libc6-dev, binutils, libsndfile1, libmpg123-0, libsoxr0")
 set(CPACK_DEBIAN_PACKAGE_SUGGESTS "openmpi-bin, libnccl2")
 include(CPack)

@@ -29,8 +29,9 @@ static Diagnosis check_audio_library(Arena *arena, Diagnosis diagnosis, LibraryN
                                      const char *version_function) {
   diagnosis.advice = advice_to_install(arena, name);
   void *handle = look_for(arena, name, &diagnosis);
-  const char *(*version)(void) =
-      handle != NULL ? (const char *(*)(void))dlsym(handle, version_function) : NULL;
+  const char *(*version)(void) = handle != NULL && version_function != NULL
+                                     ? (const char *(*)(void))dlsym(handle, version_function)
+                                     : NULL;
   if (version != NULL) add_version(arena, &diagnosis, version());
   return diagnosis;
 }
@@ -118,8 +119,11 @@ static Diagnosis check_mpi(Arena *arena) {
 
 void check_libraries(Arena *arena, Diagnoses *diagnoses) {
   APPEND(arena, *diagnoses,
-         check_audio_library(arena, (Diagnosis){"sndfile", .purpose = "audio other than plain WAV"},
+         check_audio_library(arena, (Diagnosis){"sndfile", .purpose = "audio other than MP3 and plain WAV"},
                              (LibraryName){SNDFILE_LIBRARY}, "sf_version_string"));
+  APPEND(arena, *diagnoses,
+         check_audio_library(arena, (Diagnosis){"mpg123", .purpose = "MP3"}, (LibraryName){MPG123_LIBRARY},
+                             NULL));
   APPEND(arena, *diagnoses,
          check_audio_library(arena, (Diagnosis){"soxr", .purpose = "resampling and speed perturbation"},
                              (LibraryName){SOXR_LIBRARY}, "soxr_version"));

@@ -1,6 +1,5 @@
-// The soname and the Debian package of each library that a program opens when it needs it. `stapes doctor`
-// and
-// --bundle go by these too, and cmake/packages.cmake names the same packages.
+// The soname and the Debian package of each library that a program opens when it needs it. The doctor
+// and bundles go by these too, and cmake/packages.cmake names the same packages.
 #pragma once
 
 #define SNDFILE_LIBRARY "libsndfile.so.1", "libsndfile1"

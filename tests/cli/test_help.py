@@ -97,6 +97,7 @@ def test_the_doctor_says_what_it_finds(tmp_path: Path) -> None:
         "ptxas": r"release \d+",
         "cache": r"\(0\.3 MB\)",
         "sndfile": r"libsndfile-1\.",
+        "mpg123": "libmpg123",
         "soxr": "libsoxr-",
         "sentencepiece": "libsentencepiece",
         "driver": r"\(CUDA \d+\.\d\); GPU 0 is Stand-in GPU, sm_86",
