@@ -63,6 +63,7 @@ static void take_verdict(void *context, const RowVerdict *verdict, Arena *scratc
   set->usable++;
   set->hours += seconds / 3600;
   census->wrong_durations += said > 0 && fabs(said - seconds) > WRONG_BY_SECONDS;
+  census->empty_transcripts += has_empty_transcript(verdict);
   APPEND(census->arena, census->samples, (int32_t)measured.sample_count);
   if (measured.has_loss) APPEND(census->arena, census->tokens, measured.labels.count);
 }

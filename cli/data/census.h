@@ -34,6 +34,7 @@ typedef struct {
   LIST(SetSummary) sets;
   Counts samples, tokens;  // Of the usable rows.
   int wrong_durations;     // How many of those last another time than their manifest says.
+  int empty_transcripts;
   LIST(BadRow) bad_rows;
   LIST(Character *) unknown;
   Map characters;  // All that the bad rows have, by their text.

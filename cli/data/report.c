@@ -57,6 +57,9 @@ static void print_lengths(const Census *census) {
   if (census->wrong_durations > 0)
     printf("\nThe duration of %d row%s is not the audio's, which is what counts.\n", census->wrong_durations,
            plural(census->wrong_durations));
+  if (census->empty_transcripts > 0)
+    printf("\nThe transcript of %d row%s is empty, which means no speech.\n", census->empty_transcripts,
+           plural(census->empty_transcripts));
 }
 
 static void print_character(const Census *census, const Character *character) {
@@ -138,9 +141,10 @@ void print_census_as_json(const Census *census) {
   }
   json_t *document = summary_as_json(total_of(census));
   json_object_update_new(
-      document, json_pack("{s:o, s:o, s:o, s:i, s:o, s:o}", "sets", sets, "seconds",
+      document, json_pack("{s:o, s:o, s:o, s:i, s:i, s:o, s:o}", "sets", sets, "seconds",
                           lengths_as_json(census->samples, census->settings->sample_rate), "tokens",
                           lengths_as_json(census->tokens, 1), "wrong_durations", census->wrong_durations,
-                          "unknown_characters", unknown, "unusable", unusable));
+                          "empty_transcripts", census->empty_transcripts, "unknown_characters", unknown,
+                          "unusable", unusable));
   print_json_document(stdout, document);
 }

@@ -27,13 +27,17 @@ typedef struct {
   Dataset *dataset;
   bool skip_invalid;
   Diagnostics *diagnostics;
+  int empty_count;  // Of usable rows without a token.
+  Location first_empty;
 } Gathering;
 
 static void take_verdict(void *context, const RowVerdict *verdict, Arena *scratch) {
   (void)scratch;
-  const Gathering *gathering = context;
+  Gathering *gathering = context;
   MeasuredRow measured = verdict->measured;
   gathering->dataset->skipped_count += verdict->problem != NULL;
+  if (has_empty_transcript(verdict) && gathering->empty_count++ == 0)
+    gathering->first_empty = measured.row->location;
   if (verdict->problem == NULL)
     add_utterance(gathering->dataset,
                   (Utterance){measured.row, (int32_t)measured.sample_count, .bucket = verdict->bucket},
@@ -60,10 +64,15 @@ static bool take_usable_rows(Arena *arena, Manifest manifest, Location location,
                              Dataset *dataset, Diagnostics *diagnostics) {
   *dataset = (Dataset){options.settings, options.only_audio ? NULL : options.tokenizer,
                        .utterances = {NEW_ARRAY(arena, Utterance, manifest.count), 0, manifest.count}};
-  Gathering gathering = {dataset, options.skip_invalid, diagnostics};
+  Gathering gathering = {dataset, options.skip_invalid, .diagnostics = diagnostics};
   RowCheck *check = start_row_check(options, (VerdictSink){take_verdict, &gathering}, diagnostics);
   check_more_rows(check, manifest);
   if (!finish_row_check(check)) return false;
+  if (gathering.empty_count > 0)
+    report_warning(
+        diagnostics, gathering.first_empty,
+        "the transcript is empty, in %d of %d rows from here on, so they are taken to have no speech",
+        gathering.empty_count, manifest.count);
   if (dataset->skipped_count == 0) return true;
   if (dataset->utterances.count == 0) return report_error(diagnostics, location, "no row can be used");
   if (!options.skip_invalid)

@@ -2,6 +2,7 @@
 
 #include <stdlib.h>
 #include <string.h>
+#include <sys/stat.h>
 
 #include "base/files.h"
 #include "runtime/data/manifest_reader.h"
@@ -29,7 +30,7 @@ static bool read_single_file(ManifestReader *reader, const char *path) {
   bool read = true;
   if (is_json(path, file.rest))
     read_json_lines(reader, &file);
-  else if (file.problem == NULL)
+  else if (file.problem == NULL && file.rest[0] != '\0')
     read = read_table(reader, &file);
   return close_manifest_file(reader, &file) && read;
 }
@@ -68,8 +69,11 @@ static bool run_reader(ManifestReader *reader, const char *path) {
   if (reader->buffer == NULL) exit_out_of_memory(TEXT_WINDOW_BYTES);
   bool read = read_any_kind(reader, path);
   free(reader->buffer);
-  return read && (reader->row_count > 0 ||
-                  report_error(reader->diagnostics, (Location){path, 0}, "the manifest has no rows"));
+  if (!read || reader->row_count > 0) return read;
+  struct stat status;
+  bool is_pipe = stat(path, &status) == 0 && S_ISFIFO(status.st_mode);
+  return report_error(reader->diagnostics, (Location){path, 0}, "the manifest has no rows%s",
+                      is_pipe ? "; a pipe can be read only once, so give a file" : "");
 }
 
 bool read_manifest(Arena *arena, const char *path, Manifest *manifest, Diagnostics *diagnostics) {

@@ -11,6 +11,7 @@ typedef struct {
   const char *folder;             // Where a relative path is tried first.
   Segment segment;                // Of the file.
   const ShardAudio *shard_audio;  // For a shard's record, whose path is only a name.
+  bool ignores_working_directory;
 } AudioPlace;
 
 typedef struct {

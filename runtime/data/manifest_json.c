@@ -3,7 +3,6 @@
 // Jansson would take most of the time that a million rows may, and refuses the NaN that Python writes. This
 // copies the few fields that a row needs, and only steps over the others.
 #include <ctype.h>
-#include <limits.h>
 #include <stdlib.h>
 #include <string.h>
 #include <utf8proc.h>
@@ -91,6 +90,11 @@ static bool read_word(Parser *parser) {
   return parser->at > start || expect(parser, "a value");
 }
 
+// As JSON writes it, or Python within a format string.
+static bool is_nothing(const char *word) {
+  return same_string(word, "null") || same_string(word, "None") || strcasecmp(word, "nan") == 0;
+}
+
 static bool read_value(Parser *parser, FieldName name, int depth);
 
 // Below the row itself, only the path in {"audio": {"path": ...}} counts.
@@ -125,8 +129,9 @@ static bool read_value(Parser *parser, FieldName name, int depth) {
   char *value = parser->buffer;
   bool is_string = take(parser, '"');
   if (!(is_string ? read_string(parser) : read_word(parser))) return false;
-  bool is_given = is_string || (!same_string(value, "null") && !same_string(value, "NaN"));
-  if (is_given && name.kind != FIELD_COUNT && name.rank < parser->ranks[name.kind]) {
+  bool is_given = is_string || !is_nothing(value);
+  if (is_given && name.kind != FIELD_COUNT &&
+      (parser->fields[name.kind] == NULL || name.rank < parser->ranks[name.kind])) {
     parser->fields[name.kind] = value;
     parser->ranks[name.kind] = name.rank;
   } else {
@@ -137,7 +142,7 @@ static bool read_value(Parser *parser, FieldName name, int depth) {
 
 // Returns where the next row may start. After a fault, that is the next line.
 static const char *read_row(ManifestReader *reader, const char *start) {
-  Parser parser = {start, reader->buffer, .ranks = {INT_MAX, INT_MAX, INT_MAX, INT_MAX}};
+  Parser parser = {start, .buffer = reader->buffer};
   if (!(take(&parser, '{') ? read_members(&parser, (FieldName){FIELD_COUNT, 0}, 0)
                            : expect(&parser, "an opening brace"))) {
     int shown = (int)strcspn(parser.at, "\r\n");

@@ -4,7 +4,9 @@
 #include <math.h>
 #include <stdlib.h>
 #include <string.h>
+#include <xxhash.h>
 
+#include "base/files.h"
 #include "runtime/text/unicode.h"
 
 enum { STORE_BYTES = 32 * 1024 - 64, ROWS_FOR_SINK = 16384, LONGEST_NUMBER = 63 };
@@ -92,6 +94,10 @@ FieldName field_named(const char *name) {
   for (int index = 0; index < COUNT_OF(names); index++)
     if (initial == names[index].name[0] && is_name(name, names[index].name))
       return (FieldName){names[index].kind, index};
+  static const char *const starts[] = {"start", "begin", "offset", "onset"};
+  for (int index = 0; index < COUNT_OF(starts); index++)
+    if (initial == starts[index][0] && strncasecmp(name, starts[index], strlen(starts[index])) == 0)
+      return (FieldName){FIELD_START, index};
   return (FieldName){FIELD_COUNT, 0};
 }
 
@@ -121,6 +127,10 @@ double parse_decimal(const char *text) {
 static void keep_row(ManifestReader *reader, ManifestRow row) {
   append_row(reader->of_rows.arena, reader->rows, row);
   reader->row_count++;
+}
+
+// Only when another row comes, since that may yet show the last one to be bad.
+static void feed_sink(ManifestReader *reader) {
   if (reader->sink.take == NULL || reader->rows->count < ROWS_FOR_SINK) return;
   reader->sink.take(reader->sink.context, *reader->rows);
   arena_destroy(reader->of_rows.arena);
@@ -129,6 +139,7 @@ static void keep_row(ManifestReader *reader, ManifestRow row) {
 }
 
 void add_bad_row(ManifestReader *reader, const char *format, ...) {
+  feed_sink(reader);
   Text problem = text_create(reader->of_rows.arena);
   va_list arguments;
   va_start(arguments, format);
@@ -146,15 +157,27 @@ static const char *store_path(ManifestReader *reader, NewRow row) {
   return before != NULL && same_string(before, row.path) ? before : store_string(&reader->of_rows, row.path);
 }
 
+// Corpora often name their files alike. So if the first is beside the manifest, one that is missing there
+// must not be taken from the working directory.
+static void settle_audio_folder(ManifestReader *reader, const char *path) {
+  if (reader->has_relative_path || path[0] == '/') return;
+  reader->has_relative_path = true;
+  reader->place->ignores_working_directory =
+      path_exists(join_path(reader->lasting.arena, reader->place->folder, path));
+}
+
 void add_manifest_row(ManifestReader *reader, NewRow row) {
   if (!is_utf8(row.path) || !is_utf8(row.transcript)) {
     add_bad_row(reader, "the row is not UTF-8; save the manifest in that encoding");
     return;
   }
-  const AudioPlace *place = reader->place;
-  if (row.segment != NULL)
-    place =
-        arena_copy(reader->of_rows.arena, &(AudioPlace){place->folder, *row.segment, NULL}, sizeof *place);
+  feed_sink(reader);
+  settle_audio_folder(reader, row.path);
+  AudioPlace *place = reader->place;
+  if (row.segment != NULL) {
+    place = arena_copy(reader->of_rows.arena, place, sizeof *place);
+    place->segment = *row.segment;
+  }
   ManifestRow kept = {reader->location, .place = place, .seconds = row.seconds > 0 ? row.seconds : 0};
   kept.path = store_path(reader, row);
   kept.transcript = store_string(&reader->of_rows, row.transcript);
@@ -171,6 +194,30 @@ static bool is_absent(const char *field) {
   return field == NULL || field[0] == '\0' || strcasecmp(field, "nan") == 0 || same_string(field, "NA");
 }
 
+static uint64_t hash_field(const char *field) {
+  return is_absent(field) ? 0 : XXH3_64bits(field, strlen(field));
+}
+
+// Rows that share a file are mostly parts of it, and one without an offset would silently get the whole.
+// Returns the fault of such a row, and gives it to the row before too, if that is one.
+static const char *check_shared_file(ManifestReader *reader, const char *const *fields) {
+  PathRun before = reader->run;
+  bool is_segment = !is_absent(fields[FIELD_OFFSET]);
+  reader->run = (PathRun){hash_field(fields[FIELD_PATH]), hash_field(fields[FIELD_START]), is_segment};
+  if (reader->run.path != before.path || reader->rows->count == 0) return NULL;
+  reader->run.has_segment |= before.has_segment;
+  if (!reader->run.has_segment && reader->run.start == before.start) return NULL;
+  const char *problem =
+      reader->run.has_segment
+          ? "the row has no offset, though its neighbour is a segment of the same file; give one, even if it "
+            "is 0"
+          : "the row and its neighbour start at different places in one file; for a segment, name its "
+            "start 'offset' and its length 'duration', both in seconds";
+  ManifestRow *last = &reader->rows->items[reader->rows->count - 1];
+  if (last->place == reader->place) *last = (ManifestRow){last->location, .problem = problem};
+  return is_segment ? NULL : problem;
+}
+
 // Without an offset the duration is only a hint, so it may be anything.
 void add_fields(ManifestReader *reader, const char *const *fields) {
   const char *duration = fields[FIELD_DURATION], *offset = fields[FIELD_OFFSET];
@@ -179,8 +226,9 @@ void add_fields(ManifestReader *reader, const char *const *fields) {
   double start = is_absent(offset) ? 0 : parse_decimal(offset);
   Segment segment = {start, row.seconds > 0 ? start + row.seconds : 0, .may_outlast_file = start == 0};
   if (!is_absent(offset)) row.segment = &segment;
-  if (row.path[0] == '\0')
-    add_bad_row(reader, "the row has no PATH");
+  const char *problem = row.path[0] == '\0' ? "the row has no PATH" : check_shared_file(reader, fields);
+  if (problem != NULL)
+    add_bad_row(reader, "%s", problem);
   else if (!(start >= 0) || isinf(segment.end))
     add_bad_row(reader, "the offset '%.40s' is not a number of seconds from 0 up", offset);
   else if (row.segment != NULL && isnan(row.seconds) && !is_absent(duration))

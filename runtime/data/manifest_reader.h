@@ -13,17 +13,25 @@ typedef struct {
 
 const char *store_string(StringStore *store, const char *string);
 
+// Rows that follow one another with the same path, and hashes of the last one's fields.
+typedef struct {
+  uint64_t path, start;
+  bool has_segment;
+} PathRun;
+
 typedef struct {
   Diagnostics *diagnostics;
-  StringStore lasting;      // Outlasts all rows.
-  const AudioPlace *place;  // Of the rows that are whole files.
-  char *buffer;             // Of TEXT_WINDOW_BYTES, for the fields of the row in hand.
-  Location location;        // Of that row.
+  StringStore lasting;  // Outlasts all rows.
+  AudioPlace *place;    // Of the rows that are whole files.
+  bool has_relative_path;
+  char *buffer;       // Of TEXT_WINDOW_BYTES, for the fields of the row in hand.
+  Location location;  // Of that row.
 
   Manifest *rows;
   StringStore of_rows;  // With a sink, it is emptied when that has had the rows.
   RowSink sink;
   int row_count;
+  PathRun run;
 } ManifestReader;
 
 // Each reports its errors and returns false.
@@ -53,7 +61,15 @@ bool read_keyed_line(ManifestReader *reader, TextFile *file, char **key, char **
 
 // ---- Rows
 
-typedef enum { FIELD_PATH, FIELD_TRANSCRIPT, FIELD_DURATION, FIELD_OFFSET, FIELD_COUNT } FieldKind;
+// A start is not an offset: it may count samples, or lie in the recording that the file was cut from.
+typedef enum {
+  FIELD_PATH,
+  FIELD_TRANSCRIPT,
+  FIELD_DURATION,
+  FIELD_OFFSET,
+  FIELD_START,
+  FIELD_COUNT
+} FieldKind;
 
 // What a column or a key is for: FIELD_COUNT if nothing. Of two for the same, the lower rank counts.
 typedef struct {
@@ -66,7 +82,7 @@ FieldName field_named(const char *name);
 // With a point or a decimal comma, and perhaps grouped as in 1,234.5. NaN if it is no finite number.
 double parse_decimal(const char *text);
 
-// By FieldKind. The duration and the offset may be NULL.
+// By FieldKind. All but the path and the transcript may be NULL.
 void add_fields(ManifestReader *reader, const char *const *fields);
 
 // It copies the strings, but for a path that `reader->lasting` holds.

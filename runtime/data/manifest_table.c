@@ -2,7 +2,6 @@
 //
 // A quote opens a field only if another closes it, as a spreadsheet would have written the two. Any other
 // quote is text. Common Voice has many of those, so a strict CSV parser would run its rows together.
-#include <limits.h>
 #include <math.h>
 #include <string.h>
 
@@ -19,6 +18,7 @@ static const struct {
 typedef struct {
   int separator;
   int count;
+  int width;                // With the columns at the end that have no name.
   int places[FIELD_COUNT];  // -1 for a column that is not there.
 } Columns;
 
@@ -32,7 +32,8 @@ typedef struct {
 } Record;
 
 static bool names_audio(const char *text, const char *end) {
-  static const char *const extensions[] = {".wav", ".flac", ".mp3", ".ogg", ".opus", ".sph"};
+  static const char *const extensions[] = {".wav", ".flac", ".mp3", ".ogg", ".opus",
+                                           ".sph", ".aif",  ".oga", ".m4a", ".nist"};
   for (; (text = memchr(text, '.', (size_t)(end - text))) != NULL; text++)
     for (int index = 0; index < COUNT_OF(extensions); index++)
       if (strncasecmp(text, extensions[index], strlen(extensions[index])) == 0) return true;
@@ -92,13 +93,19 @@ static void split_record(const char *text, const Columns *columns, char *buffer,
   record->next = after_line(text);
 }
 
+static Columns no_columns(int separator, int count, int width) {
+  Columns columns = {separator, count, .width = width};
+  for (int kind = 0; kind < FIELD_COUNT; kind++) columns.places[kind] = -1;
+  return columns;
+}
+
 static bool parse_header(const Record *record, Columns *columns) {
-  Columns found = {columns->separator, record->filled_count, {-1, -1, -1, -1}};
-  int ranks[FIELD_COUNT] = {INT_MAX, INT_MAX, INT_MAX, INT_MAX};
+  Columns found = no_columns(columns->separator, record->filled_count, record->count);
+  int ranks[FIELD_COUNT] = {0};
   if (found.count > MAX_COLUMNS) return false;
   for (int index = 0; index < found.count; index++) {
     FieldName name = field_named(record->fields[index]);
-    if (name.kind == FIELD_COUNT || name.rank >= ranks[name.kind]) continue;
+    if (name.kind == FIELD_COUNT || (found.places[name.kind] >= 0 && name.rank >= ranks[name.kind])) continue;
     ranks[name.kind] = name.rank;
     found.places[name.kind] = index;
   }
@@ -125,11 +132,14 @@ typedef enum { TITLE_LINE, BLANK_LINE, HEADER_LINE, PLAIN_ROW } LineKind;
 
 static LineKind classify_line(ManifestReader *reader, const char *line, Record *record, Columns *columns) {
   for (int separator = 0; separator < COUNT_OF(separators); separator++) {
-    *columns = (Columns){separator, 3, {[FIELD_PATH] = 0, [FIELD_DURATION] = 1, [FIELD_TRANSCRIPT] = 2}};
-    columns->places[FIELD_OFFSET] = -1;
+    *columns = no_columns(separator, 3, 3);
+    columns->places[FIELD_PATH] = 0;
+    columns->places[FIELD_DURATION] = 1;
+    columns->places[FIELD_TRANSCRIPT] = 2;
     split_record(line, columns, reader->buffer, record);
     if (record->filled_count == 0) return BLANK_LINE;
     if (parse_header(record, columns)) return HEADER_LINE;
+    columns->width = record->count;
     if (is_plain_row(record, columns)) return PLAIN_ROW;
   }
   return TITLE_LINE;
@@ -164,7 +174,9 @@ static bool extend_transcript(ManifestReader *reader, Record *record, const Colu
 
 static void add_record(ManifestReader *reader, Record *record, const Columns *columns) {
   const char *fields[FIELD_COUNT] = {0}, *separator = separators[columns->separator].name;
-  if (record->filled_count > columns->count && !extend_transcript(reader, record, columns)) {
+  // A spreadsheet makes every row as wide as the header, so its notes beside the table are no transcript's.
+  bool overflows = record->filled_count > columns->count && record->count != columns->width;
+  if (overflows && !extend_transcript(reader, record, columns)) {
     add_bad_row(reader,
                 "the row has %d %s-separated columns and the header %d; put quotes around a field with a %s",
                 record->filled_count, separator, columns->count, separator);

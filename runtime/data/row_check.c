@@ -78,6 +78,12 @@ static void count_samples(RowCheck *check) {
     remember_audio(check->checked, check->new_stamps, check->sample_counts, check->count, check->diagnostics);
 }
 
+bool has_empty_transcript(const RowVerdict *verdict) {
+  if (verdict->problem != NULL || !verdict->measured.has_loss) return false;
+  const char *text = verdict->measured.row->transcript;
+  return text[strspn(text, " \t\r\n")] == '\0';
+}
+
 // Of a row whose audio is sound.
 static RowVerdict judge_row(const DatasetOptions *options, const ManifestRow *row, int64_t sample_count,
                             Arena *scratch) {

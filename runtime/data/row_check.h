@@ -20,6 +20,9 @@ typedef struct {
   const char *problem;  // NULL if the row can be used.
 } RowVerdict;
 
+// Such a row is usable, but may as well be one that nobody has transcribed.
+bool has_empty_transcript(const RowVerdict *verdict);
+
 // Gets each row's verdict in order. That, and what it takes from `scratch`, do not outlast the call.
 typedef struct {
   void (*take)(void *context, const RowVerdict *verdict, Arena *scratch);

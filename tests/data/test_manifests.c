@@ -1,3 +1,4 @@
+#include <malloc.h>
 #include <string.h>
 #include <unistd.h>
 
@@ -61,7 +62,7 @@ static void manifests_may_be_saved_any_way(void **state) {
 static void bad_manifests_say_why(void **state) {
   (void)state;
   assert_contains(rows_in("m.tsv"), "m.tsv: error: cannot read the manifest: No such file");
-  assert_contains(rows_of(""), "must start with the header");
+  assert_contains(rows_of(""), "the manifest has no rows");
   assert_contains(rows_of("PATH DURATION TRANSCRIPT\na.wav 1 x\n"), "separated by tabs");
   assert_true(write_file(test_arena, "m.tsv", "P\0A\0T\0H\0", 8));
   assert_contains(rows_in("m.tsv"), "not a text file in UTF-8, or in UTF-16 with a byte-order mark");
@@ -88,6 +89,14 @@ static void quotes_and_separators_never_join_or_cut_rows(void **state) {
   assert_contains(rows_of("path,text,speaker\na.wav,well, yes,7\n"),
                   "2: the row has 4 comma-separated columns and the header 3");
   assert_contains(rows_of("path,duration,text\na.wav,1,5,yes\n"), "2: the row has 4 comma-separated");
+  assert_string_equal(rows_of("path,text\na.aiff,\"so\nb.aiff,he said\"\n"),
+                      "a.aiff|0|\"so;b.aiff|0|he said\";");
+}
+
+static void notes_beside_a_table_are_no_transcript(void **state) {
+  (void)state;
+  assert_string_equal(rows_of("path,text,\na.wav,yes,listen again\nb.wav,no,\n"), "a.wav|0|yes;b.wav|0|no;");
+  assert_string_equal(rows_of("a.wav\t1\tyes\t\nb.wav\t2\tno\tlisten again\n"), "a.wav|1|yes;b.wav|2|no;");
 }
 
 static void json_rows_fail_one_by_one(void **state) {
@@ -96,14 +105,16 @@ static void json_rows_fail_one_by_one(void **state) {
       rows_of("{\"path\": \"a\", \"text\": \"\\ud83d\\ude00 \\u00e9\\/\", \"duration\": NaN}\n"
               "{\"path\": \"b\", \"text\": \"cut\n{\"path\": \"b\", \"text\": \"cut\"\n"
               "{\"path\": \"C:\\data\"}\n{\"path\": \"d\", \"text\": null}\n{\"text\": \"e\"}\n"
-              "{\"path\": \"f\", \"text\": \"\\ud83d\"}\n{'path': 1}\n{\"path\": \"g\", \"text\": 42}\n"),
+              "{\"path\": \"f\", \"text\": \"\\ud83d\"}\n{'path': 1}\n{\"path\": \"g\", \"text\": 42}\n"
+              "{\"path\": \"h\", \"text\": None}\n"),
       "a|0|\U0001f600 \u00e9/;2: the row is not JSON: expected a closing quote;"
       "3: the row is not JSON: expected a comma or a closing brace;"
       "4: the row is not JSON: expected an escape such as \\\\ or \\u00e9 at '\\data\"}';"
       "5: the row has no text, transcript, transcription or sentence;"
       "6: the row has no audio_filepath, file_name or path;"
       "7: the row is not UTF-8; save the manifest in that encoding;"
-      "8: the row is not JSON: expected a key in double quotes at ''path': 1}';g|0|42;");
+      "8: the row is not JSON: expected a key in double quotes at ''path': 1}';g|0|42;"
+      "10: the row has no text, transcript, transcription or sentence;");
 }
 
 static void an_offset_makes_a_segment(void **state) {
@@ -112,9 +123,24 @@ static void an_offset_makes_a_segment(void **state) {
       rows_of("{\"audio_filepath\": \"a\", \"offset\": 2.5, \"duration\": 1, \"text\": \"x\"}"),
       "a[2.5-3.5/0]|x;");
   assert_string_equal(
-      rows_of("path;offset;duration;text\na;0;1,5;x\na;2,5;;x\na;;?;x\na;-1;1;x\na;1;0:02;x\n"),
-      "a[0-1.5/0]|x;a[2.5-0/0]|x;a|0|x;5: the offset '-1' is not a number of seconds from 0 up;"
+      rows_of("path;offset;duration;text\na;0;1,5;x\na;2,5;;x\nb;;?;x\na;-1;1;x\na;1;0:02;x\n"),
+      "a[0-1.5/0]|x;a[2.5-0/0]|x;b|0|x;5: the offset '-1' is not a number of seconds from 0 up;"
       "6: the segment's duration '0:02' is not a number of seconds;");
+}
+
+static void a_part_of_a_file_never_gets_the_whole(void **state) {
+  (void)state;
+  const char *lacks =
+      "the row has no offset, though its neighbour is a segment of the same file; give one, even if it is 0";
+  assert_string_equal(rows_of("path,offset,text\na,,x\na,2,y\na,NaN,z\nb,,x\nb,,y\n"),
+                      format_string(test_arena, "2: %s;a[2-0/0]|y;4: %s;b|0|x;b|0|y;", lacks, lacks));
+  const char *tables[] = {"path,start,end,text\na,0,1,x\na,1,2,y\n", "path,Offset (s),text\na,0,x\na,1,y\n"};
+  for (int index = 0; index < COUNT_OF(tables); index++) {
+    assert_contains(rows_of(tables[index]), "2: the row and its neighbour start at different places");
+    assert_contains(rows_of(tables[index]), "3: the row and its neighbour start at different places");
+  }
+  // Clips that were cut from a recording, one of them twice.
+  assert_string_equal(rows_of("path,begin_time,text\na,0,x\nb,1,y\nb,1,y\n"), "a|0|x;b|0|y;b|0|y;");
 }
 
 static void digits_may_be_grouped(void **state) {
@@ -167,13 +193,13 @@ static void librispeech_is_read_from_any_level(void **state) {
   assert_string_equal(rows_in("all/dev/10/1/10-1.trans.txt"), "10-1-0.wav|0|LAST;");
 }
 
-// Of the manifest's one row, with a ! if there is no such file.
+// Of the manifest's last row, with a ! if there is no such file.
 static const char *audio_of(const char *path, const char *text) {
   Manifest manifest = {0};
   AudioFile file;
   if (text != NULL) put_text(path, text);
   assert_true(read_manifest(test_arena, path, &manifest, &test_diagnostics));
-  const char *mark = find_audio_file(manifest.items, &file) ? "" : "!";
+  const char *mark = find_audio_file(&manifest.items[manifest.count - 1], &file) ? "" : "!";
   return format_string(test_arena, "%s%s", mark, file.path);
 }
 
@@ -186,6 +212,7 @@ static void audio_is_found_however_its_path_is_spelt(void **state) {
   assert_string_equal(audio_of("cv/train.tsv", "path\tsentence\nclips/a.mp3\tx\n"), "cv/clips/a.mp3");
   assert_string_equal(audio_of("cv/train.tsv", "path\tsentence\nb.mp3\tx\n"), "!cv/clips/b.mp3");
   assert_string_equal(audio_of("cv/m.csv", "path,text\nhere.wav,x\n"), "here.wav");
+  assert_string_equal(audio_of("cv/m.csv", "path,text\nclips/a.mp3,x\nhere.wav,x\n"), "!cv/here.wav");
   assert_string_equal(audio_of("cv/metadata.csv", "file_name,text\ncafe\u0301\\\u00e9 \u65e5.wav,x\n"),
                       "cv/caf\u00e9/e\u0301 \u65e5.wav");
   assert_string_equal(audio_of("cv", NULL), "cv/caf\u00e9/e\u0301 \u65e5.wav");
@@ -201,16 +228,21 @@ static void check_numbered_rows(void *context, Manifest rows) {
   }
 }
 
+static size_t heap_bytes(void) {
+  struct mallinfo2 heap = mallinfo2();
+  return heap.uordblks + heap.hblkhd;
+}
+
 // Rows, line ends and surrogate pairs then fall across the ends of the reader's pieces and windows.
 static void long_manifests_lose_no_row(void **state) {
   (void)state;
-  enum { ROWS = 40000 };
+  enum { ROWS = 40000, MOST_BYTES_BESIDE_TEXT = 100 };
   Text text = text_create(test_arena);
   text_print(&text, "path,text\r\n");
   for (int row = 1; row <= ROWS; row++) text_print(&text, "%d.wav,\"\U0001f600%*s\"\r\n", row, row % 256, "");
   assert_true(text.length > TEXT_WINDOW_BYTES && write_file(test_arena, "8.csv", text.bytes, text.length));
   iconv_t converter = iconv_open("UTF-16", "UTF-8");
-  size_t room = 2 * text.length + 2;
+  size_t text_bytes = text.length, room = 2 * text_bytes + 2;
   char *wide = arena_allocate(test_arena, room), *end = wide;
   assert_int_equal(iconv(converter, &text.bytes, &text.length, &end, &room), 0);
   iconv_close(converter);
@@ -219,7 +251,9 @@ static void long_manifests_lose_no_row(void **state) {
   assert_true(scan_manifest("16.csv", (RowSink){check_numbered_rows, &count}, &test_diagnostics));
   assert_int_equal(count, ROWS);
   Manifest manifest = {0};
+  size_t before = heap_bytes();
   assert_true(read_manifest(test_arena, "8.csv", &manifest, &test_diagnostics));
+  assert_true(heap_bytes() <= before + text_bytes + (size_t)ROWS * MOST_BYTES_BESIDE_TEXT);
   check_numbered_rows(&(int){0}, manifest);
   assert_int_equal(manifest.count, ROWS);
 }
@@ -228,8 +262,10 @@ int main(void) {
   const struct CMUnitTest tests[] = {SCRATCH_TEST(manifests_may_be_saved_any_way),
                                      SCRATCH_TEST(bad_manifests_say_why),
                                      SCRATCH_TEST(quotes_and_separators_never_join_or_cut_rows),
+                                     SCRATCH_TEST(notes_beside_a_table_are_no_transcript),
                                      SCRATCH_TEST(json_rows_fail_one_by_one),
                                      SCRATCH_TEST(an_offset_makes_a_segment),
+                                     SCRATCH_TEST(a_part_of_a_file_never_gets_the_whole),
                                      SCRATCH_TEST(digits_may_be_grouped),
                                      SCRATCH_TEST(kaldi_folders_are_joined_by_id),
                                      SCRATCH_TEST(librispeech_is_read_from_any_level),

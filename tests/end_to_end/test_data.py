@@ -122,14 +122,11 @@ def test_digital_silence_trains(compiled: Compiled, features: str, tmp_path: Pat
     write_wav(tmp_path / "silence.wav", bytes(RATE))
     manifest = tmp_path / "rows.csv"
     manifest.write_text("path,text\nsilence.wav,ab\nsilence.wav,\n")
-    run(
-        compiled("deepspeech2", BUCKET, *settings),
-        "train",
-        "--data",
-        manifest,
-        "--out",
-        tmp_path,
-        "--steps=5",
+    program = compiled("deepspeech2", BUCKET, *settings)
+    messages = run(program, "train", "--data", manifest, "--out", tmp_path, "--steps=5").stderr
+    assert "rows.csv:3: warning: the transcript is empty, in 1 of 2 rows" in messages
+    assert (
+        json.loads(run(STAPES, "data", CONFIG, "--data", manifest, "--json").stdout)["empty_transcripts"] == 1
     )
     steps = read_metrics(tmp_path)
     assert all(math.isfinite(step["loss"] + step["gradient_norm"]) for step in steps)

@@ -15,7 +15,7 @@ static void planning_prefers_the_audio_to_the_duration(void **state) {
   (void)state;
   static const float silence[300];
   put_text("corpus/m.tsv", HEADER
-           "beside.wav\t9\tab\nhere.wav\t9\ta\nabsent.wav\t1.5\tabc\nabsent.wav\t\ta\nhere.wav\t1\t4\n");
+           "here.wav\t9\ta\nbeside.wav\t9\tab\nabsent.wav\t1.5\tabc\nabsent.wav\t\ta\nhere.wav\t1\t4\n");
   put_audio("corpus/beside.wav", WAV, 8000, 1, silence, 100);
   put_audio("beside.wav", WAV, 8000, 1, silence, 7);
   put_audio("here.wav", WAV, 16000, 1, silence, 300);
@@ -25,7 +25,7 @@ static void planning_prefers_the_audio_to_the_duration(void **state) {
   int row_count = 0;
   PathList paths = {(const char *[]){"corpus/m.tsv"}, 1, 1};
   assert_true(read_row_lengths(test_arena, paths, tokenizer, 16000, &lengths, &row_count, &test_diagnostics));
-  RowLength expected[] = {{200, 2}, {300, 1}, {24000, 3}};
+  RowLength expected[] = {{300, 1}, {200, 2}, {24000, 3}};
   assert_int_equal(lengths.count, COUNT_OF(expected));
   assert_memory_equal(lengths.items, expected, sizeof expected);
   const char *messages = take_messages();
@@ -55,7 +55,7 @@ static void checked_audio_is_not_read_again(void **state) {
   put_text("m.tsv", "path,text\na.flac,a\n");
   load_remembering();
   assert_false(path_exists("run"));
-  put_text("m.tsv", "path,text,offset\nb.wav,b,\nb.wav,b,1000\na.flac,a,\n");
+  put_text("m.tsv", "path,text,offset\nb.wav,b,0\nb.wav,b,1000\na.flac,a,\n");
   uint64_t fingerprint = load_remembering().fingerprint;
 
   struct stat status;
