@@ -61,7 +61,7 @@ static const struct {
   const char *help;
 } options[] = {
     {"output", "FILE", VOCAB | COMPILE | IMPORT | OPT | MANUAL, take_output,
-     "also -o; text goes to standard output without it"},
+     "also -o; without it, IR and code go to standard output"},
     {"var", "NAME=VALUE", VOCAB | DATA | PLANNING | IMPORT | REPEATS, take_variable,
      "a template variable; repeatable"},
     {"set", "KEY.PATH=VALUE", VOCAB | DATA | PLANNING | IMPORT | REPEATS, take_override,

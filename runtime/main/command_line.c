@@ -42,7 +42,7 @@ typedef struct {
 #define FIELD(name) offsetof(ProgramArguments, name)
 static const Option options[] = {
     {"--data", "MANIFEST", PATHS, FIELD(data), TRAIN | EVAL | TEST, TRAIN | EVAL | TEST,
-     .help = "a TSV file of PATH, DURATION and TRANSCRIPT, or TFRecord shards; repeatable"},
+     .help = "a TSV, CSV or JSON lines file, a Kaldi or LibriSpeech folder, or shards; repeatable"},
     {"--out", "DIR", PATH, FIELD(out), TRAIN, TRAIN, .help = "where last.safetensors and metrics.jsonl go"},
     {"--eval", "MANIFEST", PATHS, FIELD(eval), TRAIN,
      .help = "scored after each epoch and at the end; repeatable"},
