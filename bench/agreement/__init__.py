@@ -21,7 +21,7 @@ LIBRISPEECH = {
 
 def download(setup: Setup, name: str) -> Path:
     """Gives the folder of a model of the hub, which is kept between runs."""
-    folder = BUILD / "models" / name.rpartition("/")[2]
+    folder = BUILD / "bench-cache/models" / name.rpartition("/")[2]
     if not (folder / "model.safetensors").exists():
         script = (
             "import sys, huggingface_hub as hub; hub.snapshot_download(sys.argv[1], local_dir=sys.argv[2], "
