@@ -43,6 +43,24 @@ bool load_model_weights(Recognizer *recognizer, const char *path) {
   return end_transfer(&transfer, load_transferred_weights(&transfer));
 }
 
+static void warn_of_unused(Transfer *transfer) {
+  const SafetensorsTable *table = safetensors_table(transfer->file);
+  bool *is_wanted = NEW_ARRAY(transfer->arena, bool, table->tensors.count);
+  for (int index = 0; index < transfer->count; index++) {
+    const StoredTensor *found = safetensors_find(transfer->file, stored_form(transfer, index).name);
+    if (found != NULL) is_wanted[found - table->tensors.items] = true;
+  }
+  const char *first = NULL;
+  int count = 0;
+  for (int index = 0; index < table->tensors.count; index++) {
+    const char *name = table->tensors.items[index].name;
+    if (!is_wanted[index] && !starts_with(name, "optimizer/") && count++ == 0) first = name;
+  }
+  if (count > 0)
+    report_warning(transfer->recognizer->diagnostics, transfer->location,
+                   "the model has no place for %d of the file's tensors, such as '%s'", count, first);
+}
+
 static bool load_those_that_fit(Transfer *transfer, int *loaded_count, int *wanted_count) {
   Diagnostics *diagnostics = transfer->recognizer->diagnostics;
   *loaded_count = *wanted_count = 0;
@@ -63,6 +81,7 @@ static bool load_those_that_fit(Transfer *transfer, int *loaded_count, int *want
     }
   }
   if (*loaded_count == 0) return report_error(diagnostics, transfer->location, "no tensor fits the model");
+  warn_of_unused(transfer);
   warn_of(transfer, "another vocabulary", vocabulary_difference(transfer));
   warn_of(transfer, "other features", config_difference(transfer, "features", false));
   return true;

@@ -286,11 +286,14 @@ static void pretrained_weights_are_taken_where_they_fit(void **state) {
   SafetensorsTable table = {0};
   APPEND(test_arena, table.tensors, (StoredTensor){"dense/vars/0", "F32", 1, {1}, .data = &values[0]});
   APPEND(test_arena, table.tensors, (StoredTensor){"norm/vars/2", "F32", 1, {2}, .data = values});
+  APPEND(test_arena, table.tensors, (StoredTensor){"optimizer/other", "F32", 1, {2}, .data = values});
+  APPEND(test_arena, table.tensors, (StoredTensor){"other/vars/0", "F32", 1, {2}, .data = values});
   assert_true(write_safetensors("w", &table, &test_diagnostics));
   configure("'pretrained': 'w'");
   assert_int_equal(train("--out a --steps 1"), 0);
   assert_contains(messages,
                   "'norm/vars/2' is F32 [2] in the file and F32 [] in the model, so it starts anew");
+  assert_contains(messages, "no place for 1 of the file's tensors, such as 'other/vars/0'");
   assert_contains(read_file(test_arena, "a/metrics.jsonl", NULL), "\"loss\": 100,");
   assert_true(write_safetensors("w", &(SafetensorsTable){0}, &test_diagnostics));
   assert_int_equal(train("--out a --steps 2"), 0);
