@@ -40,7 +40,8 @@ static const char *check_limits(Arena *arena, const ProgramSettings *settings, M
   double rate = settings->sample_rate;
   if (settings->most_samples > 0 && measured.sample_count > settings->most_samples)
     return format_string(arena, "the audio lasts %.3f s, and the model hears %g s at most",
-                         (double)measured.sample_count / rate, settings->most_samples / rate);
+                         ceil(1000 * (double)measured.sample_count / rate) / 1000,  // Lest they look equal.
+                         settings->most_samples / rate);
   if (settings->most_tokens > 0 && measured.labels.count > settings->most_tokens)
     return format_string(arena, "the transcript makes %d tokens, and the decoder takes %d at most",
                          measured.labels.count, settings->most_tokens);
