@@ -163,7 +163,7 @@ class Contest:
         """Adds each in turn, and keeps it if it helps. Gives those that are not well behind."""
         close = []
         for extra in extras:
-            other = Mode(**vars(best) | {extra: True})
+            other = replace(best, onednn=True) if extra == "onednn" else replace(best, torchaudio=True)
             self.enter(other)
             if other not in self.trials:
                 continue
@@ -176,8 +176,8 @@ class Contest:
         """Gives the fastest, which the caller stops.
 
         Every mode is tried with tcmalloc. The best of each framework is tried without it too, if it is close
-        to the lead. PyTorch is also tried with oneDNN's products and, on a transducer, with torchaudio's loss.
-        An extra that falls well behind in eager mode is not compiled.
+        to the lead. PyTorch is also tried with oneDNN's products and, on a transducer, with torchaudio's
+        loss. An extra that falls well behind in eager mode is not compiled.
         """
         extras = ["torchaudio", "onednn"] if self.model in TRANSDUCERS else ["onednn"]
         for mode in modes:

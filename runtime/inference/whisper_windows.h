@@ -18,8 +18,8 @@ Whisper *whisper_of(WhisperWindows *self);
 
 // Readies it for another recording, at any time.
 void reset_whisper_windows(WhisperWindows *self);
-STAPES_MUST_USE StapesStatus feed_whisper_windows(WhisperWindows *self, const float *samples,
-                                                  int64_t count, bool is_last, StapesError *error);
+STAPES_MUST_USE StapesStatus feed_whisper_windows(WhisperWindows *self, const float *samples, int64_t count,
+                                                  bool is_last, StapesError *error);
 
 // As a Search's. Once the recording has ended there are several, which differ in its last window.
 int whisper_hypothesis_count(const WhisperWindows *self);

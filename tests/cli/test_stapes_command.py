@@ -124,14 +124,8 @@ def test_misuse_exits_with_2(words: str, message: str) -> None:
     assert message in stapes(*words.split(), status=2).stderr
 
 
-@pytest.mark.parametrize(
-    "words",
-    [
-        "import rnnt.yml . -o out",
-    ],
-)
-def test_what_is_not_available_says_so(words: str) -> None:
-    assert "not available in this version" in stapes(*words.split(), status=1).stderr
+def test_a_folder_is_no_weights_for_tensorflowasrs_models() -> None:
+    assert "for this one, name a file" in stapes("import", "rnnt.yml", ".", "-o", "out", status=1).stderr
 
 
 def test_another_processor_family_is_planned_but_not_linked() -> None:

@@ -35,8 +35,9 @@ def results(out: Path) -> tuple[bytes, object]:
 
 
 @pytest.fixture(scope="module")
-def seven(corpus: Path) -> Path:
-    manifest = corpus.with_name("seven.tsv")
+def seven(corpus: Path, tmp_path_factory: pytest.TempPathFactory) -> Path:
+    """In a copy of the corpus, since tests add files beside it."""
+    manifest = shutil.copytree(corpus.parent, tmp_path_factory.mktemp("seven") / "data") / "seven.tsv"
     manifest.write_text("".join(corpus.read_text().splitlines(keepends=True)[:8]))
     return manifest
 

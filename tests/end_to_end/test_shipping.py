@@ -324,7 +324,9 @@ def test_weights_that_do_not_fit_are_refused(weights: Shipped, tmp_path: Path) -
 @unsanitized
 def test_a_library_shows_its_calls_alone_and_cannot_print_or_exit(shipped: Shipped) -> None:
     folder = shipped("speech", "--emit=library")
-    calls = set(re.findall(r"^\w+ (speech_\w+)\(", (folder / "include/speech.h").read_text(), re.MULTILINE))
+    calls = set(
+        re.findall(r"^\w[\w *]*\b(speech_\w+)\(", (folder / "include/speech.h").read_text(), re.MULTILINE)
+    )
     for options in (("-g", folder / "lib/libspeech.a"), ("-D", folder / "lib/libspeech.so")):
         assert set(run("nm", "-j", "--defined-only", *options).stdout.split()) == calls
         wanted = run("nm", "-j", "--undefined-only", *options).stdout

@@ -43,6 +43,7 @@ static CudaResult watch_cuMemcpyHtoDAsync_v2(CudaAddress to, const void *from, s
 
 static CudaResult watch_cuModuleLoadDataEx(CudaModule *module, const void *bytes, unsigned count,
                                            unsigned *options, void **values) {
+  graph_stream = NULL;  // That of an earlier program.
   const char *text = (const char *)bytes + (starts_with(bytes, "\177ELF") ? 4 : 0);
   spy.modules = format_string(test_arena, "%s%.*s;", spy.modules, (int)strcspn(text, "\n"), text);
   return real.cuModuleLoadDataEx(module, bytes, count, options, values);
