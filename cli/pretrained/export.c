@@ -197,7 +197,8 @@ bool export_folder(const Invocation *invocation, const Spec *spec, const char *w
                         spec->tokenizer.lack);
   if (same_string(weights, spec->model.pretrained.folder) && own_weights(invocation, spec) == NULL)
     return false;
-  Export export = {invocation, spec, .recognizer = {invocation->arena, invocation->diagnostics}};
+  Export export = {invocation, spec,
+                   .recognizer = {invocation->arena, .diagnostics = invocation->diagnostics}};
   const PretrainedSpec *pretrained = &spec->model.pretrained;
   if (!begin_output_folder(&export.output, invocation, pretrained->folder)) return false;
   bool exported =

@@ -220,7 +220,7 @@ void config_read_folder(Setting model, Setting decoder, Spec *spec) {
   spec->model = (ModelSpec){.name = family->model_type,
                             .encoder.trainable = true,
                             .location = folder.config.setting.item->location,
-                            .pretrained = {folder.path, place.item->location}};
+                            .pretrained = {folder.path, .location = place.item->location}};
   spec->model.vocab_size_location = section_get(&folder.config, "vocab_size").item->location;
   spec->tokenizer = (TokenizerSpec){.normalization_form = "NFC", .vocabulary_location = {folder.path, 0}};
   family->read(&folder, spec);

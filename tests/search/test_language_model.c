@@ -160,7 +160,8 @@ static void a_fault_is_named_with_its_line(void **state) {
 static void only_a_program_to_ship_needs_its_file(void **state) {
   (void)state;
   Invocation invocation = {.arena = test_arena, .diagnostics = &test_diagnostics};
-  Spec spec = {.search = {4, {"lm", .location = {"config.yml", 7}}}, .model.vocab_size = 29};
+  Spec spec = {.search = {4, .language_model = {"lm", .location = {"config.yml", 7}}},
+               .model.vocab_size = 29};
   Attachment table;
   assert_true(load_language_model(&invocation, &spec, english(), false, &table) && table.bytes == NULL);
   assert_contains(take_messages(), "config.yml:7: warning: lm_config.model_path: 'lm' does not exist, so no");

@@ -33,7 +33,7 @@ static inline bool by_another_warp(const Times *times, Stamp stamp) {
 
 static inline bool races_with(const Accessor *accessor, Stamp stamp) {
   const Times *times = &accessor->times;
-  return by_another_block(times, stamp) | by_another_warp(times, stamp) |
+  return (int)by_another_block(times, stamp) | by_another_warp(times, stamp) |
          ((stamp >= times->now) & (stamp != accessor->stamp));
 }
 
