@@ -6,7 +6,8 @@
 #include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
-#include <sys/stat.h>
+
+#include "runtime/data/file_opener.h"
 
 typedef struct {
   char cause[400];
@@ -26,8 +27,8 @@ typedef struct {
   const char *path;
   const void *bytes;
   size_t length;
-  Segment segment;      // It is found by seeking.
-  struct stat *status;  // Unless it is NULL, it gets that of the file that was opened.
+  Segment segment;     // It is found by seeking.
+  FileOpener *opener;  // May be NULL.
 } AudioSource;
 
 // With `trust_header`, the length that the header declares. Otherwise the true length: whatever could turn

@@ -50,17 +50,17 @@ bool need_audio_library(OptionalLibrary *library, const char *reason, AudioError
 
 // ---- Opening
 
-// A pipe will not do, since a file is read once to check it and again to use it. Opening one must not wait.
+// A pipe will not do, since a file is read once to check it and again to use it.
 static bool open_regular_file(AudioSource source, int *descriptor, int64_t *bytes, AudioError *error) {
-  struct stat own_status, *status = source.status != NULL ? source.status : &own_status;
-  *descriptor = open(source.path, O_RDONLY | O_CLOEXEC | O_NONBLOCK | O_NOCTTY);
+  FileOpener *opener = source.opener != NULL ? source.opener : &(FileOpener){0};
+  *descriptor = open_next_file(opener, source.path);
   if (*descriptor < 0) {
     audio_fails(error, "cannot be opened: %s", strerror(errno));
     error->is_unopened = true;
     return false;
   }
-  bool is_regular = fstat(*descriptor, status) == 0 && S_ISREG(status->st_mode);
-  *bytes = is_regular ? status->st_size : 0;
+  bool is_regular = S_ISREG(opener->status.st_mode);
+  *bytes = is_regular ? opener->status.st_size : 0;
   if (*bytes > 0) return true;
   close(*descriptor);
   return audio_fails(error, "%s", is_regular ? "is empty" : "is not a regular file");

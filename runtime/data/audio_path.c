@@ -58,13 +58,17 @@ bool find_audio_file(const ManifestRow *row, AudioFile *file) {
   const char *folders[3] = {first};
   int count = 1;
   if (row->path[0] != '/' && !same_string(beside, first)) folders[count++] = beside;
-  if (row->path[0] != '/' && !row->place->ignores_working_directory && !same_string(beside, ".") &&
-      !same_string(first, "."))
-    folders[count++] = ".";
+  if (row->path[0] != '/' && !same_string(beside, ".") && !same_string(first, ".")) folders[count++] = ".";
   for (int index = 1; index < count; index++)
     if (try_as_written(folders[index], row->path, file)) return true;
   for (int index = 0; index < count && has_other_spellings(row->path); index++)
     if (try_respelled(folders[index], row->path, file)) return true;
   spell(first, row->path, file);
   return false;
+}
+
+bool is_stray_file(const ManifestRow *row) {
+  AudioFile found, here;
+  return row->place->has_first_file && row->path[0] != '/' && !same_string(row->place->folder, ".") &&
+         find_audio_file(row, &found) && spell(".", row->path, &here) && same_string(found.path, here.path);
 }

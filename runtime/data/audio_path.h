@@ -18,3 +18,7 @@ void guess_audio_file(const ManifestRow *row, AudioFile *file);
 // other spellings: with Windows's backslashes as slashes, and accents composed or decomposed. If there is no
 // such file, the path is the first of those.
 bool find_audio_file(const ManifestRow *row, AudioFile *file);
+
+// Whether it is found only in the working directory, unlike its manifest's first. Corpora often name their
+// files alike, so it may be another's.
+bool is_stray_file(const ManifestRow *row);

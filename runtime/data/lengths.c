@@ -7,8 +7,9 @@
 // Training names every bad row, so planning need not.
 enum { MAX_WARNINGS = 5 };
 
-static const char *measure_row(Arena *arena, const ManifestRow *row, const Tokenizer *tokenizer,
+static const char *measure_row(RowTools *tools, const ManifestRow *row, const Tokenizer *tokenizer,
                                int sample_rate, RowLength *length) {
+  Arena *arena = tools->arena;
   if (row->problem != NULL) return row->problem;
   Labels labels = {0};
   const char *problem =
@@ -16,7 +17,7 @@ static const char *measure_row(Arena *arena, const ManifestRow *row, const Token
   if (problem != NULL) return problem;
   length->tokens = labels.count;
   AudioError error;
-  if (measure_row_audio(row, sample_rate, true, &length->samples, NULL, &error)) return NULL;
+  if (measure_row_audio(row, sample_rate, true, &length->samples, &tools->opener, &error)) return NULL;
   // A segment that its file does not hold would only stretch the buckets.
   if (row->place->segment.end > 0 && !error.lacks_library && !error.is_unopened)
     return describe_audio_error(arena, row, &error);
@@ -40,10 +41,10 @@ typedef struct {
   RowLength *found;         // No samples for a row that has a problem.
 } Survey;
 
-static void try_row(void *context, int index, Arena *scratch) {
+static void try_row(void *context, int index, RowTools *tools) {
   const Survey *survey = context;
   RowLength length = {0};
-  if (measure_row(scratch, &survey->rows[index], survey->tokenizer, survey->sample_rate, &length) == NULL)
+  if (measure_row(tools, &survey->rows[index], survey->tokenizer, survey->sample_rate, &length) == NULL)
     survey->found[index] = length;
 }
 
@@ -59,8 +60,8 @@ static void take_rows(void *context, Manifest rows) {
     if (length.samples > 0) {
       APPEND(survey->arena, *survey->lengths, length);
     } else if (++survey->left_out <= MAX_WARNINGS) {
-      const char *problem =
-          measure_row(scratch, &rows.items[index], survey->tokenizer, survey->sample_rate, &length);
+      const char *problem = measure_row(&(RowTools){.arena = scratch}, &rows.items[index], survey->tokenizer,
+                                        survey->sample_rate, &length);
       if (problem != NULL) report_warning(survey->diagnostics, rows.items[index].location, "%s", problem);
     }
   }

@@ -11,7 +11,7 @@ typedef struct {
   const char *folder;             // Where a relative path is tried first.
   Segment segment;                // Of the file.
   const ShardAudio *shard_audio;  // For a shard's record, whose path is only a name.
-  bool ignores_working_directory;
+  bool has_first_file;  // Whether the folder holds the first file that the manifest names by a relative path.
 } AudioPlace;
 
 typedef struct {

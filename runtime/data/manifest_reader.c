@@ -157,13 +157,10 @@ static const char *store_path(ManifestReader *reader, NewRow row) {
   return before != NULL && same_string(before, row.path) ? before : store_string(&reader->of_rows, row.path);
 }
 
-// Corpora often name their files alike. So if the first is beside the manifest, one that is missing there
-// must not be taken from the working directory.
 static void settle_audio_folder(ManifestReader *reader, const char *path) {
   if (reader->has_relative_path || path[0] == '/') return;
   reader->has_relative_path = true;
-  reader->place->ignores_working_directory =
-      path_exists(join_path(reader->lasting.arena, reader->place->folder, path));
+  reader->place->has_first_file = path_exists(join_path(reader->lasting.arena, reader->place->folder, path));
 }
 
 void add_manifest_row(ManifestReader *reader, NewRow row) {

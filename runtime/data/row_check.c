@@ -6,6 +6,7 @@
 #include <string.h>
 
 #include "base/files.h"
+#include "runtime/data/audio_path.h"
 #include "runtime/data/checked_audio.h"
 #include "runtime/data/row_threads.h"
 #include "runtime/data/rows.h"
@@ -20,12 +21,15 @@ struct RowCheck {
   RowThreads *threads;
   CheckedAudio *checked;  // May be NULL.
   bool lacks_library;
+  int stray_count;
+  Location first_stray;
 
   const ManifestRow *rows;  // Of this round.
   int count;
   int64_t sample_counts[ROWS_PER_ROUND];  // 0 for a file that failed.
   uint64_t new_stamps[ROWS_PER_ROUND];    // 0 for one that was remembered.
-  RowVerdict passed[ROWS_PER_ROUND];      // No row for one that did not. The labels are to be freed.
+  bool strays[ROWS_PER_ROUND];
+  RowVerdict passed[ROWS_PER_ROUND];  // No row for one that did not. The labels are to be freed.
 };
 
 RowCheck *start_row_check(DatasetOptions options, VerdictSink sink, Diagnostics *diagnostics) {
@@ -44,28 +48,34 @@ RowCheck *start_row_check(DatasetOptions options, VerdictSink sink, Diagnostics 
 
 bool finish_row_check(RowCheck *check) {
   bool is_whole = !check->lacks_library;
+  if (check->stray_count > 0)
+    report_warning(check->diagnostics, check->first_stray,
+                   "the audio is taken from the working directory, in %d of the rows from here on, though "
+                   "other rows have theirs beside the manifest",
+                   check->stray_count);
   stop_row_threads(check->threads);
   arena_destroy(check->arena);
   return is_whole;
 }
 
-static void check_audio(void *context, int index, Arena *scratch) {
-  (void)scratch;
+static void check_audio(void *context, int index, RowTools *tools) {
   RowCheck *check = context;
   const Replicas *replicas = check->options.replicas;
   const ManifestRow *row = &check->rows[index];
   check->sample_counts[index] = 0;
   check->new_stamps[index] = 0;
+  check->strays[index] = false;
   if (row->problem != NULL || index % replica_count(replicas) != replica_index(replicas)) return;
   bool is_noted = check->checked != NULL && row->place->shard_audio == NULL;
   int64_t count = check->sample_counts[index] = is_noted ? recall_audio(check->checked, row) : 0;
-  struct stat status;
   AudioError error;
+  error.is_unopened = false;
   if (count > 0 ||
-      !measure_row_audio(row, check->options.settings->sample_rate, false, &count, &status, &error))
+      !measure_row_audio(row, check->options.settings->sample_rate, false, &count, &tools->opener, &error))
     return;
   check->sample_counts[index] = count;
-  if (is_noted) check->new_stamps[index] = stamp_audio(check->checked, row, &status);
+  check->strays[index] = error.is_unopened && is_stray_file(row);
+  if (is_noted) check->new_stamps[index] = stamp_audio(check->checked, row, &tools->opener.status);
 }
 
 static void count_samples(RowCheck *check) {
@@ -96,11 +106,12 @@ static RowVerdict judge_row(const DatasetOptions *options, const ManifestRow *ro
   return verdict;
 }
 
-static void try_row(void *context, int index, Arena *scratch) {
+static void try_row(void *context, int index, RowTools *tools) {
   RowCheck *check = context;
   check->passed[index] = (RowVerdict){0};
   if (check->sample_counts[index] == 0) return;
-  RowVerdict verdict = judge_row(&check->options, &check->rows[index], check->sample_counts[index], scratch);
+  RowVerdict verdict =
+      judge_row(&check->options, &check->rows[index], check->sample_counts[index], tools->arena);
   if (verdict.problem != NULL) return;
   Labels *labels = &verdict.measured.labels;
   size_t bytes = sizeof(int32_t) * (size_t)labels->count;
@@ -121,11 +132,18 @@ static RowVerdict try_again(RowCheck *check, int index, Arena *scratch) {
   return (RowVerdict){{.row = row}, .problem = describe_audio_error(scratch, row, &error)};
 }
 
+// The warning comes when the rows may be gone.
+static void note_stray(RowCheck *check, Location location) {
+  if (check->stray_count++ > 0) return;
+  check->first_stray = (Location){format_string(check->arena, "%s", location.file), location.line};
+}
+
 static void give_verdicts(RowCheck *check) {
   Arena *scratch = arena_create();
   for (int index = 0; index < check->count && !check->lacks_library; index++) {
     RowVerdict verdict =
         check->passed[index].measured.row != NULL ? check->passed[index] : try_again(check, index, scratch);
+    if (check->strays[index]) note_stray(check, check->rows[index].location);
     if (check->lacks_library)
       report_error(check->diagnostics, check->rows[index].location, "%s", verdict.problem);
     else

@@ -18,12 +18,14 @@ void stop_row_threads(RowThreads *threads) { stapes_pool_destroy(threads); }
 static void work_on_rows(void *const *arguments, int64_t begin, int64_t end, void *unused) {
   (void)unused;
   const Task *task = arguments[0];
+  RowTools tools = {0};
   while (begin < end) {
-    Arena *scratch = arena_create();
+    tools.arena = arena_create();
     for (int done = 0; done < ROWS_PER_SCRATCH && begin < end; done++)
-      task->work(task->context, (int)begin++, scratch);
-    arena_destroy(scratch);
+      task->work(task->context, (int)begin++, &tools);
+    arena_destroy(tools.arena);
   }
+  close_opener(&tools.opener);
 }
 
 void for_each_row(RowThreads *threads, int row_count, RowWork *work, void *context) {

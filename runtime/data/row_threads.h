@@ -2,6 +2,7 @@
 #pragma once
 
 #include "base/arena.h"
+#include "runtime/data/file_opener.h"
 
 // So that one block of an arena serves them.
 enum { ROWS_PER_SCRATCH = 128 };
@@ -12,7 +13,12 @@ typedef struct StapesPool RowThreads;
 RowThreads *start_row_threads(int count);
 void stop_row_threads(RowThreads *threads);
 
-// What it takes from `scratch` does not outlast the call.
-typedef void RowWork(void *context, int index, Arena *scratch);
+// A thread's own. What a row takes from the arena does not outlast the call.
+typedef struct {
+  Arena *arena;
+  FileOpener opener;
+} RowTools;
+
+typedef void RowWork(void *context, int index, RowTools *tools);
 
 void for_each_row(RowThreads *threads, int row_count, RowWork *work, void *context);

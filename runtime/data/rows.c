@@ -132,13 +132,13 @@ static bool is_elsewhere(const ManifestRow *row, AudioFile *file, const AudioErr
 }
 
 bool measure_row_audio(const ManifestRow *row, int sample_rate, bool trust_header, int64_t *sample_count,
-                       struct stat *status, AudioError *error) {
+                       FileOpener *opener, AudioError *error) {
   *sample_count = row->place->shard_audio != NULL ? row->place->shard_audio->sample_count : 0;
   if (*sample_count > 0) return true;
   AudioFile file;
   AudioSource source;
   bool measured = open_source(row, &file, &source, error);
-  source.status = status;
+  source.opener = opener;
   measured = measured && (measure_audio(source, sample_rate, trust_header, sample_count, error) ||
                           (is_elsewhere(row, &file, error) &&
                            measure_audio(source, sample_rate, trust_header, sample_count, error)));

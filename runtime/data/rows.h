@@ -21,9 +21,9 @@ int append_matches(Arena *arena, const char *pattern, PathList *paths);
 // For messages: the file that a row without a problem names, and what `error` says of it.
 const char *describe_audio_error(Arena *arena, const ManifestRow *row, const AudioError *error);
 
-// As measure_audio and decode_audio, for a row without a problem. `status` may be NULL, and is left alone for
-// a shard's record.
+// As measure_audio and decode_audio, for a row without a problem. `opener` may be NULL, and is left alone for
+// a shard's record. Even on success, `error->is_unopened` is set if the file was not at the first guess.
 bool measure_row_audio(const ManifestRow *row, int sample_rate, bool trust_header, int64_t *sample_count,
-                       struct stat *status, AudioError *error);
+                       FileOpener *opener, AudioError *error);
 bool decode_row_audio(const ManifestRow *row, int sample_rate, double speed, float *samples,
                       int64_t sample_count, AudioError *error);

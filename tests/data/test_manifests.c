@@ -212,7 +212,7 @@ static void audio_is_found_however_its_path_is_spelt(void **state) {
   assert_string_equal(audio_of("cv/train.tsv", "path\tsentence\nclips/a.mp3\tx\n"), "cv/clips/a.mp3");
   assert_string_equal(audio_of("cv/train.tsv", "path\tsentence\nb.mp3\tx\n"), "!cv/clips/b.mp3");
   assert_string_equal(audio_of("cv/m.csv", "path,text\nhere.wav,x\n"), "here.wav");
-  assert_string_equal(audio_of("cv/m.csv", "path,text\nclips/a.mp3,x\nhere.wav,x\n"), "!cv/here.wav");
+  assert_string_equal(audio_of("cv/m.csv", "path,text\nclips/a.mp3,x\nhere.wav,x\n"), "here.wav");
   assert_string_equal(audio_of("cv/metadata.csv", "file_name,text\ncafe\u0301\\\u00e9 \u65e5.wav,x\n"),
                       "cv/caf\u00e9/e\u0301 \u65e5.wav");
   assert_string_equal(audio_of("cv", NULL), "cv/caf\u00e9/e\u0301 \u65e5.wav");

@@ -15,7 +15,7 @@ static void planning_prefers_the_audio_to_the_duration(void **state) {
   (void)state;
   static const float silence[300];
   put_text("corpus/m.tsv", HEADER
-           "here.wav\t9\ta\nbeside.wav\t9\tab\nabsent.wav\t1.5\tabc\nabsent.wav\t\ta\nhere.wav\t1\t4\n");
+           "beside.wav\t9\tab\nhere.wav\t9\ta\nabsent.wav\t1.5\tabc\nabsent.wav\t\ta\nhere.wav\t1\t4\n");
   put_audio("corpus/beside.wav", WAV, 8000, 1, silence, 100);
   put_audio("beside.wav", WAV, 8000, 1, silence, 7);
   put_audio("here.wav", WAV, 16000, 1, silence, 300);
@@ -25,7 +25,7 @@ static void planning_prefers_the_audio_to_the_duration(void **state) {
   int row_count = 0;
   PathList paths = {(const char *[]){"corpus/m.tsv"}, 1, 1};
   assert_true(read_row_lengths(test_arena, paths, tokenizer, 16000, &lengths, &row_count, &test_diagnostics));
-  RowLength expected[] = {{300, 1}, {200, 2}, {24000, 3}};
+  RowLength expected[] = {{200, 2}, {300, 1}, {24000, 3}};
   assert_int_equal(lengths.count, COUNT_OF(expected));
   assert_memory_equal(lengths.items, expected, sizeof expected);
   const char *messages = take_messages();
@@ -35,14 +35,30 @@ static void planning_prefers_the_audio_to_the_duration(void **state) {
   assert_int_equal(row_count, 5);
 }
 
-static Dataset load_remembering(void) {
+static Dataset load_manifest(const char *path) {
   static const StapesBucket bucket = {INT32_MAX, 9, 1};
   static const ProgramSettings settings = {.sample_rate = 100, .buckets = &bucket, .bucket_count = 1};
   DatasetOptions options = {&settings, .threads = 2, .skip_invalid = true, .only_audio = true,
                             .folder = "run"};
   Dataset dataset = {0};
-  assert_true(load_dataset(test_arena, &(const char *){"m.tsv"}, 1, options, &dataset, &test_diagnostics));
+  assert_true(load_dataset(test_arena, &path, 1, options, &dataset, &test_diagnostics));
   return dataset;
+}
+
+static Dataset load_remembering(void) { return load_manifest("m.tsv"); }
+
+static void a_stray_file_draws_a_warning(void **state) {
+  (void)state;
+  static const float silence[300];
+  put_text("corpus/mixed.csv", "path,text\nbeside.wav,a\nhere.wav,a\n");
+  put_text("corpus/here.csv", "path,text\nhere.wav,a\n");
+  put_audio("corpus/beside.wav", WAV, 100, 1, silence, 300);
+  put_audio("here.wav", WAV, 100, 1, silence, 300);
+  assert_int_equal(load_manifest("corpus/here.csv").utterances.count, 1);
+  assert_string_equal(take_messages(), "");
+  assert_int_equal(load_manifest("corpus/mixed.csv").utterances.count, 2);
+  assert_contains(take_messages(),
+                  "corpus/mixed.csv:3: warning: the audio is taken from the working directory");
 }
 
 // A file whose size and time are as they were is not opened, so spoiling it so shows what was remembered.
@@ -160,9 +176,11 @@ static void spare_places_go_to_the_longest_rows_that_fit(void **state) {
 }
 
 int main(void) {
-  const struct CMUnitTest tests[] = {
-      SCRATCH_TEST(planning_prefers_the_audio_to_the_duration), SCRATCH_TEST(checked_audio_is_not_read_again),
-      SCRATCH_TEST(an_epoch_has_each_row_once), SCRATCH_TEST(spare_places_go_to_the_longest_rows_that_fit),
-      SCRATCH_TEST(batches_depend_on_seed_and_index_alone)};
+  const struct CMUnitTest tests[] = {SCRATCH_TEST(planning_prefers_the_audio_to_the_duration),
+                                     SCRATCH_TEST(checked_audio_is_not_read_again),
+                                     SCRATCH_TEST(a_stray_file_draws_a_warning),
+                                     SCRATCH_TEST(an_epoch_has_each_row_once),
+                                     SCRATCH_TEST(spare_places_go_to_the_longest_rows_that_fit),
+                                     SCRATCH_TEST(batches_depend_on_seed_and_index_alone)};
   return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -1,0 +1,31 @@
+#include "runtime/data/file_opener.h"
+
+#include <fcntl.h>
+#include <string.h>
+#include <unistd.h>
+
+void close_opener(FileOpener *opener) {
+  if (opener->is_open) close(opener->descriptor);
+  opener->is_open = false;
+}
+
+// A folder is opened only for its second file in a row, so a shuffled manifest pays nothing.
+static void enter_folder(FileOpener *opener, const char *path, size_t length) {
+  if (length != opener->folder_length || memcmp(path, opener->folder, length) != 0) {
+    close_opener(opener);
+    opener->folder_length = length < sizeof opener->folder ? length : 0;
+    *(char *)mempcpy(opener->folder, path, opener->folder_length) = '\0';
+  } else if (!opener->is_open && length > 0) {
+    opener->descriptor = open(opener->folder, O_PATH | O_DIRECTORY | O_CLOEXEC);
+    opener->is_open = opener->descriptor >= 0;
+  }
+}
+
+int open_next_file(FileOpener *opener, const char *path) {
+  const char *slash = strrchr(path, '/'), *name = slash != NULL && slash[1] != '\0' ? slash + 1 : path;
+  enter_folder(opener, path, (size_t)(name - path));
+  int descriptor = openat(opener->is_open ? opener->descriptor : AT_FDCWD, opener->is_open ? name : path,
+                          O_RDONLY | O_CLOEXEC | O_NONBLOCK | O_NOCTTY);
+  if (descriptor >= 0 && fstat(descriptor, &opener->status) != 0) opener->status = (struct stat){0};
+  return descriptor;
+}

@@ -1,0 +1,20 @@
+// Opens many files in turn. Those of one folder mostly come together, and the way to it is then walked once.
+#pragma once
+
+#include <limits.h>
+#include <stdbool.h>
+#include <stddef.h>
+#include <sys/stat.h>
+
+// A zeroed one is new.
+typedef struct {
+  struct stat status;  // Of the file that was opened last.
+  size_t folder_length;
+  char folder[PATH_MAX];  // That file's, with its slash.
+  bool is_open;
+  int descriptor;
+} FileOpener;
+
+// For reading, and without waiting if it is a pipe. -1 with the cause in errno.
+int open_next_file(FileOpener *opener, const char *path);
+void close_opener(FileOpener *opener);
