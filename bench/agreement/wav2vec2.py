@@ -75,6 +75,13 @@ def compare_tuning(setup: Setup, report: Report, model: Path, title: str, settin
     losses = [[step["loss"] for step in steps] for steps in (ours, theirs)]
     what = f"{title}: largest relative difference of five losses"
     note(report, what, report.at_most(what, largest_relative_difference(*losses), 1e-3, "{:.1e}"))
+    if "freeze" not in settings:
+        # These steps amplify rounding, so f64 shows whose a difference is.
+        exact = ask(setup, SCRIPT, "train", model, manifest, json.dumps(settings | {"dtype": "float64"}))
+        own, peers = (largest_relative_difference(some, [step["loss"] for step in exact]) for some in losses)
+        what = f"{title}: the same, from transformers' in f64"
+        note(report, what, report.at_most(what, own, 1e-3, "{:.1e}"))
+        note(report, f"{title}: transformers' own in f32, from those", f"{peers:.1e}")
     note(report, f"{title}: first and last loss", f"{losses[0][0]:.3f} and {losses[0][-1]:.3f}")
     mine = statistics.median(step["step_seconds"] for step in ours[1:])
     other = statistics.median(step["seconds"] for step in theirs[1:])

@@ -87,6 +87,7 @@ def add_lora(model: Any, lora: dict[str, Any]) -> Any:
 def train(folder: Path, manifest: Path, settings: dict[str, Any]) -> list[dict[str, float]]:
     """As the Trainer would: it spares biases and norms from decay, and clips before each step."""
     model, processor = load(folder, **settings["config"])
+    model.to(getattr(torch, settings.get("dtype", "float32")))
     if "lora" in settings:
         model = add_lora(model, settings["lora"])
     if "feature_extractor" in settings.get("freeze", []):
@@ -111,7 +112,7 @@ def train(folder: Path, manifest: Path, settings: dict[str, Any]) -> list[dict[s
     steps = []
     for _ in range(settings["steps"]):
         start, rate = time.perf_counter(), schedule.get_last_lr()[0]
-        output = model(values, labels=padded)
+        output = model(values.to(model.dtype), labels=padded)
         output.loss.backward()
         norm = torch.nn.utils.clip_grad_norm_(model.parameters(), settings["clip"])
         optimizer.step()
