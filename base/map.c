@@ -9,7 +9,7 @@ struct MapEntry {
   void *value;
 };
 
-static uint64_t hash_bytes(const char *bytes, size_t count) {
+uint64_t hash_bytes(const char *bytes, size_t count) {
   uint64_t hash = count;
   for (size_t at = 0; at < count; at += sizeof(uint64_t)) {
     uint64_t word = 0;

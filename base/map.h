@@ -17,3 +17,5 @@ typedef struct {
 // Where the key's value is kept: NULL for a new key, which is copied. Valid until the next new key.
 void **map_slot(Map *map, const void *key, size_t key_bytes);
 void *map_find(const Map *map, const void *key, size_t key_bytes);
+
+uint64_t hash_bytes(const char *bytes, size_t count);

@@ -37,8 +37,8 @@ endif()
 
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS core/*.c search/*.c inference/*.c transcripts/*.c libraries/*.c)
 foreach(name main/inference_main main/process main/command_line main/transcribe data/audio
-             data/audio_decoder data/container data/file_opener data/mp3 data/wav
-             replicas/gpu_list ../base/arena ../base/text ../base/files ../base/diagnostics)
+             data/audio_decoder data/container data/file_opener data/known_headers data/mp3 data/wav
+             replicas/gpu_list ../base/arena ../base/text ../base/files ../base/map ../base/diagnostics)
   get_filename_component(source ${name}.c ABSOLUTE)
   list(APPEND sources ${source})
 endforeach()

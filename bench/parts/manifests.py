@@ -58,9 +58,10 @@ def measure_resuming(setup: Setup, report: Report) -> None:
     folder = setup.compiler.new_folder()
     for index in range(DEEP_BATCH):
         write_silence(folder / f"{index}.wav", 0.03)
-    manifest = write_lines(
-        folder / "rows.csv", "path,text\n", (f"{row % DEEP_BATCH}.wav,a" for row in range(ROWS))
-    )
+    for index in range(ROWS // DEEP_BATCH):  # So that no two rows have one path.
+        (folder / str(index)).symlink_to(".")
+    rows = (f"{row // DEEP_BATCH}/{row % DEEP_BATCH}.wav,a" for row in range(ROWS))
+    manifest = write_lines(folder / "rows.csv", "path,text\n", rows)
     program = compile_smallest(setup, "--buckets=0.03x1", "--batch-size", DEEP_BATCH)
     train(program, manifest, folder / "deep", DEEP_STEPS)
     starts, resumes = [], []

@@ -9,6 +9,7 @@
 #include <sys/stat.h>
 
 #include "runtime/data/audio_decoder.h"
+#include "runtime/data/known_headers.h"
 
 // Outside these, a header is damaged, and the resampler would take long to say so.
 enum { LOWEST_RATE = 100, HIGHEST_RATE = 4000000 };
@@ -49,16 +50,22 @@ static bool decode_to_end(AudioDecoder *decoder, AudioError *error) {
   return count == 0 && check_frames_read(decoder, error);
 }
 
+static bool header_suffices(const AudioDecoder *decoder, bool trust_header) {
+  return decoder->frames > 0 && (trust_header || decoder->is_plain);
+}
+
 bool measure_audio(AudioSource source, int sample_rate, bool trust_header, int64_t *sample_count,
                    AudioError *error) {
   AudioDecoder decoder;
-  if (!open_audio_decoder(&decoder, source, error)) return false;
-  bool from_header = decoder.frames > 0 && (trust_header || decoder.is_plain);
+  bool is_known = recall_header(source, &decoder) && header_suffices(&decoder, trust_header);
+  if (!is_known && !open_audio_decoder(&decoder, source, error)) return false;
+  bool from_header = header_suffices(&decoder, trust_header);
+  if (from_header && !is_known) note_header(source, &decoder);
   bool measured =
       (trust_header || (check_audio_size(&decoder, error) && can_resample(&decoder, sample_rate, error))) &&
       select_segment(&decoder, source.segment, !from_header, error) &&
       (from_header || decode_to_end(&decoder, error));
-  close_audio_decoder(&decoder);
+  if (!is_known) close_audio_decoder(&decoder);
   *sample_count = resampled_length(&decoder, from_header ? decoder.frames : decoder.frames_read, sample_rate);
   return measured && (*sample_count > 0 || audio_fails(error, "has no samples"));
 }

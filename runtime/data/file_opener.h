@@ -6,9 +6,12 @@
 #include <stddef.h>
 #include <sys/stat.h>
 
+typedef struct KnownHeaders KnownHeaders;
+
 // A zeroed one is new.
 typedef struct {
-  struct stat status;  // Of the file that was opened last.
+  struct stat status;     // Of the file that was opened last.
+  KnownHeaders *headers;  // May be NULL.
   size_t folder_length;
   char folder[PATH_MAX];  // That file's, with its slash.
   bool is_open;

@@ -11,15 +11,19 @@
 
 enum { STORE_BYTES = 32 * 1024 - 64, ROWS_FOR_SINK = 16384, LONGEST_NUMBER = 63 };
 
-const char *store_string(StringStore *store, const char *string) {
-  size_t bytes = strlen(string) + 1;
-  if (bytes > STORE_BYTES / 8) return arena_copy(store->arena, string, bytes);
-  if (bytes > store->free_bytes)
+static void *store_bytes(StringStore *store, const void *original, size_t bytes, size_t alignment) {
+  if (bytes > STORE_BYTES / 8) return arena_copy(store->arena, original, bytes);
+  if (bytes + alignment > store->free_bytes)
     *store = (StringStore){store->arena, arena_allocate(store->arena, STORE_BYTES), STORE_BYTES};
-  const char *copy = memcpy(store->free_space, string, bytes);
-  store->free_space += bytes;
-  store->free_bytes -= bytes;
+  size_t gap = -(uintptr_t)store->free_space & (alignment - 1);
+  void *copy = memcpy(store->free_space + gap, original, bytes);
+  store->free_space += gap + bytes;
+  store->free_bytes -= gap + bytes;
   return copy;
+}
+
+const char *store_string(StringStore *store, const char *string) {
+  return store_bytes(store, string, strlen(string) + 1, 1);
 }
 
 void open_manifest_file(ManifestReader *reader, TextFile *file, const char *path) {
@@ -172,7 +176,7 @@ void add_manifest_row(ManifestReader *reader, NewRow row) {
   settle_audio_folder(reader, row.path);
   AudioPlace *place = reader->place;
   if (row.segment != NULL) {
-    place = arena_copy(reader->of_rows.arena, place, sizeof *place);
+    place = store_bytes(&reader->of_rows, place, sizeof *place, _Alignof(AudioPlace));
     place->segment = *row.segment;
   }
   ManifestRow kept = {reader->location, .place = place, .seconds = row.seconds > 0 ? row.seconds : 0};

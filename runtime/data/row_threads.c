@@ -1,24 +1,59 @@
 #include "runtime/data/row_threads.h"
 
+#include <stdatomic.h>
+#include <stdlib.h>
+
 #include "runtime/core/thread_pool.h"
+#include "runtime/data/known_headers.h"
+
+// There is one for each thread, and any may take it.
+typedef struct {
+  atomic_bool is_taken;
+  KnownHeaders *headers;
+} Shelf;
+
+struct RowThreads {
+  StapesPool *pool;  // NULL if the threads cannot be started.
+  int count;
+  Shelf shelves[];
+};
 
 typedef struct {
+  RowThreads *threads;
   RowWork *work;
   void *context;
 } Task;
 
 RowThreads *start_row_threads(int count) {
-  StapesPool *pool = NULL;
-  return stapes_pool_create(count > 0 ? count : stapes_default_threads(), 0, &pool, NULL) == STAPES_OK ? pool
-                                                                                                       : NULL;
+  if (count <= 0) count = stapes_default_threads();
+  size_t bytes = sizeof(RowThreads) + (size_t)count * sizeof(Shelf);
+  RowThreads *threads = calloc(1, bytes);
+  if (threads == NULL) exit_out_of_memory(bytes);
+  threads->count = count;
+  if (stapes_pool_create(count, 0, &threads->pool, NULL) != STAPES_OK) threads->pool = NULL;
+  return threads;
 }
 
-void stop_row_threads(RowThreads *threads) { stapes_pool_destroy(threads); }
+void stop_row_threads(RowThreads *threads) {
+  stapes_pool_destroy(threads->pool);
+  for (int index = 0; index < threads->count; index++) free(threads->shelves[index].headers);
+  free(threads);
+}
+
+static Shelf *take_shelf(RowThreads *threads) {
+  for (int index = 0;; index = (index + 1) % threads->count) {
+    Shelf *shelf = &threads->shelves[index];
+    if (atomic_exchange(&shelf->is_taken, true)) continue;
+    if (shelf->headers == NULL) shelf->headers = create_known_headers();
+    return shelf;
+  }
+}
 
 static void work_on_rows(void *const *arguments, int64_t begin, int64_t end, void *unused) {
   (void)unused;
   const Task *task = arguments[0];
-  RowTools tools = {0};
+  Shelf *shelf = take_shelf(task->threads);
+  RowTools tools = {.opener.headers = shelf->headers};
   while (begin < end) {
     tools.arena = arena_create();
     for (int done = 0; done < ROWS_PER_SCRATCH && begin < end; done++)
@@ -26,12 +61,13 @@ static void work_on_rows(void *const *arguments, int64_t begin, int64_t end, voi
     arena_destroy(tools.arena);
   }
   close_opener(&tools.opener);
+  atomic_store(&shelf->is_taken, false);
 }
 
 void for_each_row(RowThreads *threads, int row_count, RowWork *work, void *context) {
-  void *arguments[] = {&(Task){work, context}};
-  if (threads != NULL)
-    stapes_pool_launch(threads, work_on_rows, arguments, row_count);
+  void *arguments[] = {&(Task){threads, work, context}};
+  if (threads->pool != NULL)
+    stapes_pool_launch(threads->pool, work_on_rows, arguments, row_count);
   else
     work_on_rows(arguments, 0, row_count, NULL);
 }

@@ -7,9 +7,9 @@
 // So that one block of an arena serves them.
 enum { ROWS_PER_SCRATCH = 128 };
 
-typedef struct StapesPool RowThreads;
+typedef struct RowThreads RowThreads;
 
-// 0 is all that the process may use. NULL, if no thread can be started, leaves all to the caller's.
+// 0 is all that the process may use. If no thread can be started, the caller's does all.
 RowThreads *start_row_threads(int count);
 void stop_row_threads(RowThreads *threads);
 

@@ -1,10 +1,11 @@
 #include <math.h>
 #include <sndfile.h>
+#include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
 #include "base/files.h"
-#include "runtime/data/audio.h"
+#include "runtime/data/known_headers.h"
 #include "tests/runtime/support.h"
 
 enum {
@@ -305,6 +306,23 @@ static void joined_ogg_files_do_not_pass_for_the_first(void **state) {
   assert_contains(problem_with("audio"), "has several Ogg streams");
 }
 
+static void a_recordings_header_is_read_once(void **state) {
+  (void)state;
+  put_audio("a.flac", FLAC, 8000, 1, tone(8000, 8000), 8000);
+  FileOpener opener = {.headers = create_known_headers()};
+  AudioSource source = {"a.flac", .segment = {.start = 0, .end = 0.25}, .opener = &opener};
+  int64_t count = 0;
+  AudioError error;
+  assert_true(measure_audio(source, 8000, true, &count, &error) && count == 2000);
+  assert_int_equal(unlink("a.flac"), 0);
+  source.segment = (Segment){.start = 0.5};
+  assert_true(measure_audio(source, 8000, true, &count, &error) && count == 4000);
+  // A true length needs the file.
+  assert_false(measure_audio(source, 8000, false, &count, &error));
+  assert_true(error.is_unopened);
+  free(opener.headers);
+}
+
 int main(void) {
   const struct CMUnitTest tests[] = {SCRATCH_TEST(audio_is_scaled_and_mixed),
                                      SCRATCH_TEST(audio_is_resampled),
@@ -318,6 +336,7 @@ int main(void) {
                                      SCRATCH_TEST(a_wav_header_may_be_unfinished),
                                      SCRATCH_TEST(a_segment_is_that_part_of_the_whole),
                                      SCRATCH_TEST(a_segment_is_found_without_decoding_the_rest),
-                                     SCRATCH_TEST(a_segment_may_name_a_channel)};
+                                     SCRATCH_TEST(a_segment_may_name_a_channel),
+                                     SCRATCH_TEST(a_recordings_header_is_read_once)};
   return cmocka_run_group_tests(tests, NULL, NULL);
 }
