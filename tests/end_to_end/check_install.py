@@ -47,7 +47,9 @@ def test_the_deb_brings_all_that_it_needs(products: Path, corpus: Path, tmp_path
     sources = run("apt-get", "indextargets", "--format", "deb $(REPO_URI) $(RELEASE) $(COMPONENT)").stdout
     debian = sorted({line for line in sources.splitlines() if re.search(r" bookworm\S* main$", line)})
     settings = [f"--aptopt={line}" for line in run("apt-config", "dump", "Acquire::http").stdout.splitlines()]
-    run("mmdebstrap", "--variant=apt", *settings, f"--include={package}", "bookworm", root, *debian)
+    # The hook lets dpkg, within the new root, see the package's file.
+    settings += ["--hook-dir=/usr/share/mmdebstrap/hooks/file-mirror-automount", f"--include={package}"]
+    run("mmdebstrap", "--variant=apt", *settings, "bookworm", root, *debian)
     inside = ("unshare", "--pid", "--fork", "--mount-proc", f"--root={root}", "--wd=/work")
     try:
         check_files(root / "usr")
