@@ -34,21 +34,22 @@ class Outcome:
 def run(*words: object, environment: Mapping[str, str] | None = None) -> Outcome:
     """Shows the command's messages only if it fails."""
     command = [str(word) for word in words]
-    with tempfile.TemporaryFile("w+") as output, tempfile.TemporaryFile("w+") as messages:
-        start = time.perf_counter()
-        process = subprocess.Popen(
-            command, stdout=output, stderr=messages, env={**os.environ, **(environment or {})}
-        )
-        _, status, usage = os.wait4(process.pid, 0)
-        seconds = time.perf_counter() - start
-        process.returncode = os.waitstatus_to_exitcode(status)
-        output.seek(0)
-        messages.seek(0)
-        if process.returncode != 0:
-            raise BenchmarkError(
-                f"`{shlex.join(command)}` ended with {process.returncode}:\n{messages.read()}"
+    if shutil.which("time") is None:
+        call_script_function("install_packages", "time")
+    with tempfile.NamedTemporaryFile("r") as peak:
+        # Through GNU time, which is small: a child's peak is at least its parent's.
+        measured = ["time", "--quiet", "--format=%M", f"--output={peak.name}", "--", *command]
+        with tempfile.TemporaryFile("w+") as output, tempfile.TemporaryFile("w+") as messages:
+            start = time.perf_counter()
+            status = subprocess.call(
+                measured, stdout=output, stderr=messages, env={**os.environ, **(environment or {})}
             )
-        return Outcome(output.read(), messages.read(), seconds, usage.ru_maxrss * 1024)
+            seconds = time.perf_counter() - start
+            output.seek(0)
+            messages.seek(0)
+            if status != 0:
+                raise BenchmarkError(f"`{shlex.join(command)}` ended with {status}:\n{messages.read()}")
+            return Outcome(output.read(), messages.read(), seconds, int(peak.read()) * 1024)
 
 
 def call_script_function(*words: object) -> None:

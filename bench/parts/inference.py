@@ -168,7 +168,6 @@ def measure(setup: Setup, report: Report) -> None:
     folder = setup.compiler.new_folder()
     shipped = ship(setup, report, folder)
     measure_start(report, shipped.program)
-    # A child's peak is at least its parent's, so this comes before the library is loaded here.
     measure_memory(report, shipped.program, folder)
     for seconds in LENGTHS:
         measure_speed(setup, report, shipped, seconds)
