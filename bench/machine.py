@@ -36,20 +36,23 @@ def run(*words: object, environment: Mapping[str, str] | None = None) -> Outcome
     command = [str(word) for word in words]
     if shutil.which("time") is None:
         call_script_function("install_packages", "time")
-    with tempfile.NamedTemporaryFile("r") as peak:
+    with (
+        tempfile.NamedTemporaryFile("r") as peak,
+        tempfile.TemporaryFile("w+") as output,
+        tempfile.TemporaryFile("w+") as messages,
+    ):
         # Through GNU time, which is small: a child's peak is at least its parent's.
         measured = ["time", "--quiet", "--format=%M", f"--output={peak.name}", "--", *command]
-        with tempfile.TemporaryFile("w+") as output, tempfile.TemporaryFile("w+") as messages:
-            start = time.perf_counter()
-            status = subprocess.call(
-                measured, stdout=output, stderr=messages, env={**os.environ, **(environment or {})}
-            )
-            seconds = time.perf_counter() - start
-            output.seek(0)
-            messages.seek(0)
-            if status != 0:
-                raise BenchmarkError(f"`{shlex.join(command)}` ended with {status}:\n{messages.read()}")
-            return Outcome(output.read(), messages.read(), seconds, int(peak.read()) * 1024)
+        start = time.perf_counter()
+        status = subprocess.call(
+            measured, stdout=output, stderr=messages, env={**os.environ, **(environment or {})}
+        )
+        seconds = time.perf_counter() - start
+        output.seek(0)
+        messages.seek(0)
+        if status != 0:
+            raise BenchmarkError(f"`{shlex.join(command)}` ended with {status}:\n{messages.read()}")
+        return Outcome(output.read(), messages.read(), seconds, int(peak.read()) * 1024)
 
 
 def call_script_function(*words: object) -> None:
