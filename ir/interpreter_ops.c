@@ -293,11 +293,13 @@ static int64_t zeros_in_front(const Node *node, int spatial_axis, int64_t taps, 
   return larger(0, (ceil_divide(length, stride) - 1) * stride + reach + 1 - length) / 2;
 }
 
+static bool has_groups(const Node *node) { return node->attributes.strides.count < node->type.rank - 2; }
+
 // Where in `input` the channels under one tap begin, or -1 if they are outside its real elements.
 static int64_t tap_offset(const Node *node, const Value *input, const Value *kernel, const int64_t *place,
                           const int64_t *tap) {
   int64_t row = place[0], offset = row;
-  for (int axis = 0; axis < input->type.rank - 2; axis++) {
+  for (int axis = 0; axis < node->attributes.strides.count; axis++) {
     int64_t length = length_in_row(input, axis + 1, row);
     int64_t source = place[axis + 1] * node->attributes.strides.items[axis] +
                      tap[axis] * node->attributes.dilations.items[axis] -
@@ -305,6 +307,7 @@ static int64_t tap_offset(const Node *node, const Value *input, const Value *ker
     if (source < 0 || source >= length) return -1;
     offset = offset * size_along(input, axis + 1) + source;
   }
+  if (has_groups(node)) offset = offset * size_along(input, 2) + place[2];
   return offset * size_along(input, input->type.rank - 1);
 }
 
@@ -312,9 +315,9 @@ static void evaluate_convolution(const Node *node, const Value *input, const Val
   int spatial_rank = input->type.rank - 2;
   bool is_depthwise = kernel->type.rank == spatial_rank + 1;
   int64_t channels = size_along(input, spatial_rank + 1), filters = size_along(result, spatial_rank + 1);
-  int64_t tap_count = span(kernel, 0, spatial_rank);
+  int64_t tap_count = span(kernel, 0, node->attributes.strides.count);
   Type places = remove_axis(result->type, spatial_rank + 1), taps = kernel->type;
-  taps.rank = spatial_rank;
+  taps.rank = node->attributes.strides.count;
 
   Walk place = {.type = &places};
   for (int64_t at = 0; at < result->count; at += filters, advance(&place)) {
@@ -323,9 +326,10 @@ static void evaluate_convolution(const Node *node, const Value *input, const Val
     Walk tap = {.type = &taps};
     for (int64_t tap_at = 0; tap_at < tap_count; tap_at++, advance(&tap)) {
       int64_t offset = tap_offset(node, input, kernel, place.index, tap.index);
+      int64_t matrix = has_groups(node) ? tap_at * size_along(input, 2) + place.index[2] : tap_at;
       for (int64_t channel = 0; offset >= 0 && channel < channels; channel++) {
         double element = input->elements[offset + channel];
-        int64_t weight = tap_at * channels + channel;
+        int64_t weight = matrix * channels + channel;
         if (is_depthwise)
           sums[channel] += element * kernel->elements[weight];
         else

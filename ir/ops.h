@@ -141,8 +141,9 @@ Node *op_dot(Builder *builder, const char *equation, Node *left, Node *right);
 Node *op_matmul(Builder *builder, Node *value, Node *matrix);  // Composed: [..., k] by [k, n].
 
 // input [batch, time, (frequency,) channels] by kernel [taps, (taps,) channels, filters], unflipped; or
-// depthwise, if the kernel has no filters axis. `strides` and `dilations` have an item for each spatial axis,
-// and one of each pair is 1. `alignment` is TensorFlow's, and follows each row's own length.
+// depthwise, if the kernel has no filters axis; or [batch, time, groups, channels] by [taps, groups,
+// channels, filters]. `strides` and `dilations` have an item for each spatial axis, and one of each pair
+// is 1. `alignment` is TensorFlow's, and follows each row's own length.
 Node *op_convolution(Builder *builder, Node *input, Node *kernel, Integers strides, Integers dilations,
                      Alignment alignment);
 

@@ -53,7 +53,10 @@ static void note_use(Fusion *fusion, const Node *user, int index) {
   fact->is_repacked |= user->op == OP_DOT && size_of(user, user->type.rank - 1) > WIDE_PRODUCT;
   fact->hides_lines |= !fusion->is_for_gpu && user->op == OP_DOT && index == 0 &&
                        masks_whole_lines(value, INTEGERS(value->type.rank - 1));
-  if (!(has_trait(user, VIEW) || is_seen_through(user_fact)) || user_fact->is_root) {
+  // Views may overlap, so it is what lies beneath them that is stored for the windows.
+  bool masks_a_view =
+      !fusion->is_for_gpu && user_fact->is_windowed && is_mask(user) && index == 1 && has_trait(value, VIEW);
+  if (!(has_trait(user, VIEW) || is_seen_through(user_fact) || masks_a_view) || user_fact->is_root) {
     fact->uses++;
     return;
   }

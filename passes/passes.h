@@ -23,12 +23,18 @@ typedef struct {
   DisabledList disabled;
 } PassOptions;
 
+// Whether a convolution may take an algorithm with fewer multiplications. Lower precisions would round its
+// intermediate sums, and a GPU's products cost too little beside its memory.
+static inline bool trades_products_for_sums(const PassOptions *options) {
+  return options->panel_width > 0 && !options->is_for_gpu && options->precision == PRECISION_F32;
+}
+
 typedef void Pass(Module *module, const PassOptions *options);
 
-Pass lift_variables, decompose, hoist_projections, differentiate, lower_convolutions, move_loop_work,
-    skip_padded_rows, mask_padding, lower_padding, simplify, choose_precision, resolve_buckets,
-    split_reductions, choose_layouts, hoist_loop_invariants, rotate_loops, merge_loops, combine_collectives,
-    recompute, keep_layouts;
+Pass lift_variables, decompose, hoist_projections, transform_convolutions, share_taps, differentiate,
+    lower_convolutions, move_loop_work, skip_padded_rows, mask_padding, lower_padding, simplify,
+    choose_precision, resolve_buckets, split_reductions, choose_layouts, hoist_loop_invariants, rotate_loops,
+    merge_loops, combine_collectives, recompute, keep_layouts;
 
 // If keep_layouts adds this entry point, it must run before any that reads a cache.
 #define LAY_OUT_WEIGHTS_ENTRY "lay_out_weights"

@@ -14,6 +14,8 @@ static const struct {
     PASS(lift_variables),
     PASS(decompose),
     OPTIONAL_PASS(hoist_projections),
+    OPTIONAL_PASS(transform_convolutions),
+    OPTIONAL_PASS(share_taps),
     PASS(differentiate),
     PASS(lower_convolutions),
     OPTIONAL_PASS(move_loop_work),

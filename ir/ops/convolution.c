@@ -1,5 +1,7 @@
 // Convolution, as a product with the input's windows. Fusion reads the windows straight from the input, so
 // the forward pass and both gradients are implicit GEMMs.
+#include "ir/convolution.h"
+
 #include "ir/equation.h"
 #include "ir/ops/rules.h"
 
@@ -20,6 +22,12 @@ static int64_t length_offset(Geometry geometry) {
   return geometry.stride - 1 - (geometry.alignment == ALIGN_VALID ? geometry.reach : 0);
 }
 
+// Then the input's third axis is not spatial.
+static bool has_groups(const Node *node) {
+  return operand(node, 0)->type.rank == 4 && operand(node, 1)->type.rank == 4 &&
+         node->attributes.strides.count == 1;
+}
+
 static bool check_operands(Module *module, const Node *node) {
   const Node *input = operand(node, 0), *kernel = operand(node, 1);
   int spatial_count = input->type.rank - 2;
@@ -28,9 +36,11 @@ static bool check_operands(Module *module, const Node *node) {
       kernel->type.rank > spatial_count + 2 || !is_static(&kernel->type) ||
       element_count(&kernel->type) == 0 || padded_axes(&kernel->type).count > 0 ||
       input->type.axes[spatial_count + 1].lengths != NULL ||
-      size_of(input, spatial_count + 1) != size_of(kernel, spatial_count))
+      size_of(input, spatial_count + 1) != size_of(kernel, spatial_count) ||
+      (has_groups(node) && (size_of(input, 2) != size_of(kernel, 1) || input->type.axes[2].lengths != NULL)))
     return node_error(module, node, "convolution cannot apply the kernel %s to %s", type_of(module, kernel),
                       type_of(module, input));
+  spatial_count -= has_groups(node);
   Integers strides = node->attributes.strides, dilations = node->attributes.dilations;
   if (strides.count != spatial_count || dilations.count != spatial_count)
     return node_error(module, node, "convolution needs %d strides and dilations", spatial_count);
@@ -45,7 +55,7 @@ bool infer_convolution(Module *module, Node *node) {
   if (!check_operands(module, node)) return false;
   const Node *kernel = operand(node, 1);
   Type type = operand(node, 0)->type;
-  for (int axis = 1; axis < type.rank - 1; axis++) {
+  for (int axis = 1; axis <= node->attributes.strides.count; axis++) {
     Geometry geometry = geometry_of(&node->attributes, kernel, axis - 1);
     type.axes[axis].size =
         size_formula(&module->sizes, type.axes[axis].size, 1, length_offset(geometry), geometry.stride);
@@ -65,7 +75,7 @@ Node *op_convolution(Builder *builder, Node *input, Node *kernel, Integers strid
   APPEND(builder->module->arena, node->operands, input);
   APPEND(builder->module->arena, node->operands, kernel);
   if (builder->module->failed || !check_operands(builder->module, node)) return placeholder(builder);
-  for (int axis = 1; axis < input->type.rank - 1; axis++) {
+  for (int axis = 1; axis <= strides.count; axis++) {
     Geometry geometry = geometry_of(&node->attributes, kernel, axis - 1);
     node->type.axes[axis] =
         derive_axis(builder, input->type.axes[axis], 1, length_offset(geometry), geometry.stride);
@@ -79,6 +89,18 @@ static int64_t constant_zeros_before(Geometry geometry, Axis axis) {
   if (geometry.stride == 1) return geometry.reach / 2;
   if (axis.lengths != NULL || is_symbolic(axis.size)) return -1;
   return larger(0, geometry.reach - (axis.size + geometry.stride - 1) % geometry.stride) / 2;
+}
+
+bool convolves_fixed_frequencies(const Node *node) {
+  if (node->op != OP_CONVOLUTION || node->attributes.strides.count != 2) return false;
+  Axis axis = operand(node, 0)->type.axes[FREQUENCY_AXIS];
+  return operand(node, 1)->type.rank == 4 && !is_symbolic(axis.size) && axis.lengths == NULL &&
+         node->attributes.dilations.items[1] == 1 && size_of(node, FREQUENCY_AXIS) > 0;
+}
+
+int64_t zeros_before_frequencies(const Node *convolution) {
+  return constant_zeros_before(geometry_of(&convolution->attributes, operand(convolution, 1), 1),
+                               operand(convolution, 0)->type.axes[FREQUENCY_AXIS]);
 }
 
 // A strided `same` convolution centres its windows on the row's own length, not on the bucket's.
@@ -101,12 +123,13 @@ static Letters letters_of(const Node *node) {
   static const Letters letters[2][2] = {
       {{"btic", "ico", "bto", "btio", "btc"}, {"btic", "ic", "btc", "btic", "btc"}},
       {{"btifjc", "ijco", "btfo", "btifjo", "btfc"}, {"btifjc", "ijc", "btfc", "btifjc", "btfc"}}};
+  if (has_groups(node)) return (Letters){"btigc", "igco", "btgo", "btigo", "btgc"};
   return letters[node->type.rank - 3][operand(node, 1)->type.rank < node->type.rank];
 }
 
 static Node *input_windows(Builder *builder, Node *node) {
   Node *input = operand(node, 0), *windows = input;
-  for (int axis = input->type.rank - 2; axis >= 1; axis--) {
+  for (int axis = node->attributes.strides.count; axis >= 1; axis--) {
     Geometry geometry = geometry_of(&node->attributes, operand(node, 1), axis - 1);
     Node *before = zeros_before(builder, geometry, input->type.axes[axis]);
     windows = op_windows(builder, windows, axis, node->type.axes[axis], geometry.taps, geometry.stride,
@@ -173,7 +196,8 @@ static Node *input_gradient(Builder *builder, Node *node, Node *cotangent, Node 
 }
 
 Node *gradient_of_convolution(Builder *builder, Node *node, Node *cotangent, int index) {
-  if (index == 0) return input_gradient(builder, node, cotangent, operand(node, 1), node->type.rank - 2);
+  if (index == 0)
+    return input_gradient(builder, node, cotangent, operand(node, 1), node->attributes.strides.count);
   Letters letters = letters_of(node);
   const char *equation =
       write_equation(builder->module->arena, letters.windows, letters.output, letters.kernel);

@@ -86,6 +86,16 @@ static Node *large_convolution(Sketch *sketch, Builder *builder, int variant) {
                         variant == 1 ? ALIGN_SAME : ALIGN_CAUSAL);
 }
 
+// A long kernel and a subsampling one, which a CPU does with fewer multiplications.
+static Node *frequency_convolution(Sketch *sketch, Builder *builder, int variant) {
+  Type kernel = variant == 0 ? TENSOR(F32, 5, 21, 12, 16) : TENSOR(F32, 3, 3, 64, 64);
+  int64_t inputs = variant == 0 ? 41 : 21, channels = kernel.axes[2].size;
+  Node *input = op_reshape(builder, large_ragged_input(sketch, 5, (int)(inputs * channels)), 2, 1,
+                           INTEGERS(inputs, channels));
+  return op_convolution(builder, input, input_between(sketch, kernel, -0.1, 0.1), INTEGERS(1 + variant, 2),
+                        INTEGERS(1, 1), ALIGN_SAME);
+}
+
 // More tensors than one kernel can take as arguments.
 static Node *many_operands(Sketch *sketch, Builder *builder, int variant) {
   Node *pieces[MAX_KERNEL_ARGUMENTS + 6], *sum = op_real(builder, 0);
@@ -107,6 +117,7 @@ static const OpCase cases[] = {
     {"view", large_view, 3},
     {"product_as_indices", product_as_indices, 1},
     {"convolution", large_convolution, 3},
+    {"frequency_convolution", frequency_convolution, 2},
     {"many_operands", many_operands, 3},
 };
 

@@ -285,6 +285,12 @@ static Node *convolution(Sketch *sketch, Builder *builder, int variant) {
                         alignment);
 }
 
+static Node *grouped_convolution(Sketch *sketch, Builder *builder, int variant) {
+  Node *input = op_reshape(builder, ragged_input(sketch, 6), 2, 1, INTEGERS(3, 2));
+  return op_convolution(builder, input, real_input(sketch, TENSOR(F32, 3, 3, 2, 5)), INTEGERS(1 + variant),
+                        INTEGERS(2 - variant), variant == 0 ? ALIGN_CAUSAL : ALIGN_SAME);
+}
+
 // ---- Whole ops
 
 static Node *random_key(Sketch *sketch) { return input_between(sketch, SCALAR(I32), -1000, 1000); }
@@ -373,6 +379,7 @@ static const OpCase cases[] = {
     {"ranking", ranking, 3},
     {"dot", dot, COUNT_OF(equations)},
     {"convolution", convolution, 36},
+    {"grouped_convolution", grouped_convolution, 2},
     {"all_reduce", replica_sums, 2},
     {"random", noise, 3},
     {"power_spectrum", spectrum, 3},

@@ -1,0 +1,63 @@
+// Convolutions that a CPU does with fewer multiplications give the plain sums and their gradients.
+#include "ir/equation.h"
+#include "tests/support/runs.h"
+#include "tests/support/suite.h"
+
+static double planned_flops(Sketch *sketch, const PassOptions *options) {
+  int64_t flops = 0;
+  FOR_EACH_NODE (node, lowered_module(sketch, options)->entries.items[0].body)
+    if (node->op == OP_DOT) flops += dot_flops(node);
+  return (double)flops;
+}
+
+// The alignment and the stride along time go by the seed.
+static Sketch *sketch_convolution(uint64_t seed, int frames, int64_t inputs, Type kernel, int64_t stride) {
+  Sketch *sketch = sketch_create(seed);
+  Builder *builder = &sketch->builder;
+  Axis rows = padded_axis(sketch, 2, 1);
+  Type type = SHAPED(F32, rows, ragged_axis(sketch, rows, frames, frames - 1), DENSE(inputs), kernel.axes[2]);
+  Node *operands[2] = {real_input(sketch, type)}, *gradients[2];
+  operands[1] = real_input(sketch, kernel);
+  Node *output = op_convolution(builder, operands[0], operands[1], INTEGERS(1 + (int64_t)(seed % 2), stride),
+                                INTEGERS(1, 1), (Alignment)(seed % 3));
+  op_gradient(builder, weighted_sum(sketch, output), 2, operands, gradients);
+  op_output(builder, "output", output);
+  op_output(builder, "input_gradient", gradients[0]);
+  op_output(builder, "kernel_gradient", gradients[1]);
+  return sketch;
+}
+
+// Returns the share of the plain FLOPs that remain on a long utterance.
+static double check_convolution(uint64_t seed, int64_t inputs, Type kernel, int64_t stride,
+                                const char *pass) {
+  Sketch *sketch = sketch_convolution(seed, 5, inputs, kernel, stride);
+  check_passes(sketch);
+  sketch_destroy(sketch);
+  sketch = sketch_convolution(seed, 400, inputs, kernel, stride);
+  PassOptions options = pass_options(sketch, 16), plain = options;
+  APPEND(sketch->arena, plain.disabled, (Disabled){pass, NULL});
+  double share = planned_flops(sketch, &options) / planned_flops(sketch, &plain);
+  sketch_destroy(sketch);
+  return share;
+}
+
+static void a_long_kernel_takes_fourier_coefficients(void **state) {
+  uint64_t seed = *(uint64_t *)*state;
+  int64_t stride = 1 + (int64_t)(seed / 3 % 3);
+  Type kernel = TENSOR(F32, 4, 20 * stride + (int64_t)(seed % 5), 12, 16);
+  int64_t inputs = 56 * stride + (int64_t)(seed % 7);
+  assert_true(check_convolution(seed, inputs, kernel, stride, "transform_convolutions") < 0.6);
+}
+
+static void a_subsampling_kernel_shares_its_taps(void **state) {
+  uint64_t seed = *(uint64_t *)*state;
+  assert_true(check_convolution(seed, 21 + (int64_t)(seed % 4), TENSOR(F32, 2, 3, 64, 65), 2, "share_taps") <
+              0.92);
+}
+
+int main(int argument_count, char **arguments) {
+  Suite suite = suite_create();
+  add_seeded_tests(&suite, "long", a_long_kernel_takes_fourier_coefficients, 9);
+  add_seeded_tests(&suite, "subsampling", a_subsampling_kernel_shares_its_taps, 12);
+  return run_suite(&suite, argument_count, arguments);
+}
