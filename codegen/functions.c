@@ -32,12 +32,17 @@ static Value reduce_argument(Code *code, Value value, Value multiple, double per
   return multiply_add(code, multiple, real(code, -period), value);
 }
 
-// exp(sign * value) = 2^spare * power * exp(sign * rest), with a power of two and |rest| <= ln(2) / 2.
+// power * exp(unit * rest), with a power of two and |unit * rest| <= ln(2) / 2.
 typedef struct {
   Value power, rest;
-  double sign;
+  double unit;
 } Exponential;
 
+static Value power_of_two(Code *code, Value rounded_exponent) {
+  return from_bits(code, binary(code, "arith.shli", bits_of(code, rounded_exponent), integer(code, 23)));
+}
+
+// Of exp(sign * value) / 2^spare.
 static Exponential split_exponential(Code *code, double sign, Value value, double lowest, double highest,
                                      int spare) {
   value = greatest(code, value, real(code, lowest));
@@ -45,18 +50,18 @@ static Exponential split_exponential(Code *code, double sign, Value value, doubl
   Value rounder = real(code, ROUNDER + 127 - spare);
   Value exponent = multiply_add(code, value, real(code, sign * M_LOG2E), rounder);
   Value rest = reduce_argument(code, value, minus(code, exponent, rounder), sign * M_LN2, 1);
-  Value power = from_bits(code, binary(code, "arith.shli", bits_of(code, exponent), integer(code, 23)));
-  return (Exponential){power, rest, sign};
+  return (Exponential){power_of_two(code, exponent), rest, sign};
 }
 
-// factor * exp(sign * rest), within 1.1e-7, by a minimax fit. Estrin's scheme keeps the chain short.
+// factor * exp(unit * rest), within 1.1e-7, by a minimax fit. Estrin's scheme keeps the chain short.
 static Value exp_of_rest(Code *code, Exponential parts, double factor) {
   static const double pairs[][2] = {
       {1, 0.999999702}, {0.499991477, 0.166676387}, {0.0418981649, 0.00829027314}};
   Value square = times(code, parts.rest, parts.rest), sum = NO_VALUE;
   for (int index = COUNT_OF(pairs) - 1; index >= 0; index--) {
+    double scale = factor * pow(parts.unit, 2 * index);
     Value pair = polynomial(code, parts.rest, 2,
-                            (double[]){factor * pairs[index][0], factor * parts.sign * pairs[index][1]});
+                            (double[]){scale * pairs[index][0], scale * parts.unit * pairs[index][1]});
     sum = sum.id == 0 ? pair : multiply_add(code, sum, square, pair);
   }
   return sum;
@@ -111,6 +116,16 @@ Value emit_exp(Code *code, Value value) {
   if (code->is_gpu) return gpu_power_of_two(code, value, M_LOG2E);
   Exponential parts = split_exponential(code, 1, value, -87.5, 89, 1);
   return times(code, parts.power, exp_of_rest(code, parts, 2));
+}
+
+// The rate is rounded in any case, so the argument needs no reduction in two steps.
+Value emit_decay(Code *code, Value value, double rate) {
+  Value rounder = real(code, ROUNDER + 127), in_octaves = real(code, rate * M_LOG2E);
+  value = greatest(code, value, real(code, -127 / (rate * M_LOG2E)));
+  Value exponent = multiply_add(code, value, in_octaves, rounder);
+  Value rest = multiply_add(code, value, in_octaves, minus(code, rounder, exponent));
+  Exponential parts = {power_of_two(code, exponent), rest, M_LN2};
+  return times(code, parts.power, exp_of_rest(code, parts, 1));
 }
 
 Value emit_sigmoid(Code *code, Value value) {

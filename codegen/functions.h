@@ -8,6 +8,8 @@
 Value emit_exp(Code *code, Value value);
 Value emit_log(Code *code, Value value);
 Value emit_tanh(Code *code, Value value);
+// On a CPU, exp(rate * value) for a positive rate and a value that is not. It is 0 at -inf.
+Value emit_decay(Code *code, Value value, double rate);
 Value emit_sigmoid(Code *code, Value value);
 Value emit_sine(Code *code, Value value, bool is_cosine);  // Within 2e-7 absolutely, for |value| < 10^5.
 Value emit_divide(Code *code, Value left, Value right);

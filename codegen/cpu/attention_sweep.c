@@ -48,10 +48,13 @@ static Value panel_start(const HeadSweep *sweep, Value position) {
   return times_constant(code, quotient(code, position, panel_width(sweep)), panel_width(sweep));
 }
 
-Span real_offsets(const HeadSweep *sweep) {
+// Those at which the task's real queries meet the real keys.
+static Span real_offsets(const HeadSweep *sweep) {
   Code *code = sweep->cpu->code;
-  Value frames = offset_constant(code, sweep->frames);
-  return (Span){minus(code, frames, sweep->length), plus_constant(code, sweep->length, sweep->frames - 1)};
+  Value begin =
+      minus(code, offset_constant(code, sweep->frames), least(code, sweep->share.end, sweep->length));
+  return (Span){begin,
+                plus_constant(code, minus(code, sweep->length, sweep->share.begin), sweep->frames - 1)};
 }
 
 static Index index_in_head(const HeadSweep *sweep, TiledRole factor, Value frame, Value column) {

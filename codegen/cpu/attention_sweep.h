@@ -41,8 +41,6 @@ Value head_row(const HeadSweep *sweep, Value rows, Value number);
 void clear_rows(const HeadSweep *sweep, Value rows, Span span);
 // A product's operand has the node's precision.
 Value as_factor(const HeadSweep *sweep, Value value);
-// The offsets between the real frames.
-Span real_offsets(const HeadSweep *sweep);
 
 // cells[query, key] = the tile's rows of one factor times the block's rows of another, which is turned.
 void multiply_by_keys(const HeadSweep *sweep, Value cells, TiledRole by_query, TiledRole by_key, bool adds);
