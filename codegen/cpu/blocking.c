@@ -49,7 +49,8 @@ static double estimate_time(const Target *target, const ProductShape *shape) {
   double repacks = block_count(shape->terms) > 1 ? 1 : 1 / fmin((double)column_blocks, 8);
   double term = rows * columns / (2 * target->lanes) + shape->left_cycles * rows * repacks + 0.6 * columns;
   double task = terms * term + CYCLES_FOR_A_ROW * rows + CYCLES_FOR_A_TASK;
-  return task * ((double)ceil_divide(tasks, 2) + 0.25 * (double)ceil_divide(tasks, 16));
+  double imbalance = shape->has_ragged_rows ? 0.5 : 0;
+  return task * ((double)ceil_divide(tasks, 2) + imbalance + 0.25 * (double)ceil_divide(tasks, 16));
 }
 
 void choose_blocks(const Target *target, ProductShape *shape) {

@@ -21,8 +21,9 @@ typedef struct {
   int64_t columns;     // Of one group.
   Blocks rows, terms;  // Only `runs` and `length` need be set.
   bool left_runs_along_rows;
-  int left_lanes;      // In hand while the left operand is evaluated.
-  double left_cycles;  // What that takes for each element.
+  bool has_ragged_rows;  // Tasks with masked rows end early.
+  int left_lanes;        // In hand while the left operand is evaluated.
+  double left_cycles;    // What that takes for each element.
   // Chosen by choose_blocks:
   int tile_rows;
   int64_t tile_columns, column_step;

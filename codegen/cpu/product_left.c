@@ -35,7 +35,8 @@ static void find_line_mask(Product *product) {
       !masks_whole_lines(left, shape->left_runs_along_rows ? product->row_axes : product->term_axes))
     return;
   product->line_mask = operand(left, 0);
-  if (!shape->left_runs_along_rows) return;
+  shape->has_ragged_rows = !shape->left_runs_along_rows;
+  if (shape->has_ragged_rows) return;
   // Only the terms at a block's end can be left out, so blocks end where utterances do.
   int64_t runs = size_of(left, (int)product->term_axes.items[0]), length = shape->terms.length / runs;
   if (length >= FEWEST_TERMS_IN_A_RUN) shape->terms = (Blocks){.runs = runs, .length = length};
@@ -76,15 +77,13 @@ static Value needed_by(const Product *product, Value tile) {
   return advance(product->cpu->code, product->needed_terms, tile);
 }
 
-static void note_line(const Product *product, const Work *work, Value line, const Index *index) {
+static void note_line(const Product *product, const Work *work, Value line) {
   Code *code = product->cpu->code;
   bool is_term = product->shape.left_runs_along_rows;
   Value number = minus(code, line, is_term ? work->terms.flat.begin : work->rows.flat.begin);
   Value count = is_term ? plus_constant(code, number, 1) : span_length(code, work->terms.flat);
-  open_if(code, evaluate(product->cpu->emitter, product->line_mask, index));
   store_now(code, needed_by(product, quotient(code, number, product->shape.tile_rows)),
             convert_integer(code, count, INTEGER));
-  close_scope(code);
 }
 
 Value terms_for_tile(const Product *product, const Work *work, Value tile) {
@@ -106,23 +105,43 @@ static int lanes_for_run(const Product *product, Blocks runs) {
   return runs.length == 2L * lanes && runs.length_step == runs.length ? 2 * lanes : product->shape.left_lanes;
 }
 
-static void evaluate_lines(const Product *product, const Work *work, Span lines, Value destination) {
+// With a `value` of NULL, the line is zeros.
+static void fill_line(const Product *product, const Work *work, const Node *value, Index index,
+                      Value destination) {
   Code *code = product->cpu->code;
   LeftLayout layout = left_layout(product);
   Block along = product->shape.left_runs_along_rows ? work->rows : work->terms;
-  Index index = work->in_left;
   int depth = code->depth;
-  Value line = open_places(code, lines, &product->left->type, layout.line_axes, &index);
-  if (product->line_mask != NULL) note_line(product, work, line, &index);
-  Value start = times_constant(code, minus(code, line, lines.begin), product->line_pitch);
-  destination = advance(code, destination, minus(code, start, along.flat.begin));
+  destination = advance(code, destination, times_constant(code, along.flat.begin, -1));
   Value run = open_places(code, along.runs, &product->left->type, layout.run_axes, &index);
   destination = advance(code, destination, times_constant(code, run, layout.runs.length));
   for (Strips strips = strips_of(along.elements, layout.runs.length, lanes_for_run(product, layout.runs));
        next_strip(code, &strips);) {
     index.along[product->vector_axis] = strips.position;
-    Value value = widen(code, evaluate(product->cpu->emitter, product->left, &index));
-    store_now(code, advance(code, destination, strips.position), value);
+    Value elements =
+        value != NULL ? evaluate(product->cpu->emitter, value, &index) : constant_of(code, REAL, 0);
+    store_now(code, advance(code, destination, strips.position), widen(code, elements));
+  }
+  close_scopes_to(code, depth);
+}
+
+static void evaluate_lines(const Product *product, const Work *work, Span lines, Value destination) {
+  Code *code = product->cpu->code;
+  Index index = work->in_left;
+  int depth = code->depth;
+  Value line = open_places(code, lines, &product->left->type, left_layout(product).line_axes, &index);
+  destination =
+      advance(code, destination, times_constant(code, minus(code, line, lines.begin), product->line_pitch));
+  if (product->line_mask == NULL) {
+    fill_line(product, work, product->left, index, destination);
+  } else {
+    Value is_real = evaluate(product->cpu->emitter, product->line_mask, &index);
+    open_if(code, is_real);
+    note_line(product, work, line);
+    fill_line(product, work, operand(product->left, 1), index, destination);
+    close_scope(code);
+    open_if(code, binary(code, "arith.xori", is_real, constant_of(code, TRUTH, 1)));
+    fill_line(product, work, NULL, index, destination);
   }
   close_scopes_to(code, depth);
 }
