@@ -79,6 +79,20 @@ static Value load_lane_by_lane(Code *code, Value base, Integers strides, const P
   return vector;
 }
 
+static Value reverse_lanes(Code *code, Value vector) {
+  int *picks = NEW_ARRAY(code->arena, int, code->lanes);
+  for (int lane = 0; lane < code->lanes; lane++) picks[lane] = code->lanes - 1 - lane;
+  return shuffle(code, vector, vector, code->lanes, picks);
+}
+
+static Value load_masked(Code *code, Value pointer, Value is_valid, Kind kind) {
+  if (is_valid.id == 0) return load_invariant(code, pointer, kind, code->lanes);
+  Value zeros = widen(code, constant_of(code, kind, 0));
+  return write_pure(code, kind, code->lanes,
+                    "llvm.intr.masked.load $0, $1, $2 {alignment = 4 : i32} : (#0, #1, #2) -> #r",
+                    VALUES(pointer, is_valid, zeros));
+}
+
 static Value load_elements(Code *code, Value base, const Node *node, const Place *place) {
   const Type *type = &node->type;
   Kind kind = type->element == F32 ? REAL : INTEGER;
@@ -86,15 +100,15 @@ static Value load_elements(Code *code, Value base, const Node *node, const Place
   bool any_varies = false;
   for (int axis = 0; axis < type->rank; axis++) any_varies |= varies(place->index.along[axis]);
   bool can_mask = place->is_valid.id == 0 || !(code->is_gpu || base.points_at_bf16);
-  if (any_varies && (lane_stride_of(&place->index, strides) != 1 || !can_mask))
+  int64_t stride = lane_stride_of(&place->index, strides);
+  bool runs_backwards = stride == -1 && !code->is_gpu && !base.points_at_bf16;
+  if (any_varies && !runs_backwards && (stride != 1 || !can_mask))
     return load_lane_by_lane(code, base, strides, place, kind);
   Value pointer = element_pointer(code, base, strides, &place->index);
-  if (!any_varies || place->is_valid.id == 0)
-    return load_invariant(code, pointer, kind, any_varies ? code->lanes : 1);
-  Value zeros = widen(code, constant_of(code, kind, 0));
-  return write_pure(code, kind, code->lanes,
-                    "llvm.intr.masked.load $0, $1, $2 {alignment = 4 : i32} : (#0, #1, #2) -> #r",
-                    VALUES(pointer, place->is_valid, zeros));
+  if (!any_varies) return load_invariant(code, pointer, kind, 1);
+  if (!runs_backwards) return load_masked(code, pointer, place->is_valid, kind);
+  Value is_valid = place->is_valid.id == 0 ? NO_VALUE : reverse_lanes(code, place->is_valid);
+  return reverse_lanes(code, load_masked(code, advance_by(code, pointer, 1 - code->lanes), is_valid, kind));
 }
 
 static Value evaluate_operand(Emitter *emitter, const Node *node, int index, const Place *place) {

@@ -26,23 +26,32 @@ Node *op_power_spectrum(Builder *builder, Node *frames, int64_t points, int64_t 
   return BUILD(builder, OP_POWER_SPECTRUM, type, ATTRIBUTES(.count = points), frames);
 }
 
-static Node *squared_component(Builder *builder, Node *frames, int64_t points, int64_t bins,
+// `samples` of which `folded` has the first half, each with its mirror image.
+static Node *squared_component(Builder *builder, Node *folded, int64_t samples, int64_t points, int64_t bins,
                                double (*wave)(double)) {
-  int64_t samples = size_of(frames, frames->type.rank - 1);
-  float *basis = NEW_ARRAY(builder->module->arena, float, samples *bins);
-  for (int64_t sample = 0; sample < samples; sample++)
+  int64_t half = size_of(folded, folded->type.rank - 1);
+  float *basis = NEW_ARRAY(builder->module->arena, float, half *bins);
+  for (int64_t sample = 0; sample < half; sample++) {
+    int64_t twice_distance = samples - 1 - 2 * sample;
+    double share = twice_distance == 0 ? 0.5 : 1;  // The middle is its own image.
     for (int64_t bin = 0; bin < bins; bin++)
-      basis[sample * bins + bin] = (float)wave(2 * M_PI * (double)(sample * bin % points) / (double)points);
-  Node *component = op_matmul(builder, frames, op_table_of(builder, TENSOR(F32, samples, bins), basis));
+      basis[sample * bins + bin] =
+          (float)(share * wave(M_PI * (double)(twice_distance * bin % (2 * points)) / (double)points));
+  }
+  Node *component = op_matmul(builder, folded, op_table_of(builder, TENSOR(F32, half, bins), basis));
   return op_multiply(builder, component, component);
 }
 
-// The plain DFT, as two products. It takes any number of points.
+// The plain DFT, as two products. It takes any number of points. Power is the same wherever time starts, and
+// about the frame's middle cosines are even and sines odd, so each product needs only half the terms.
 Node *decompose_power_spectrum(Builder *builder, Node *node) {
   int last = node->type.rank - 1;
-  int64_t points = node->attributes.count;
-  Node *frames =
-      op_slice(builder, operand(node, 0), last, 0, smaller(points, size_of(operand(node, 0), last)));
-  Node *real = squared_component(builder, frames, points, size_of(node, last), cos);
-  return op_add(builder, real, squared_component(builder, frames, points, size_of(node, last), sin));
+  Node *frames = operand(node, 0);
+  int64_t points = node->attributes.count, samples = smaller(points, size_of(frames, last));
+  Node *front = op_slice(builder, frames, last, 0, ceil_divide(samples, 2));
+  Node *images = op_subtract(builder, op_integer(builder, samples - 1), op_iota(builder, front->type, last));
+  Node *back = op_mark_padding(builder, op_gather(builder, frames, last, images), front->type);
+  Node *even = op_add(builder, front, back), *odd = op_subtract(builder, front, back);
+  Node *real = squared_component(builder, even, samples, points, size_of(node, last), cos);
+  return op_add(builder, real, squared_component(builder, odd, samples, points, size_of(node, last), sin));
 }
