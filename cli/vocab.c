@@ -33,28 +33,40 @@ static bool choose_manifests(const Invocation *invocation, const Spec *spec, Wor
                       "the config names no training data; give --data MANIFEST");
 }
 
+typedef struct {
+  const Invocation *invocation;
+  const TokenizerSpec *tokenizer;
+  Words *transcripts;
+  bool is_sound;
+} Collection;
+
 // Normalized as the tokenizer will have them.
+static void collect_transcripts(void *context, Manifest rows) {
+  Collection *collection = context;
+  Arena *arena = collection->invocation->arena, *scratch = arena_create();
+  for (const ManifestRow *row = rows.items; row < rows.items + rows.count; row++) {
+    if (row->problem != NULL) {
+      collection->is_sound =
+          report_error(collection->invocation->diagnostics, row->location, "%s", row->problem);
+      continue;
+    }
+    const char *text = normalize_transcript(scratch, collection->tokenizer->normalization_form,
+                                            collection->tokenizer->keep_format_characters, row->transcript);
+    if (text[0] != '\0') APPEND(arena, *collection->transcripts, copy_string(arena, text, strlen(text)));
+  }
+  arena_destroy(scratch);
+}
+
 static bool read_transcripts(const Invocation *invocation, const Spec *spec, Words *transcripts) {
   Words paths;
-  Manifest rows = {0};
+  Collection collection = {invocation, &spec->tokenizer, transcripts, .is_sound = true};
   if (!choose_manifests(invocation, spec, &paths)) return false;
   for (int index = 0; index < paths.count; index++)
     if (!check_not_overwritten(invocation, paths.items[index]) ||
-        !read_rows(invocation->arena, &paths.items[index], 1, (ShardOptions){0}, 0, &rows,
+        !scan_rows(&paths.items[index], 1, (ShardOptions){0}, (RowSink){collect_transcripts, &collection},
                    invocation->diagnostics))
       return false;
-  bool sound = true;
-  for (int index = 0; index < rows.count; index++) {
-    const ManifestRow *row = &rows.items[index];
-    if (row->problem != NULL) {
-      sound = report_error(invocation->diagnostics, row->location, "%s", row->problem);
-      continue;
-    }
-    const char *text = normalize_transcript(invocation->arena, spec->tokenizer.normalization_form,
-                                            spec->tokenizer.keep_format_characters, row->transcript);
-    if (text[0] != '\0') APPEND(invocation->arena, *transcripts, text);
-  }
-  return sound &&
+  return collection.is_sound &&
          (transcripts->count > 0 ||
           report_error(invocation->diagnostics, (Location){paths.items[0], 0}, "every transcript is empty"));
 }
@@ -68,8 +80,11 @@ static int list_characters(const Invocation *invocation, int blank, Words transc
   Arena *arena = invocation->arena;
   Map seen = {.arena = arena};
   Words characters = {0};
+  bool is_seen_alone[256] = {0};  // Spares most characters the map.
   for (int index = 0; index < transcripts.count; index++)
     for (const char *rest = transcripts.items[index]; *rest != '\0'; rest += character_length(rest)) {
+      if (is_seen_alone[(uint8_t)*rest]) continue;
+      is_seen_alone[(uint8_t)*rest] = character_length(rest) == 1;
       void **slot = map_slot(&seen, rest, (size_t)character_length(rest));
       if (*slot != NULL) continue;
       *slot = copy_string(arena, rest, (size_t)character_length(rest));

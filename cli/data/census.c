@@ -80,19 +80,26 @@ bool count_data_set(Census *census, NamedSet set, Diagnostics *diagnostics) {
   return finish_row_check(check) && read;
 }
 
-static int by_value(const void *left, const void *right) {
-  int32_t first = *(const int32_t *)left, second = *(const int32_t *)right;
-  return (first > second) - (first < second);
-}
-
 static int commonest_first(const void *left, const void *right) {
   const Character *first = *(Character *const *)left, *second = *(Character *const *)right;
   if (first->count != second->count) return first->count > second->count ? -1 : 1;
   return strcmp(first->text, second->text);
 }
 
+// By one byte after another: qsort takes ten times as long on a million.
 static void sort_counts(Counts counts) {
-  if (counts.count > 0) qsort(counts.items, (size_t)counts.count, sizeof *counts.items, by_value);
+  Arena *scratch = arena_create();
+  int32_t *from = counts.items, *to = NEW_ARRAY(scratch, int32_t, counts.count);
+  for (int shift = 0; shift < 32; shift += 8) {
+    int starts[257] = {0};
+    for (int index = 0; index < counts.count; index++) starts[(from[index] >> shift & 255) + 1]++;
+    for (int byte = 0; byte < 256; byte++) starts[byte + 1] += starts[byte];
+    for (int index = 0; index < counts.count; index++) to[starts[from[index] >> shift & 255]++] = from[index];
+    int32_t *sorted = to;
+    to = from;
+    from = sorted;
+  }
+  arena_destroy(scratch);
 }
 
 void finish_census(Census *census) {

@@ -2,6 +2,7 @@
 
 #include <fcntl.h>
 #include <string.h>
+#include <sys/syscall.h>
 #include <unistd.h>
 
 void close_opener(FileOpener *opener) {
@@ -26,6 +27,8 @@ int open_next_file(FileOpener *opener, const char *path) {
   enter_folder(opener, path, (size_t)(name - path));
   int descriptor = openat(opener->is_open ? opener->descriptor : AT_FDCWD, opener->is_open ? name : path,
                           O_RDONLY | O_CLOEXEC | O_NONBLOCK | O_NOCTTY);
-  if (descriptor >= 0 && fstat(descriptor, &opener->status) != 0) opener->status = (struct stat){0};
+  // The C library's fstat may go by way of an empty path, which takes longer.
+  if (descriptor >= 0 && syscall(SYS_fstat, descriptor, &opener->status) != 0)
+    opener->status = (struct stat){0};
   return descriptor;
 }

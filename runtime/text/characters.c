@@ -32,16 +32,21 @@ static const char *read_characters(Vocabulary *vocabulary, const char *bytes, si
 }
 
 static const char *split_characters(const Vocabulary *vocabulary, Arena *arena, const char *text, Ids *ids) {
-  int most = (int)strlen(text);
-  *ids = (Ids){NEW_ARRAY(arena, int32_t, most), 0, most};
-  for (int length = 1; *text != '\0'; text += length) {
-    bool is_ascii = (uint8_t)*text < COUNT_OF(vocabulary->ascii_ids);
-    length = is_ascii ? 1 : character_length(text);
-    const int32_t *id =
-        is_ascii ? &vocabulary->ascii_ids[(uint8_t)*text] : map_find(&vocabulary->ids, text, (size_t)length);
-    if (id == NULL || *id < 0) return lacks_character(arena, text);
-    ids->items[ids->count++] = *id;
+  int most = (int)strlen(text), count = 0;
+  int32_t *items = NEW_ARRAY(arena, int32_t, most);
+  while (*text != '\0') {
+    const char *character = text++;
+    const int32_t *id = NULL;
+    if ((uint8_t)*character < COUNT_OF(vocabulary->ascii_ids)) {
+      id = &vocabulary->ascii_ids[(uint8_t)*character];
+    } else {
+      text = character + character_length(character);
+      id = map_find(&vocabulary->ids, character, (size_t)(text - character));
+    }
+    if (id == NULL || *id < 0) return lacks_character(arena, character);
+    items[count++] = *id;
   }
+  *ids = (Ids){items, count, most};
   return NULL;
 }
 

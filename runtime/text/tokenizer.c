@@ -63,8 +63,10 @@ uint64_t tokenizer_fingerprint(const Tokenizer *tokenizer) {
 }
 
 // The exchange is its own inverse, so this also gives an id's label.
+static int32_t exchange_blank(int32_t blank, int32_t id) { return id == 0 ? blank : id == blank ? 0 : id; }
+
 int32_t tokenizer_id_of(const Tokenizer *tokenizer, int32_t label) {
-  return label == 0 ? tokenizer->blank : label == tokenizer->blank ? 0 : label;
+  return exchange_blank(tokenizer->blank, label);
 }
 
 Labels tokenizer_ids(const Tokenizer *tokenizer, Arena *arena, Labels labels) {
@@ -112,10 +114,12 @@ const char *tokenizer_encode(const Tokenizer *tokenizer, Arena *arena, const cha
   if (text == NULL) return "the transcript is not UTF-8";
   Ids ids = {0};
   const char *problem = tokenizer->kind->split(&tokenizer->vocabulary, arena, text, &ids);
-  for (int index = 0; problem == NULL && index < ids.count; index++) {
-    int32_t id = ids.items[index];
-    if (is_blank(tokenizer, id) || id >= tokenizer->output_width) problem = explain_id(tokenizer, arena, id);
-    ids.items[index] = tokenizer_id_of(tokenizer, id);
+  // In locals, since a store of an id might change the tokenizer for all that the compiler knows.
+  int32_t blank = tokenizer->blank, refused = is_blank(tokenizer, blank) ? blank : -1,
+          width = tokenizer->output_width;
+  for (int32_t *id = ids.items, count = ids.count; problem == NULL && count > 0; id++, count--) {
+    if (*id == refused || *id >= width) problem = explain_id(tokenizer, arena, *id);
+    *id = exchange_blank(blank, *id);
   }
   *labels = (Labels){ids.items, ids.count};
   return problem;

@@ -151,8 +151,9 @@ static char *normalize_ascii(Arena *arena, const char *text, size_t length) {
   bool follows_word = false;
   for (size_t index = 0; index < length; index++) {
     int byte = (uint8_t)text[index];
-    bool is_visible = byte > ' ' && byte != 0x7f;
-    *end = (char)(!is_visible ? ' ' : byte >= 'A' && byte <= 'Z' ? byte - 'A' + 'a' : byte);
+    // Without branches, which would be mispredicted at every word.
+    bool is_visible = (unsigned)(byte - '!') <= '~' - '!', is_capital = (unsigned)(byte - 'A') <= 'Z' - 'A';
+    *end = (char)(' ' + is_visible * (byte - ' ') + is_capital * ('a' - 'A'));
     end += is_visible | follows_word;
     follows_word = is_visible;
   }
