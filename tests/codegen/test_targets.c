@@ -83,7 +83,8 @@ static void aarch64_code_runs(void **state) {
   (void)state;
   const Target *target = find_target("aarch64");
   if (!can_run(target) && !can_emulate(target)) {
-    print_message("skipped: it needs qemu-user, gcc-aarch64-linux-gnu and libc6-dev-arm64-cross\n");
+    print_message(
+        "skipped: it needs qemu-user, gcc-aarch64-linux-gnu and libc6-dev-arm64-cross, and no sanitizer\n");
     skip();
   }
   Sketch *sketch = product_sketch();
