@@ -16,6 +16,8 @@
 enum { PARTS = 2 };  // The real part and the imaginary one.
 // The transforms are products too, and with fewer columns than this they are slow ones.
 enum { FEWEST_CHANNELS = 8, LEAST_SAVING = 2 };
+// The kernel's coefficients are many times the kernel, and the tables grow with the square of the axis.
+enum { MOST_ELEMENTS = 1 << 23 };
 
 typedef struct {
   int64_t inputs, taps, outputs, stride, zeros_before;
@@ -79,6 +81,13 @@ static Node *output_table(Builder *builder, const Transform *transform) {
   return op_table_of(builder, type, table);
 }
 
+// Whether the kernel's coefficients and each table have at most MOST_ELEMENTS.
+static bool stays_small(const Node *node, const Transform *transform) {
+  int64_t pairs = element_count(&operand(node, 1)->type) / transform->taps;
+  return larger(pairs, larger(transform->taps, transform->inputs)) <=
+         MOST_ELEMENTS / transform->bins / transform->stride / PARTS / PARTS;
+}
+
 // In multiplications for each frame of the result.
 static bool saves_enough(const Node *node, const Transform *transform) {
   const Node *kernel = operand(node, 1);
@@ -112,7 +121,8 @@ static Node *transform_convolution(Builder *builder, Node *node, void *context) 
                          .stride = node->attributes.strides.items[1],
                          .zeros_before = zeros_before_frequencies(node)};
   transform.bins = bins_for(&transform);
-  return saves_enough(node, &transform) ? convolve_coefficients(builder, node, &transform) : NULL;
+  bool pays = stays_small(node, &transform) && saves_enough(node, &transform);
+  return pays ? convolve_coefficients(builder, node, &transform) : NULL;
 }
 
 void transform_convolutions(Module *module, const PassOptions *options) {

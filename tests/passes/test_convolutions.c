@@ -27,18 +27,23 @@ static Sketch *sketch_convolution(uint64_t seed, int frames, int64_t inputs, Typ
   return sketch;
 }
 
-// Returns the share of the plain FLOPs that remain on a long utterance.
-static double check_convolution(uint64_t seed, int64_t inputs, Type kernel, int64_t stride,
-                                const char *pass) {
-  Sketch *sketch = sketch_convolution(seed, 5, inputs, kernel, stride);
-  check_passes(sketch);
-  sketch_destroy(sketch);
-  sketch = sketch_convolution(seed, 400, inputs, kernel, stride);
+// Of the plain FLOPs, on a long utterance.
+static double remaining_share(uint64_t seed, int64_t inputs, Type kernel, int64_t stride, const char *pass) {
+  Sketch *sketch = sketch_convolution(seed, 400, inputs, kernel, stride);
   PassOptions options = pass_options(sketch, 16), plain = options;
   APPEND(sketch->arena, plain.disabled, (Disabled){pass, NULL});
   double share = planned_flops(sketch, &options) / planned_flops(sketch, &plain);
   sketch_destroy(sketch);
   return share;
+}
+
+// Returns the remaining share.
+static double check_convolution(uint64_t seed, int64_t inputs, Type kernel, int64_t stride,
+                                const char *pass) {
+  Sketch *sketch = sketch_convolution(seed, 5, inputs, kernel, stride);
+  check_passes(sketch);
+  sketch_destroy(sketch);
+  return remaining_share(seed, inputs, kernel, stride, pass);
 }
 
 static void a_long_kernel_takes_fourier_coefficients(void **state) {
@@ -47,6 +52,20 @@ static void a_long_kernel_takes_fourier_coefficients(void **state) {
   Type kernel = TENSOR(F32, 4, 20 * stride + (int64_t)(seed % 5), 12, 16);
   int64_t inputs = 56 * stride + (int64_t)(seed % 7);
   assert_true(check_convolution(seed, inputs, kernel, stride, "transform_convolutions") < 0.6);
+}
+
+// Each would save over half its arithmetic.
+static void coefficients_and_tables_stay_small(void **state) {
+  (void)state;
+  const struct {
+    int64_t inputs;
+    Type kernel;
+  } cases[] = {{160, TENSOR(F32, 5, 9, 512, 512)},
+               {160, TENSOR(F32, 1, 5000, 8, 8)},
+               {4096, TENSOR(F32, 1, 800, 29, 29)}};
+  for (int index = 0; index < COUNT_OF(cases); index++)
+    assert_true(remaining_share(2, cases[index].inputs, cases[index].kernel, 1, "transform_convolutions") ==
+                1);
 }
 
 static void a_subsampling_kernel_shares_its_taps(void **state) {
@@ -59,5 +78,6 @@ int main(int argument_count, char **arguments) {
   Suite suite = suite_create();
   add_seeded_tests(&suite, "long", a_long_kernel_takes_fourier_coefficients, 9);
   add_seeded_tests(&suite, "subsampling", a_subsampling_kernel_shares_its_taps, 12);
+  ADD_TEST(&suite, coefficients_and_tables_stay_small);
   return run_suite(&suite, argument_count, arguments);
 }
