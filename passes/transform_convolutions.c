@@ -20,6 +20,7 @@ enum { FEWEST_CHANNELS = 8, LEAST_SAVING = 2 };
 enum { MOST_ELEMENTS = 1 << 23 };
 
 typedef struct {
+  Node *input;
   int64_t inputs, taps, outputs, stride, zeros_before;
   int64_t bins;  // Half the circle's length.
 } Transform;
@@ -100,7 +101,7 @@ static bool saves_enough(const Node *node, const Transform *transform) {
 }
 
 static Node *convolve_coefficients(Builder *builder, Node *node, const Transform *transform) {
-  Node *input = op_dot(builder, "fka,btfc->btkac", input_table(builder, transform), operand(node, 0));
+  Node *input = op_dot(builder, "fka,btfc->btkac", input_table(builder, transform), transform->input);
   Node *kernel = op_dot(builder, "jkar,ijco->ikacro", kernel_table(builder, transform), operand(node, 1));
   int64_t channels = transform->stride * PARTS * size_of(kernel, 3), filters = size_of(node, 3);
   kernel = op_reshape(builder, kernel, 2, 4, INTEGERS(channels, PARTS * filters));
@@ -112,14 +113,29 @@ static Node *convolve_coefficients(Builder *builder, Node *node, const Transform
       builder, op_dot(builder, "krf,btkro->btfo", output_table(builder, transform), output), node->type);
 }
 
+// A stream's convolution has its zeros written out. It must get the whole utterance's circle, or a program
+// would hold the kernel's coefficients twice.
+static void look_beneath_zeros(Transform *transform) {
+  const Node *pad = transform->input;
+  if (pad->op != OP_PAD || is_symbolic(size_of(operand(pad, 0), FREQUENCY_AXIS))) return;
+  Type widened = operand(pad, 0)->type;
+  widened.axes[FREQUENCY_AXIS].size = transform->inputs;
+  if (!same_sizes(&widened, &pad->type)) return;
+  transform->input = operand(pad, 0);
+  transform->inputs = size_of(transform->input, FREQUENCY_AXIS);
+  transform->zeros_before += pad->attributes.starts.items[FREQUENCY_AXIS];
+}
+
 static Node *transform_convolution(Builder *builder, Node *node, void *context) {
   (void)context;
   if (!convolves_fixed_frequencies(node)) return NULL;
-  Transform transform = {.inputs = size_of(operand(node, 0), FREQUENCY_AXIS),
+  Transform transform = {.input = operand(node, 0),
+                         .inputs = size_of(operand(node, 0), FREQUENCY_AXIS),
                          .taps = size_of(operand(node, 1), 1),
                          .outputs = size_of(node, FREQUENCY_AXIS),
                          .stride = node->attributes.strides.items[1],
                          .zeros_before = zeros_before_frequencies(node)};
+  look_beneath_zeros(&transform);
   transform.bins = bins_for(&transform);
   bool pays = stays_small(node, &transform) && saves_enough(node, &transform);
   return pays ? convolve_coefficients(builder, node, &transform) : NULL;

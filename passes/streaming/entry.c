@@ -19,7 +19,7 @@ static Node *stream_convolution(Run *run, const Flow *flow) {
   Builder *builder = &run->builder;
   const Node *node = flow->node;
   Node *input = masked_operand(run, flow, 0);
-  for (int axis = 2; axis < node->type.rank - 1; axis++) {
+  for (int axis = 2; axis <= node->attributes.strides.count; axis++) {
     int64_t lead = convolution_lead(node, axis);
     int64_t read = (size_of(node, axis) - 1) * node->attributes.strides.items[axis - 1] +
                    convolution_reach(node, axis) + 1;

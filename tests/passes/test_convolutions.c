@@ -54,6 +54,27 @@ static void a_long_kernel_takes_fourier_coefficients(void **state) {
   assert_true(check_convolution(seed, inputs, kernel, stride, "transform_convolutions") < 0.6);
 }
 
+// As a stream has them.
+static void written_out_zeros_cost_nothing(void **state) {
+  (void)state;
+  double flops[2];
+  for (int is_padded = 0; is_padded < 2; is_padded++) {
+    Sketch *sketch = sketch_create(0);
+    Builder *builder = &sketch->builder;
+    Node *input = real_input(sketch, TENSOR(F32, 1, 2, 40, 32));
+    if (is_padded) input = op_pad(builder, input, 2, 10, 60);
+    Node *kernel = real_input(sketch, TENSOR(F32, 1, 21, 32, 32));
+    op_output(builder, "output",
+              op_convolution(builder, input, kernel, INTEGERS(1, 1), INTEGERS(1, 1),
+                             is_padded ? ALIGN_VALID : ALIGN_SAME));
+    check_passes(sketch);
+    PassOptions options = pass_options(sketch, 16);
+    flops[is_padded] = planned_flops(sketch, &options);
+    sketch_destroy(sketch);
+  }
+  assert_true(flops[0] == flops[1]);
+}
+
 // Each would save over half its arithmetic.
 static void coefficients_and_tables_stay_small(void **state) {
   (void)state;
@@ -78,6 +99,7 @@ int main(int argument_count, char **arguments) {
   Suite suite = suite_create();
   add_seeded_tests(&suite, "long", a_long_kernel_takes_fourier_coefficients, 9);
   add_seeded_tests(&suite, "subsampling", a_subsampling_kernel_shares_its_taps, 12);
+  ADD_TEST(&suite, written_out_zeros_cost_nothing);
   ADD_TEST(&suite, coefficients_and_tables_stay_small);
   return run_suite(&suite, argument_count, arguments);
 }
