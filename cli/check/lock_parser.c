@@ -50,7 +50,8 @@ static bool parse_title(Parser *parser, const char *line) {
   if (parser->has_ended) return true;
   if (kind_of_section(title) == SECTION_UNKNOWN) return DAMAGED(parser, "there is no section [%.80s]", title);
   if (find_section(parser->lock, title) != NULL) return DAMAGED(parser, "[%.80s] comes twice", title);
-  if (parser->lock->sections.count == MOST_SECTIONS) return DAMAGED(parser, "it has too many sections");
+  if (parser->lock->sections.count == MOST_SECTIONS)
+    return DAMAGED(parser, "it has more than %d sections", MOST_SECTIONS);
   parser->section = add_section(parser->lock, title);
   parser->section->line = parser->location.line;
   return true;
@@ -75,7 +76,8 @@ static bool parse_numbers(Parser *parser, SectionKind kind, const char *text, Lo
 
 static bool enter_row(Parser *parser, const char *name, LockRow row) {
   if (find_row(parser->section, name) != NULL) return DAMAGED(parser, "%s comes twice", name);
-  if (++parser->row_count > MOST_ROWS_IN_A_LOCK) return DAMAGED(parser, "it has too many rows");
+  if (++parser->row_count > MOST_ROWS_IN_A_LOCK)
+    return DAMAGED(parser, "it has more than %d rows", MOST_ROWS_IN_A_LOCK);
   row.name = name;
   *add_row(parser->section, name) = row;
   return true;

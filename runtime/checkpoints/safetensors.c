@@ -227,7 +227,7 @@ static const char *read_table(Arena *arena, SafetensorsFile *file, int64_t offse
   if (memcmp(&length, "version ", 8) == 0) return "it is only a Git LFS pointer; run `git lfs pull`";
   if (memcmp(&length, "PK\3\4", 4) == 0)
     return "it is a ZIP archive, as PyTorch's .bin files are, and not a safetensors file";
-  if (length > MAX_TABLE_BYTES) return "it is not a safetensors file";
+  if (length > MAX_TABLE_BYTES) return "it is not a safetensors file, or its table is above 100 MB";
   char *text = (int64_t)length <= status.st_size ? arena_allocate(arena, length) : NULL;
   if (text == NULL || fread(text, 1, length, file->stream) != length)
     return "it is cut off, or not a safetensors file";

@@ -116,10 +116,12 @@ static bool scan_record(ShardScan *scan, Manifest *manifest) {
   size_t count = packed_read(scan->reader, &head, sizeof head);
   if (count == 0 && packed_problem(scan->reader) == NULL) return false;
   const char *cause = "is cut off";
-  if (count == sizeof head && (!is_sound(head) || head.length > INT32_MAX)) {
+  if (count == sizeof head && !is_sound(head)) {
     cause = scan->location.line == 1
                 ? "is damaged, or the file is not a TFRecord shard (a manifest must be unpacked)"
                 : "is damaged: its length fails its checksum";
+  } else if (count == sizeof head && head.length > INT32_MAX) {
+    cause = "is beyond the limit of 2 GiB";
   } else if (count == sizeof head) {
     size_t bytes = head.length + sizeof checksum;
     make_room(scan, bytes);

@@ -95,6 +95,17 @@ static void damage_is_named_with_its_line(void **state) {
   }
 }
 
+static void sections_and_rows_have_limits(void **state) {
+  (void)state;
+  Text sections = text_create(arena), rows = text_create(arena);
+  for (int index = 0; index < 1000; index++) text_print(&sections, "[bucket %dx1]\n", index);
+  for (int index = 0; index < 105; index++) text_print(&rows, "%d_{0..9999} 1\n", index);
+  assert_null(parse(edited(SAMPLE, "[end]\n", sections.bytes)));
+  assert_contains(messages, "it has more than 1000 sections");
+  assert_null(parse(format_string(arena, "stapes lock 1\n[settings]\n%s", rows.bytes)));
+  assert_contains(messages, "it has more than 1048576 rows");
+}
+
 static void a_lock_that_is_cut_anywhere_is_refused(void **state) {
   (void)state;
   for (size_t length = 0; length + 1 < strlen(SAMPLE); length++)
@@ -154,6 +165,7 @@ int main(int count, char **words) {
   ADD_TEST(&suite, layers_are_named_without_their_containers);
   ADD_TEST(&suite, equal_layers_share_a_line_and_the_text_parses_back);
   ADD_TEST(&suite, damage_is_named_with_its_line);
+  ADD_TEST(&suite, sections_and_rows_have_limits);
   ADD_TEST(&suite, a_lock_that_is_cut_anywhere_is_refused);
   ADD_TEST(&suite, a_layer_may_take_over_work_if_the_step_costs_no_more);
   ADD_TEST(&suite, a_few_bytes_in_a_large_step_fail_nothing);

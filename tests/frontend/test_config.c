@@ -171,6 +171,7 @@ static void each_mistake_draws_one_error(void **state) {
       {RNNT, STRINGS(SPEECH "stride_ms=0.01"), "0.01 ms is 0 samples"},
       {RNNT, STRINGS(SPEECH "feature_type=spectrogram", SPEECH "num_feature_bins=258"),
        "more than the 257 bins"},
+      {RNNT, STRINGS(SPEECH "nfft=65537"), "from 2 to 65536"},
       {RNNT, STRINGS(SPEECH "lower_edge_hertz=9000"), "must be below upper_edge_hertz"},
       {RNNT, STRINGS(SPEECH "use_librosa_like_stft=true", SPEECH "nfft=256"),
        "less than the frame's 400 samples"},

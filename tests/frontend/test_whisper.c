@@ -1,6 +1,7 @@
 // The forms that Whisper's folders come in, and their faults.
 #include <math.h>
 #include <string.h>
+#include <unistd.h>
 
 #include "tests/frontend/fixture.h"
 
@@ -123,6 +124,8 @@ static void faults_name_their_keys(void **state) {
   assert_contains(take_messages(), "0 merges for 1 tokens");
   save("vocab.json", "{\"a\": 0, \"b\": 0}");
   check_refusal(NULL, "vocab.json: error: 'a' and 'b' both have the id 0");
+  assert_int_equal(truncate("vocab.json", 200000001), 0);
+  check_refusal(NULL, "it is larger than 200 MB");
 }
 
 int main(void) {

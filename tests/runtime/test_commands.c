@@ -169,6 +169,8 @@ static void epochs_end_with_an_evaluation(void **state) {
   toy = toy_program((ToyOptions){.accumulation_steps = 3});
   assert_int_equal(run("train --data m.tsv --eval m.tsv --out b --epochs 4"), 0);
   assert_string_equal(column("b/eval.jsonl", "step"), "2 3 4 6 ");
+  assert_fails("train --data m.tsv --out m.tsv/c --epochs 2147483647", 1,
+               "give --steps, from 1 to 2147483647");
 }
 
 static void assert_same_run(const char *left, const char *right) {
@@ -292,6 +294,7 @@ static void gradients_that_stay_infinite_stop_the_run(void **state) {
   assert_contains(column("a/metrics.jsonl", "gradient_norm"), " nan ");
   assert_fails("train --data m.tsv --steps 99 --out a", 1,
                "not finite in the last 5 steps; the last checkpoint is kept");
+  assert_fails("train --data m.tsv --steps 99 --out b", 1, "step 9: the gradient is not finite");
   assert_fails("train --data m.tsv --steps 4 --out a", 0, "at step 4");
 }
 
@@ -318,6 +321,8 @@ static void usage_errors_exit_with_2(void **state) {
                             {"train --data m.tsv --out a --step 1", "did you mean --steps?"},
                             {"train --data m.tsv --out a --out b", "--out is given twice"},
                             {"train --data m.tsv --out a --steps=1e3", "--steps takes a whole number"},
+                            {"train --data m.tsv --out a --steps 2147483648", "from 1 to 2147483647"},
+                            {"eval --data m.tsv --weights w --beam 4097", "from 1 to 4096"},
                             {"train --data m.tsv --out a --seed -1", "--seed takes a whole number from 0"},
                             {"train --data m.tsv --out a --steps 1 --epochs 1", "not both"},
                             {"train --data m.tsv other.tsv --out a", "not 'other.tsv'"},

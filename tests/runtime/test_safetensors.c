@@ -87,6 +87,9 @@ static void bad_tables_are_refused(void **state) {
     assert_null(safetensors_open(test_arena, "file", &test_diagnostics));
     assert_contains(take_messages(), cases[index][1]);
   }
+  assert_true(write_file(test_arena, "file", &(uint64_t){100000001}, 8));
+  assert_null(safetensors_open(test_arena, "file", &test_diagnostics));
+  assert_contains(take_messages(), "its table is above 100 MB");
   put_text("model.h5", "\x89HDF\r\n\x1a\n");
   assert_null(safetensors_open(test_arena, "model.h5", &test_diagnostics));
   assert_contains(take_messages(), "stapes import");

@@ -155,6 +155,11 @@ static void damage_names_its_record(void **state) {
   assert_contains(problems_of(shortened(packed, 3)), "ok|ok|ok|record 4 is cut off");
   assert_contains(problems_of(flipped(packed, packed.length - 6)), "zlib says 'incorrect data check'");
   assert_contains(problems_of(packed_as(text_of(HEADER), GZIP)), "the file is not a TFRecord shard");
+  Text huge = text_create(test_arena);
+  uint64_t length = (uint64_t)1 << 31;
+  text_append(&huge, &length, sizeof length);
+  text_append(&huge, &(uint32_t){masked_crc32c(&length, sizeof length)}, 4);
+  assert_contains(problems_of(huge), "record 1 is beyond the limit of 2 GiB");
   Text names = feature("path", text_of("a")), transcript = feature("transcript", text_of(""));
   text_append(&names, transcript.bytes, transcript.length);
   append_record(&other, field(1, names, text_of("")));
