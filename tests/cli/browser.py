@@ -12,6 +12,7 @@ CHROMIUM = shutil.which("chromium") or shutil.which("chromium-browser") or shuti
 # The sandbox does not start for root, which CI is.
 FLAGS = ["--headless", "--no-sandbox", "--disable-gpu", "--remote-debugging-pipe", "--no-first-run"]
 OFFLINE = ["--disable-background-networking", "--no-proxy-server", "--host-resolver-rules=MAP * ~NOTFOUND"]
+AWAITED, UNAWAITED = 1, 2  # A request's id, which its answer repeats.
 
 
 class Browser:
@@ -52,11 +53,18 @@ class Browser:
             assert more, "the browser has ended"
             self.received += more
         message, self.received = self.received.split(b"\0", 1)
-        return json.loads(message)
+        event = json.loads(message)
+        # A dialog would hold up the page, and so the test, for ever.
+        if event.get("method") == "Page.javascriptDialogOpening":
+            self.send(UNAWAITED, "Page.handleJavaScriptDialog", {"accept": False})
+        return self.receive() if event.get("id") == UNAWAITED else event
+
+    def send(self, number: int, method: str, parameters: object) -> None:
+        request = {"id": number, "method": method, "params": parameters, **self.session}
+        os.write(self.to_browser, json.dumps(request).encode() + b"\0")
 
     def call(self, method: str, **parameters: object) -> Any:
-        request = {"id": 1, "method": method, "params": parameters, **self.session}
-        os.write(self.to_browser, json.dumps(request).encode() + b"\0")
+        self.send(AWAITED, method, parameters)
         while "id" not in (message := self.receive()):
             self.events.append(message)
         assert "error" not in message, message
