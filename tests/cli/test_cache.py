@@ -61,6 +61,7 @@ def test_a_cached_program_serves_just_the_same_request(
     entry.write_bytes(whole[:-100])
     assert compile_with() == first
     assert entry.read_bytes() == whole
+    assert entry.stat().st_ino != written  # Renamed into place, so another compile never sees half of it.
 
     # A setting alone, the graph and a size.
     others = {compile_with("num_epochs=2"), compile_with("ga_steps=3"), compile_with(bucket="0.2x4")}

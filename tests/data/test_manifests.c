@@ -57,6 +57,10 @@ static void manifests_may_be_saved_any_way(void **state) {
   for (const char *letter = forms[0]; *letter != '\0'; letter++) text_append(&utf16, (char[]){*letter, 0}, 2);
   assert_true(write_file(test_arena, "m.tsv", utf16.bytes, utf16.length));
   assert_string_equal(rows_in("m.tsv"), expected);
+  char *big_endian = arena_allocate(test_arena, utf16.length);
+  swab(utf16.bytes, big_endian, (ssize_t)utf16.length);
+  assert_true(write_file(test_arena, "m.tsv", big_endian, utf16.length));
+  assert_string_equal(rows_in("m.tsv"), expected);
 }
 
 static void bad_manifests_say_why(void **state) {

@@ -30,6 +30,20 @@ def test_an_installation_can_move_and_needs_no_checkout(corpus: Path, tmp_path: 
     check_work(tmp_path / "link", corpus, tmp_path / "work", hiding(BUILD, ROOT))
 
 
+@pytest.mark.skipif(shutil.which("dpkg-shlibdeps") is None, reason="CPack makes no .deb here")
+def test_the_packages_hold_an_installation(tmp_path: Path) -> None:
+    """Finding the .deb's dependencies is slow, so that is left to scripts/check-install."""
+    quick = ("-D", "CPACK_DEBIAN_PACKAGE_SHLIBDEPS=OFF", "-D", "CPACK_DEBIAN_COMPRESSION_TYPE=none")
+    run("cpack", "-B", tmp_path, *quick, cwd=BUILD)
+    (tarball,), (deb,) = tmp_path.glob("*.tar.gz"), tmp_path.glob("*.deb")
+    run("tar", "-xf", tarball, "-C", tmp_path)
+    run("dpkg-deb", "--extract", deb, tmp_path)
+    for prefix in (tmp_path / tarball.name.removesuffix(".tar.gz"), tmp_path / "usr"):
+        check_files(prefix)
+        assert (prefix / "lib/stapes/link-arguments").exists()
+        assert run(prefix / "bin/stapes", "--version").stdout.startswith("stapes ")
+
+
 def write_flac_at_twice_the_rate(wav: Path, flac: Path) -> None:
     with wave.open(str(wav)) as audio:
         samples = np.frombuffer(audio.readframes(audio.getnframes()), np.int16).repeat(2)

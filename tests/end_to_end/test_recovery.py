@@ -115,6 +115,19 @@ def test_a_checkpoint_of_format_1_still_resumes(program: Path, rows: Path, tmp_p
     assert [step["step"] for step in read_metrics(tmp_path)] == [5, 6]
 
 
+def test_a_run_goes_on_with_another_target_and_precision(
+    program: Path, rows: Path, tmp_path: Path, monkeypatch: pytest.MonkeyPatch
+) -> None:
+    monkeypatch.setenv("LD_LIBRARY_PATH", str(STAPES.parents[1] / "tests/gpu"))
+    monkeypatch.setenv("STAPES_PTXAS", "")
+    run(*COMPILE, BUCKETS, "--target=cuda", "--precision=bf16", "-o", tmp_path / "for_gpu")
+    run(*train(program, rows, tmp_path, "--steps=1"))
+    said = run(*train(tmp_path / "for_gpu", rows, tmp_path, "--steps=2")).stderr
+    assert "warning" not in said
+    assert "last.safetensors at step 1" in said
+    assert saved_step(tmp_path) == 2
+
+
 def test_a_refusal_names_the_key(rows: Path, tmp_path: Path) -> None:
     """The edge changes no shape, so only the checkpoint's config can tell."""
     checkpoint = shutil.copy(FILES / "format-1.safetensors", tmp_path / "last.safetensors")
@@ -151,7 +164,8 @@ def test_a_failed_compile_leaves_the_output_alone(tmp_path: Path, monkeypatch: p
     before = {folder / "program": b"old", folder / "program.pretrained.safetensors": b"its weights"}
     for path, contents in before.items():
         path.write_bytes(contents)
-    monkeypatch.setenv("CC", "false")
+    (tmp_path / "linker").write_text('echo half >"$2"; exit 1\n')  # Its arguments start with -o FILE.
+    monkeypatch.setenv("CC", f"sh {tmp_path}/linker")
     words = (*COMPILE, BUCKETS, f"--set=learning_config.pretrained={keras}", "-o", folder / "program")
     assert "could not link" in run(*words, status=1).stderr
     assert {path: path.read_bytes() for path in folder.iterdir()} == before

@@ -167,6 +167,8 @@ static void reads_files_as_editors_save_them(void **state) {
   assert_renders("t", NULL, "k: 1");
   assert_true(write_file(fixture.arena, "t", "\xFF\xFEk\0\xE9\0\r\0\n\0", 10));
   assert_renders("t", NULL, "k\xC3\xA9");
+  assert_true(write_file(fixture.arena, "t", "\xFE\xFF\0k\0\xE9", 6));
+  assert_renders("t", NULL, "k\xC3\xA9");
   assert_true(write_file(fixture.arena, "t", "a\0b", 3));
   assert_null(render_file("t", NULL));
   assert_contains(take_messages(), "not a text file");

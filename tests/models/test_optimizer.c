@@ -365,21 +365,23 @@ static void a_gradient_that_is_not_finite_changes_nothing(void **state) {
   }
 }
 
-static void a_loss_that_is_not_finite_changes_nothing(void **state) {
+static void a_loss_or_a_gradient_alone_can_skip_the_update(void **state) {
   (void)state;
-  const double losses[] = {1, INFINITY, NAN};
-  for (int index = 0; index < COUNT_OF(losses); index++) {
+  const double cases[][2] = {{1, 1}, {INFINITY, 1}, {NAN, 1}, {1, INFINITY}, {1, NAN}};
+  for (int index = 0; index < COUNT_OF(cases); index++) {
+    double loss = cases[index][0], slope = cases[index][1];
     Spec *spec = tiny_spec("conformer", NULL);
     Network *network = begin_network(module_create(arena, &diagnostics), "main", &spec->model);
     Layer layer = top_layer(network, "layer", true, (NoiseSpec){0});
     Node *weight = layer_weight(&layer, 0, INTEGERS(1), filled_with(2), (RegularizerSpec){0});
     Node *step = op_parameter(&layer.builder, "step", SCALAR(I32));
     Update update = begin_update(network, &spec->learning, step, step);
-    finish_update(&update, &weight, op_real(&layer.builder, losses[index]));
+    Node *gradient = op_scale(&layer.builder, weight, slope);
+    finish_update(&update, &gradient, op_real(&layer.builder, loss));
     Trial *trial = start_module(network->builder.module);
     run_entry(trial, "main", (Feed){.step = 1});
-    assert_true(isfinite(scalar_of(trial, "gradient_norm")));
-    assert_int_equal(weights_of(trial).items[0] == 2, !isfinite(losses[index]));
+    assert_int_equal(!isfinite(scalar_of(trial, "gradient_norm")), !isfinite(slope));
+    assert_int_equal(weights_of(trial).items[0] == 2, !isfinite(loss + slope));
   }
 }
 
@@ -416,7 +418,7 @@ int main(void) {
       TRIAL_TEST(weight_noise_is_used_but_never_stored),
       TRIAL_TEST(gradient_noise_starts_at_its_step),
       TRIAL_TEST(a_gradient_that_is_not_finite_changes_nothing),
-      TRIAL_TEST(a_loss_that_is_not_finite_changes_nothing),
+      TRIAL_TEST(a_loss_or_a_gradient_alone_can_skip_the_update),
       TRIAL_TEST(a_frozen_part_stays_as_it_is),
   };
   return cmocka_run_group_tests(tests, NULL, NULL);

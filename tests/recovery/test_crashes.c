@@ -19,12 +19,12 @@
 
 #define TRAIN "train --data m.tsv --eval m.tsv --steps 9 --threads 1 --checkpoint-seconds %s --out %s"
 
-static enum { NO_FAULT, KILL, FULL_DISK } fault;
+static enum { NO_FAULT, KILL, FULL_DISK, FAILED_SYNC } fault;
 static int call_count, first_faulty_call;
 
 // Removing a file needs no room.
 static bool meets_fault(bool needs_room) {
-  if (++call_count < first_faulty_call || fault == NO_FAULT) return false;
+  if (++call_count < first_faulty_call || fault == NO_FAULT || fault == FAILED_SYNC) return false;
   if (fault == KILL) raise(SIGKILL);
   errno = ENOSPC;
   return needs_room;
@@ -47,8 +47,14 @@ ssize_t __wrap_write(int file, const void *bytes, size_t length) {
 
 int __wrap_fsync(int file) {
   (void)file;
-  return meets_fault(true) ? -1 : 0;
+  if (fault == FAILED_SYNC) errno = ENOSPC;
+  return fault == FAILED_SYNC || meets_fault(true) ? -1 : 0;
 }
+
+static atomic_int added_seconds;
+
+double __real_seconds_now(void);
+double __wrap_seconds_now(void) { return __real_seconds_now() + added_seconds; }
 // NOLINTEND(bugprone-reserved-identifier,bugprone-macro-parentheses)
 
 static void use_every_callback(void) {
@@ -192,6 +198,18 @@ static void a_disk_that_fills_at_any_call_loses_nothing(void **state) {
   }
 }
 
+// NFS may tell only then that it has no room, and a rename would still work.
+static void a_failed_sync_keeps_the_old_file(void **state) {
+  (void)state;
+  put_text("w", "old");
+  fault = FAILED_SYNC;
+  bool written = write_safetensors("w", &(SafetensorsTable){0}, &test_diagnostics);
+  fault = NO_FAULT;
+  assert_false(written);
+  assert_contains(take_messages(), "No space left on device");
+  assert_string_equal(read_file(test_arena, "w", NULL), "old");
+}
+
 // This also reaches what stdio writes, which the linker cannot wrap.
 static void a_file_that_cannot_grow_loses_nothing(void **state) {
   (void)state;
@@ -264,6 +282,18 @@ static void checkpoints_by_time_end_at_the_last_good_step(void **state) {
   assert_says(0, "at step 2", "train --data m.tsv --out a --steps 2");
 }
 
+static float take_25_seconds_and_overflow_from_step_5(int step) {
+  added_seconds += 25;
+  return step < 4 ? 1 : NAN;
+}
+
+static void a_checkpoint_is_due_after_a_minute(void **state) {
+  (void)state;
+  toy_hook = take_25_seconds_and_overflow_from_step_5;
+  assert_says(1, "last checkpoint is kept", "train --data m.tsv --out a --steps 20");
+  assert_says(0, "at step 3", "train --data m.tsv --out a --steps 3");
+}
+
 // A run on another machine sees only the file's lock.
 static void the_lock_file_keeps_out_a_second_run(void **state) {
   (void)state;
@@ -291,11 +321,13 @@ int main(void) {
                                      TOY_TEST(a_clean_run_keeps_the_weights_that_it_starts_from),
                                      TOY_TEST(a_kill_long_after_the_checkpoint_loses_nothing),
                                      TOY_TEST(a_disk_that_fills_at_any_call_loses_nothing),
+                                     TOY_TEST(a_failed_sync_keeps_the_old_file),
                                      TOY_TEST(a_file_that_cannot_grow_loses_nothing),
                                      TOY_TEST(a_log_keeps_its_history_after_an_editor),
                                      TOY_TEST(each_stopping_signal_saves_first),
                                      TOY_TEST(a_stop_does_not_restart_the_count_of_skipped_updates),
                                      TOY_TEST(checkpoints_by_time_end_at_the_last_good_step),
+                                     TOY_TEST(a_checkpoint_is_due_after_a_minute),
                                      TOY_TEST(the_lock_file_keeps_out_a_second_run)};
   return cmocka_run_group_tests(tests, NULL, NULL);
 }

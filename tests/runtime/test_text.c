@@ -66,6 +66,10 @@ static void vocabularies_may_be_saved_any_way(void **state) {
     assert_string_equal(encode(tokenizer, "b \u00e9"), "3 1 2");
     assert_int_equal(tokenizer_fingerprint(tokenizer), tokenizer_fingerprint(clean));
   }
+  static const uint16_t utf16[] = u"\ufeff<blank>\r\n \r\n\u00e9\r\nb";
+  TokenizerSettings wide = {"characters", "NFKC", (const char *)utf16, sizeof utf16 - sizeof *utf16, 0, {0}};
+  assert_string_equal(encode(tokenizer_create(test_arena, &wide, NOWHERE, &test_diagnostics), "b \u00e9"),
+                      "3 1 2");
   assert_int_not_equal(tokenizer_fingerprint(characters("<blank>\n \nb\n\u00e9\n", 0)),
                        tokenizer_fingerprint(clean));
   assert_null(characters("# nothing\n", 0));
