@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import pytest
 
 ROOT = Path(__file__).resolve().parents[2]
 STAPES = Path(os.environ.get("STAPES", ROOT / "build/bin/stapes")).resolve()
@@ -16,6 +17,11 @@ CONFIGS = Path(__file__).parent / "configs"
 
 RATE = 8000
 TONES = {"a": 500, "b": 1200, "c": 2100, " ": 3000}  # Hertz.
+
+unsanitized = pytest.mark.skipif(
+    "-fsanitize" in (STAPES.parents[1] / "lib/stapes/link-arguments").read_text(),
+    reason="a sanitizer brings its own libraries and memory, needs /proc, and cannot be loaded into Python",
+)
 
 
 def run(*words: object, status: int = 0, cwd: Path | None = None) -> subprocess.CompletedProcess[str]:

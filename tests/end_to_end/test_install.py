@@ -10,16 +10,13 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from harness import CONFIGS, RATE, ROOT, STAPES, read_metrics, run
+from harness import CONFIGS, RATE, ROOT, STAPES, read_metrics, run, unsanitized
 from installed import check_files, check_work, hiding, unshared
 
 BUILD = STAPES.parents[1]
 PIECES = ("--set=decoder_config={vocabulary: pieces.model}", "--set=model_config.config.vocab_size=null")
 
-pytestmark = pytest.mark.skipif(
-    "-fsanitize" in (BUILD / "lib/stapes/link-arguments").read_text(),
-    reason="a sanitizer brings its own libraries, and needs /proc",
-)
+pytestmark = unsanitized
 
 
 def test_an_installation_can_move_and_needs_no_checkout(corpus: Path, tmp_path: Path) -> None:

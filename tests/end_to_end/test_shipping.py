@@ -20,7 +20,7 @@ from typing import Any
 import numpy as np
 import pytest
 from gpu_check import CASES, MORE_CASES
-from harness import CONFIGS, RATE, ROOT, STAPES, run
+from harness import CONFIGS, RATE, ROOT, STAPES, run, unsanitized
 
 # Each is shipped under the name of its library.
 MODELS = {"speech": ("conformer_ctc", "--buckets=1s"), "live": ("rnnt", "--buckets=1s", "--streaming")}
@@ -30,10 +30,7 @@ LAST_TEXT = "bca a cbb"
 Shipped = Callable[..., Path]
 
 on_x86 = pytest.mark.skipif(platform.machine() != "x86_64", reason="it needs an x86-64 machine")
-unsanitized = pytest.mark.skipif(
-    "-fsanitize" in (STAPES.parents[1] / "lib/stapes/link-arguments").read_text(),
-    reason="a sanitizer brings its own libraries and memory",
-)
+
 
 
 @pytest.fixture(scope="session")
@@ -427,6 +424,7 @@ def test_the_python_client(shipped: Shipped, recording: Path) -> None:
 
 
 @on_x86
+@unsanitized
 def test_aarch64_gives_the_same_tokens(shipped: Shipped, pcm: bytes, tmp_path: Path) -> None:
     emulator = ("qemu-aarch64", "-L", "/usr/aarch64-linux-gnu")
     packages = [

@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import Any
 
 import pytest
-from harness import CONFIGS, ROOT, STAPES, run
+from harness import CONFIGS, ROOT, STAPES, run, unsanitized
 
 CASES = ["rnnt", "deepspeech2_uni", "conformer_transducer_streaming"]
 RATE = 16000
@@ -48,6 +48,7 @@ def stream(recognizer: Any, samples: Any, sizes: Iterable[int]) -> list[Any]:
         fed += size
 
 
+@unsanitized
 @pytest.mark.parametrize("case", CASES)
 def test_pieces_of_any_size_give_the_whole_files_tokens_in_time(
     shared: Path, tmp_path: Path, case: str

@@ -13,7 +13,7 @@ import numpy as np
 import pytest
 import tensor2tensor as reference
 from conftest import TRANSCRIPTS
-from harness import CONFIGS, RATE, ROOT, STAPES, evaluate, read_metrics, run, write_manifest
+from harness import CONFIGS, RATE, ROOT, STAPES, evaluate, read_metrics, run, unsanitized, write_manifest
 from safetensors.numpy import load_file
 
 BUILD = STAPES.parents[1]
@@ -150,6 +150,7 @@ def test_test_and_transcribe_search_as_eval_does(
     assert "--set decoder_config.beam_width=9" in run(*command, files[0], "--beam=9", status=1).stderr
 
 
+@unsanitized
 def test_a_library_has_the_weights_built_in(corpus: Path, weights: Path, tmp_path: Path) -> None:
     run(
         STAPES,

@@ -10,7 +10,7 @@ from typing import Any
 
 import pytest
 import tiny_whisper as tiny
-from harness import ROOT, STAPES, read_metrics, run
+from harness import ROOT, STAPES, read_metrics, run, unsanitized
 
 RECORDED = json.loads(tiny.RECORDED.read_text())
 CLIENT = runpy.run_path(str(ROOT / "examples/client.py"))
@@ -142,6 +142,7 @@ def test_what_the_model_cannot_take_is_named(model: Model, tmp_path: Path) -> No
         )
 
 
+@unsanitized
 def test_the_library_takes_a_prompt_and_gives_segments(source: Model) -> None:
     library = source.compile("speech", "--emit=library").program / "lib/libspeech.so"
     short, long = (CLIENT["read_wav"](source.place / name, tiny.RATE) for name in ("2.wav", "long.wav"))
