@@ -32,7 +32,6 @@ Shipped = Callable[..., Path]
 on_x86 = pytest.mark.skipif(platform.machine() != "x86_64", reason="it needs an x86-64 machine")
 
 
-
 @pytest.fixture(scope="session")
 def weights(compiled: Shipped, corpus: Path, tmp_path_factory: pytest.TempPathFactory) -> Shipped:
     @functools.cache
