@@ -7,7 +7,8 @@
 enum {
   PANEL_BYTES = 14 * 1024,   // Of the right operand, while a block's tiles pass over it in the first cache.
   BLOCK_BYTES = 288 * 1024,  // Of the left operand's and the result's blocks, in the second.
-  STREAMED_TERMS = 4096,     // With a tile or two there is no reuse to block for.
+  NEAR_BYTES = 512 * 1024,
+  STREAMED_TERMS = 4096,  // With a tile or two there is no reuse to block for.
   MOST_ROWS = 240,
   CYCLES_FOR_A_ROW = 80,  // To start on a row of the result, whose memory lies apart from the last one's.
   CYCLES_FOR_A_TASK = 200,
@@ -47,9 +48,13 @@ static double estimate_time(const Target *target, const ProductShape *shape) {
           tasks = shape->outer_count * block_count(shape->rows) * column_blocks;
   // Neighbouring tasks share the left block if it holds all the terms.
   double repacks = block_count(shape->terms) > 1 ? 1 : 1 / fmin((double)column_blocks, 8);
-  double term = rows * columns / (2 * target->lanes) + shape->left_cycles * rows * repacks + 0.6 * columns;
+  // Weights that fit the second cache cost little to pass over again.
+  bool stays_near = shape->has_ragged_rows && ELEMENT_BYTES * terms * (double)shape->columns <= NEAR_BYTES;
+  double fetching = stays_near ? 0.2 : 0.6;
+  double term =
+      rows * columns / (2 * target->lanes) + shape->left_cycles * rows * repacks + fetching * columns;
   double task = terms * term + CYCLES_FOR_A_ROW * rows + CYCLES_FOR_A_TASK;
-  double imbalance = shape->has_ragged_rows ? 0.5 : 0;
+  double imbalance = shape->has_ragged_rows ? 1 : 0;
   return task * ((double)ceil_divide(tasks, 2) + imbalance + 0.25 * (double)ceil_divide(tasks, 16));
 }
 
