@@ -58,10 +58,16 @@ static double estimate_time(const Target *target, const ProductShape *shape) {
   return task * ((double)ceil_divide(tasks, 2) + imbalance + 0.25 * (double)ceil_divide(tasks, 16));
 }
 
+// A tile with a sixth fewer rows still keeps a core busy, and may waste less at the end.
+static int rows_in_a_tile(const Target *target, int64_t rows) {
+  int most = target->tile_rows, fewer = most - most / 6;
+  if (rows <= 4L * most) return (int)even_step(rows, most, 1);
+  return round_up(rows, fewer) * 26 < round_up(rows, most) * 25 ? fewer : most;
+}
+
 void choose_blocks(const Target *target, ProductShape *shape) {
   int64_t rows = element_total(shape->rows), width = target->panel_width;
-  shape->tile_rows =
-      rows > 4L * target->tile_rows ? target->tile_rows : (int)even_step(rows, target->tile_rows, 1);
+  shape->tile_rows = rows_in_a_tile(target, rows);
   // A tile with fewer rows is wider, to keep as many sums in flight.
   int64_t vectors =
       smaller(MOST_TILE_VECTORS, target->tile_rows * (width / target->lanes) / shape->tile_rows);
