@@ -184,5 +184,6 @@ bool embed_weights(const Invocation *invocation, const Spec *spec, Module *modul
   tokenizer_destroy(recognizer.tokenizer);
   arena_destroy(recognizer.arena);
   if (computed) replace_fixed_values(&values, elements);
+  if (computed && widens_f16(invocation->arguments.device.target)) narrow_weights(module);
   return computed && verify_module(module);
 }

@@ -43,6 +43,7 @@ static void print_type(const Code *code, Text *text, Kind kind, int lanes) {
                                       "i64",
                                       "i16",
                                       "bf16",
+                                      "f16",
                                       "!llvm.ptr",
                                       "!llvm.ptr<1>",
                                       "!llvm.ptr<3>",
@@ -175,6 +176,7 @@ Value pass_value(Subroutine *routine, Value value) {
   if (value.id == 0) return value;
   if (value.is_constant) return integer_constant(routine->code, value.kind, value.constant);
   Value parameter = with_zero_bits(declare_value(routine->code, value.kind, 1), value.zero_bits);
+  parameter.points_at_f16 = value.points_at_f16;
   const char *comma = routine->types.length > 0 ? ", " : "";
   text_print(&routine->arguments, "%s%%v%d", comma, value.id);
   text_print(&routine->parameters, "%s%%v%d: ", comma, parameter.id);
@@ -288,6 +290,7 @@ Value choose(Code *code, Value condition, Value if_true, Value if_false) {
   Value chosen =
       lanewise(code, if_true.kind, "arith.select", is_vector ? " $0, $1, $2 : #0, #r" : " $0, $1, $2 : #r",
                VALUES(condition, if_true, if_false));
+  chosen.points_at_f16 = if_true.points_at_f16;
   return with_zero_bits(chosen, is_vector ? 0 : smaller(if_true.zero_bits, if_false.zero_bits));
 }
 
@@ -411,14 +414,15 @@ Value fold_lanes(Code *code, Value vector, Value (*combine)(Code *, Value, Value
   return vector.lanes == 1 ? first : combine(code, first, extract_lane(code, vector, 1));
 }
 
-static int element_bits(Value pointer) { return pointer.points_at_bf16 ? 1 : 2; }
+static int element_bits(Value pointer) { return pointer.points_at_bf16 || pointer.points_at_f16 ? 1 : 2; }
 
 Value advance(Code *code, Value pointer, Value elements) {
   if (elements.is_constant && elements.constant == 0) return pointer;
-  const char *form = pointer.points_at_bf16 ? "llvm.getelementptr $0[$1] : (#0, #1) -> #r, i16"
-                                            : "llvm.getelementptr $0[$1] : (#0, #1) -> #r, f32";
+  const char *form = element_bits(pointer) == 1 ? "llvm.getelementptr $0[$1] : (#0, #1) -> #r, i16"
+                                                : "llvm.getelementptr $0[$1] : (#0, #1) -> #r, f32";
   Value result = write_pure(code, pointer.kind, 1, form, VALUES(pointer, elements));
   result.points_at_bf16 = pointer.points_at_bf16;
+  result.points_at_f16 = pointer.points_at_f16;
   return with_zero_bits(result, smaller(pointer.zero_bits, elements.zero_bits + element_bits(pointer)));
 }
 
@@ -432,8 +436,9 @@ static int alignment_of(Value pointer) { return 1 << larger(pointer.zero_bits, e
 static Value load(Code *code, Value pointer, Kind kind, int lanes, bool is_invariant) {
   const char *form =
       format_string(code->arena, "llvm.load $0 {alignment = %d : i64} : #0 -> #r", alignment_of(pointer));
-  Value value = (is_invariant ? write_pure : write_pinned)(code, pointer.points_at_bf16 ? HALF_BITS : kind,
-                                                           lanes, form, VALUES(pointer));
+  Kind stored = pointer.points_at_bf16 ? HALF_BITS : pointer.points_at_f16 ? IEEE_HALF : kind;
+  Value value = (is_invariant ? write_pure : write_pinned)(code, stored, lanes, form, VALUES(pointer));
+  if (pointer.points_at_f16) return cast(code, "arith.extf", value, REAL);
   if (!pointer.points_at_bf16) return value;
   value = cast(code, "arith.extui", value, INTEGER);
   return cast(code, "arith.bitcast", binary(code, "arith.shli", value, constant_of(code, INTEGER, 16)), REAL);

@@ -15,6 +15,7 @@ typedef enum {
   OFFSET,
   HALF_BITS,
   HALF,  // i16 and bf16, on the way to and from memory.
+  IEEE_HALF,
   POINTER,
   GLOBAL,
   SHARED,  // The last two are a GPU's address spaces.
@@ -33,7 +34,7 @@ typedef struct {
   bool is_constant;  // Only for integer scalars.
   int64_t constant;
   int zero_bits;  // How many of its lowest bits are known to be 0, which for a pointer is its alignment.
-  bool points_at_bf16;
+  bool points_at_bf16, points_at_f16;
 } Value;
 
 #define NO_VALUE ((Value){0})
@@ -131,7 +132,7 @@ Value shuffle(Code *code, Value left, Value right, int count, const int *picks);
 Value fold_lanes(Code *code, Value vector, Value (*combine)(Code *, Value, Value));
 
 // Memory, in elements of 4 bytes or of bf16. Those are loaded as REAL, and must be rounded before they are
-// stored.
+// stored. A pointer to f16 is only for loads.
 
 Value advance(Code *code, Value pointer, Value elements);
 Value advance_by(Code *code, Value pointer, int64_t elements);

@@ -16,6 +16,11 @@ typedef struct {
   bool gets_cubin;             // Whether today's ptxas still knows it.
 } Target;
 
+// Every processor with AVX2 has F16C.
+static inline bool widens_f16(const Target *target) {
+  return target->capability == 0 && !same_string(target->name, "x86-64");
+}
+
 // By name, or the best that this machine runs for NULL or "native". NULL for an unknown name.
 const Target *find_target(const char *name);
 // The processors.

@@ -3,6 +3,8 @@
 #include <math.h>
 #include <string.h>
 
+#include "base/f16.h"
+
 // How far apart in memory the elements along each axis are. A pack's columns also jump from panel to panel.
 typedef struct {
   Integers strides;
@@ -39,14 +41,16 @@ typedef struct {
   Layout layout;
   const float *next;
   void *destination;
-  bool is_half;
+  bool is_bf16, is_f16;
 } Copy;
 
 static void copy_along(Copy *copy, int axis, int64_t place) {
   const Layout *layout = &copy->layout;
   if (axis == copy->value->type.rank) {
-    if (copy->is_half)
+    if (copy->is_bf16)
       ((uint16_t *)copy->destination)[place] = nearest_bf16(*copy->next++);
+    else if (copy->is_f16)
+      ((uint16_t *)copy->destination)[place] = (uint16_t)exact_f16(*copy->next++);
     else
       ((float *)copy->destination)[place] = *copy->next++;
     return;
@@ -62,9 +66,12 @@ static void copy_along(Copy *copy, int axis, int64_t place) {
 void lay_out_constants(const Schedule *schedule, char *bytes) {
   for (int index = 0; index < schedule->constants.count; index++) {
     Port constant = schedule->constants.items[index];
-    Copy copy = {constant.node, layout_of(constant.node), constant_elements(constant.node),
+    Copy copy = {constant.node,
+                 layout_of(constant.node),
+                 constant_elements(constant.node),
                  bytes + (constant.buffer->offset - schedule->constants_offset),
-                 is_stored_as_bf16(constant.node)};
+                 is_stored_as_bf16(constant.node),
+                 is_stored_as_f16(constant.node)};
     if (constant.node->op == OP_CONSTANT)
       memcpy(copy.destination, copy.next, (size_t)constant.buffer->bytes);
     else

@@ -22,6 +22,7 @@ Index origin(Code *code) {
 
 static Value pointing_at(const Node *value, Value pointer) {
   pointer.points_at_bf16 = is_stored_as_bf16(value);
+  pointer.points_at_f16 = is_stored_as_f16(value);
   return pointer;
 }
 

@@ -5,6 +5,10 @@ bool is_stored_as_bf16(const Node *value) {
   return value->op == OP_ROUND || (value->op == OP_STAGE && value->attributes.mantissa == PRECISION_BF16);
 }
 
+bool is_stored_as_f16(const Node *value) {
+  return value->op == OP_PACK && value->attributes.f16 && constant_elements(value) != NULL;
+}
+
 // Its type, with any axis that memory holds wider.
 static Type stored_type(const Node *value) {
   Type type = value->type;
@@ -21,7 +25,8 @@ Integers stored_strides(const Node *value) {
 
 int64_t stored_bytes(const Node *value) {
   Type type = stored_type(value);
-  return (is_stored_as_bf16(value) ? ELEMENT_BYTES / 2 : ELEMENT_BYTES) * element_count(&type);
+  bool is_narrow = is_stored_as_bf16(value) || is_stored_as_f16(value);
+  return (is_narrow ? ELEMENT_BYTES / 2 : ELEMENT_BYTES) * element_count(&type);
 }
 
 const float *constant_elements(const Node *value) {

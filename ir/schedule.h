@@ -33,6 +33,7 @@ typedef struct {
 
 // How a value is held in a buffer of its own: row-major, with these strides in elements. (But see OP_PACK.)
 bool is_stored_as_bf16(const Node *value);
+bool is_stored_as_f16(const Node *value);
 Integers stored_strides(const Node *value);
 int64_t stored_bytes(const Node *value);
 

@@ -26,3 +26,6 @@ FixedValues find_fixed_values(Module *module);
 // Puts constants in their place, and drops the weights from the state. `elements` has each output's, and must
 // outlive the module.
 void replace_fixed_values(const FixedValues *values, const float *const *elements);
+
+// After that, for a processor that can widen f16.
+void narrow_weights(Module *module);

@@ -44,7 +44,8 @@ static void add_terms(Code *code, const Sums *sums, Span terms, int in_a_round) 
   for (int stream = 0; stream < MOST_TILE_VECTORS; stream++) {
     if (tile->upcoming[stream].id == 0) continue;
     Value upcoming = at_term(code, tile->upcoming[stream], tile->upcoming_step, term, 0);
-    for (int64_t ahead = 0; ahead < in_a_round * tile->upcoming_step; ahead += LINE_ELEMENTS)
+    for (int64_t ahead = 0; ahead < in_a_round * tile->upcoming_step;
+         ahead += upcoming.points_at_f16 ? 2 * LINE_ELEMENTS : LINE_ELEMENTS)
       prefetch(code, advance_by(code, upcoming, ahead));
   }
   for (int more = 0; more < in_a_round; more++) add_term(code, sums, term, more);

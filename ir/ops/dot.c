@@ -61,7 +61,8 @@ Node *gradient_of_dot(Builder *builder, Node *node, Node *cotangent, int index) 
 }
 
 // The same elements, which memory holds as [`chunk` outer axes, panels, the other axes, `count` columns]. The
-// columns are `axis`, and `axes` orders the rest. Only a dot reads it.
+// columns are `axis`, and `axes` orders the rest. Only a dot reads it. With `f16`, it is of a constant whose
+// elements that format holds exactly, and memory has them so.
 bool infer_pack(Module *module, Node *node) {
   const Attributes *attributes = &node->attributes;
   node->type = operand(node, 0)->type;

@@ -5,8 +5,11 @@
 #include <llvm-c/Disassembler.h>
 #include <llvm-c/Object.h>
 #include <llvm-c/Target.h>
+#include <math.h>
 
 #include "codegen/backend.h"
+#include "passes/fixed_values.h"
+#include "passes/schedule.h"
 #include "tests/support/compiled.h"
 #include "tests/support/emulator.h"
 #include "tests/support/suite.h"
@@ -92,6 +95,48 @@ static void aarch64_code_runs(void **state) {
   sketch_destroy(sketch);
 }
 
+// Every finite f16, of which tiles of both shapes pick some rows. A second table has one element that would
+// round.
+static void check_f16_weights(const Target *target) {
+  enum { ROWS = 248, COLUMNS = 256, PICKS = 16 };
+  Sketch *sketch = sketch_create(0);
+  Builder *builder = &sketch->builder;
+  Type type = TENSOR(F32, ROWS, COLUMNS);
+  float *table = NEW_ARRAY(sketch->arena, float, element_count(&type));
+  for (int at = 0; at < ROWS * COLUMNS; at++) {
+    int exponent = at / 2048, digits = at / 2 % 1024;
+    table[at] = ldexpf((float)(exponent > 0 ? 1024 + digits : digits), (int)larger(exponent, 1) - 25) *
+                (at % 2 == 0 ? 1.0F : -1.0F);
+  }
+  double *picks = NEW_ARRAY(sketch->arena, double, (int64_t)PICKS *ROWS);
+  for (int row = 0; row < PICKS; row++) picks[row * ROWS + row * (ROWS - 1) / (PICKS - 1)] = 1;
+  Node *picker = given_input(sketch, TENSOR(F32, PICKS, ROWS), picks),
+       *exact = op_table_of(builder, type, table);
+  op_output(builder, "more", op_matmul(builder, picker, exact));
+  op_output(builder, "fewer", op_matmul(builder, op_slice(builder, picker, 0, 3, 2), exact));
+  table[0] = 1 + 0x1p-12F;
+  op_output(builder, "inexact", op_matmul(builder, picker, op_table_of(builder, type, table)));
+
+  PassOptions options = pass_options(sketch, target->panel_width);
+  Module *module = lowered_module(sketch, &options);
+  narrow_weights(module);
+  Schedule *schedule = fuse(module, &options);
+  plan_memory(schedule);
+  assert_int_equal(schedule->constants.count, 2);
+  assert_int_equal(schedule->constants.items[0].buffer->bytes + schedule->constants.items[1].buffer->bytes,
+                   (2 + 4) * ROWS * COLUMNS);
+  check_program(sketch, program_of_schedule(sketch, schedule, target), 0);
+  sketch_destroy(sketch);
+}
+
+static void weights_that_fit_f16_are_stored_so_and_change_no_bit(void **state) {
+  (void)state;
+  int count = 0;
+  const Target *targets = all_targets(&count);
+  for (const Target *target = targets; target < targets + count; target++)
+    if (widens_f16(target) && (can_run(target) || can_emulate(target))) check_f16_weights(target);
+}
+
 int main(int argument_count, char **arguments) {
   Suite suite = suite_create();
   int count = 0;
@@ -100,5 +145,6 @@ int main(int argument_count, char **arguments) {
   for (int index = 0; index < count; index++)
     add_test(&suite, targets[index].name, check_instructions, &instructions[index]);
   ADD_TEST(&suite, aarch64_code_runs);
+  ADD_TEST(&suite, weights_that_fit_f16_are_stored_so_and_change_no_bit);
   return run_suite(&suite, argument_count, arguments);
 }
