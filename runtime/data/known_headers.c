@@ -13,8 +13,10 @@ typedef struct {
   char decoder[offsetof(AudioDecoder, block)];
 } KnownHeader;
 
-// A path has one place, which the latest takes.
+// A path has one place, which the latest takes. A whole file's first visit leaves only its hash, so that a
+// corpus with a file for each row does not push everything else out of the cache.
 struct KnownHeaders {
+  uint64_t hashes[PLACE_COUNT];
   KnownHeader places[PLACE_COUNT];
 };
 
@@ -24,15 +26,19 @@ KnownHeaders *create_known_headers(void) {
   return headers;
 }
 
-static KnownHeader *place_of(AudioSource source) {
+static KnownHeader *place_of(AudioSource source, bool visits) {
   if (source.path == NULL || source.opener == NULL || source.opener->headers == NULL) return NULL;
   size_t length = strlen(source.path);
   if (length == 0 || length >= PATH_BYTES) return NULL;
-  return &source.opener->headers->places[hash_bytes(source.path, length) % PLACE_COUNT];
+  KnownHeaders *headers = source.opener->headers;
+  uint64_t hash = hash_bytes(source.path, length), *known = &headers->hashes[hash % PLACE_COUNT];
+  bool is_wanted = *known == hash || source.segment.start > 0 || source.segment.end > 0;
+  if (visits) *known = hash;
+  return is_wanted ? &headers->places[hash % PLACE_COUNT] : NULL;
 }
 
 void note_header(AudioSource source, const AudioDecoder *decoder) {
-  KnownHeader *place = place_of(source);
+  KnownHeader *place = place_of(source, true);
   if (place == NULL) return;
   memcpy(place->path, source.path, strlen(source.path) + 1);
   place->status = source.opener->status;
@@ -40,7 +46,7 @@ void note_header(AudioSource source, const AudioDecoder *decoder) {
 }
 
 bool recall_header(AudioSource source, AudioDecoder *decoder) {
-  const KnownHeader *place = place_of(source);
+  const KnownHeader *place = place_of(source, false);
   if (place == NULL || strcmp(place->path, source.path) != 0) return false;
   source.opener->status = place->status;
   memcpy(decoder, place->decoder, sizeof place->decoder);
