@@ -122,7 +122,9 @@ static bool load_weights(const Invocation *invocation, const Spec *spec, Recogni
   if (weights != NULL)
     return is_keras_file(weights) ? load_keras_weights(invocation, spec, recognizer)
                                   : load_model_weights(recognizer, weights);
-  if (invocation->arguments.command == RUN_PLAN) return make_up_weights(recognizer);
+  // A plan takes the folder's if it can, since their values decide which are stored as f16.
+  if (invocation->arguments.command == RUN_PLAN && !folder_holds_model(invocation, spec))
+    return make_up_weights(recognizer);
   weights = own_weights(invocation, spec);
   return weights != NULL && load_model_weights(recognizer, weights);
 }
@@ -149,7 +151,8 @@ bool check_constant_bytes(const Invocation *invocation, const Spec *spec, int64_
                       (double)bytes / 1e9);
 }
 
-// Known before any are read. Only a GPU stores them as bf16, and an embedding may be stored twice.
+// Known before any are read, so none count as f16. Only a GPU stores them as bf16, and an embedding may be
+// stored twice.
 static int64_t least_weight_bytes(const Invocation *invocation, const Module *module) {
   const Arguments *arguments = &invocation->arguments;
   bool are_narrow = arguments->device.precision == PRECISION_BF16 && arguments->device.target->capability > 0;

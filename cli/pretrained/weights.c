@@ -37,6 +37,12 @@ const char *own_weights(const Invocation *invocation, const Spec *spec) {
   return NULL;
 }
 
+bool folder_holds_model(const Invocation *invocation, const Spec *spec) {
+  const PretrainedSpec *pretrained = &spec->model.pretrained;
+  return pretrained->folder != NULL && !pretrained->has_new_head &&
+         folder_has_weights(invocation->arena, pretrained->folder);
+}
+
 bool carries_weights(const Invocation *invocation, const Spec *spec) {
   const char *folder = spec->model.pretrained.folder;
   return folder != NULL && !invocation->arguments.inference && invocation->arguments.run.weights == NULL &&

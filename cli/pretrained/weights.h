@@ -11,6 +11,7 @@ Attachment fitting_attachment(Arena *arena, const Spec *spec);
 
 // The folder, if its weights make the whole model. NULL after an error.
 const char *own_weights(const Invocation *invocation, const Spec *spec);
+bool folder_holds_model(const Invocation *invocation, const Spec *spec);
 
 // Whether a program that trains is to carry the folder's weights.
 bool carries_weights(const Invocation *invocation, const Spec *spec);

@@ -133,8 +133,12 @@ static void weights_that_fit_f16_are_stored_so_and_change_no_bit(void **state) {
   (void)state;
   int count = 0;
   const Target *targets = all_targets(&count);
-  for (const Target *target = targets; target < targets + count; target++)
-    if (widens_f16(target) && (can_run(target) || can_emulate(target))) check_f16_weights(target);
+  Arena *arena = arena_create();
+  for (const Target *target = targets; target < targets + count; target++) {
+    const Target *form = can_emulate(target) ? target : runnable_form(arena, target);
+    if (widens_f16(form)) check_f16_weights(form);
+  }
+  arena_destroy(arena);
 }
 
 int main(int argument_count, char **arguments) {

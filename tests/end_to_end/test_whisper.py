@@ -11,6 +11,7 @@ from typing import Any
 import pytest
 import tiny_whisper as tiny
 from harness import ROOT, STAPES, read_metrics, run, unsanitized
+from safetensors.numpy import load_file, save_file
 
 RECORDED = json.loads(tiny.RECORDED.read_text())
 CLIENT = runpy.run_path(str(ROOT / "examples/client.py"))
@@ -159,6 +160,19 @@ def test_the_library_takes_a_prompt_and_gives_segments(source: Model) -> None:
         assert [token.id for token in recognizer.transcribe(short).tokens] == RECORDED["cases"][1]["tokens"]
         assert recognizer.language() == "zh"
         assert recognizer.transcribe([]).text == ""
+
+
+def test_a_plan_counts_only_the_decoders_exact_weights_as_f16(
+    monkeypatch: pytest.MonkeyPatch, tmp_path: Path
+) -> None:
+    monkeypatch.setattr(tiny, "INNER", 512)  # Smaller matrices stay f32.
+    folder = tiny.write_folder(tmp_path / "model")
+    inexact = (folder / "model.safetensors").rename(tmp_path / "inexact.safetensors")
+    exact = {name: values.astype("f2").astype("f4") for name, values in load_file(inexact).items()}
+    save_file(exact, folder / "model.safetensors")
+    plan = (STAPES, "plan", folder, "--inference", "--arch=aarch64", "--json")
+    wide, narrow = (json.loads(run(*plan, *more).stdout) for more in (["--weights", inexact], []))
+    assert wide["weight_bytes"] - narrow["weight_bytes"] == tiny.LAYERS * 2 * tiny.INNER * tiny.WIDTH * 2
 
 
 def test_a_gpu_agrees(source: Model, monkeypatch: pytest.MonkeyPatch, tmp_path: Path) -> None:
