@@ -5,13 +5,10 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/sanitizers.h"
+
 // AddressSanitizer is told which bytes of a block are given out, or it would see no overflow within one.
-#if defined(__has_feature)
-#if __has_feature(address_sanitizer)
-#define HAS_ADDRESS_SANITIZER
-#endif
-#endif
-#if defined(__SANITIZE_ADDRESS__) || defined(HAS_ADDRESS_SANITIZER)
+#if HAS_ADDRESS_SANITIZER
 #include <sanitizer/asan_interface.h>
 enum { BLOCK_BYTES = 16 * 1024 };  // It maps each large block anew, which is slow.
 #else

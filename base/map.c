@@ -13,7 +13,10 @@ uint64_t hash_bytes(const char *bytes, size_t count) {
   uint64_t hash = count;
   for (size_t at = 0; at < count; at += sizeof(uint64_t)) {
     uint64_t word = 0;
-    memcpy(&word, bytes + at, count - at < sizeof word ? count - at : sizeof word);
+    if (count - at >= sizeof word)
+      memcpy(&word, bytes + at, sizeof word);
+    else
+      for (size_t last = count; last > at; last--) word = word << 8 | (uint8_t)bytes[last - 1];
     hash = (hash ^ word) * 0x9e3779b97f4a7c15U;
     hash ^= hash >> 32;
   }

@@ -3,6 +3,7 @@
 #include <math.h>
 #include <stdlib.h>
 
+#include "base/map.h"
 #include "ir/size.h"
 
 // The rows that have one number of frames. The totals include all shorter rows.
@@ -16,23 +17,31 @@ static int64_t frames_of(int64_t samples, int64_t frame_step) {
   return larger(1, ceil_divide(samples, frame_step));
 }
 
-static int by_samples(const void *left, const void *right) {
-  int64_t first = ((const RowLength *)left)->samples, second = ((const RowLength *)right)->samples;
+static int by_frames(const void *left, const void *right) {
+  int64_t first = ((const LengthGroup *)left)->frames, second = ((const LengthGroup *)right)->frames;
   return (first > second) - (first < second);
 }
 
-// Group 0 is empty, and stands for the start.
+// Group 0 is empty, and stands for the start. Only the groups are sorted, since they are far fewer than rows.
 static LengthGroups group_by_frames(Arena *arena, RowLengths rows, int64_t frame_step) {
-  RowLength *sorted = arena_copy(arena, rows.items, sizeof(RowLength) * (size_t)rows.count);
-  qsort(sorted, (size_t)rows.count, sizeof(RowLength), by_samples);
   LengthGroups groups = {0};
   APPEND(arena, groups, (LengthGroup){0});
+  Map numbers = {.arena = arena};
   for (int index = 0; index < rows.count; index++) {
-    LengthGroup last = groups.items[groups.count - 1];
-    LengthGroup next = {frames_of(sorted[index].samples, frame_step), index + 1,
-                        larger(last.most_tokens, sorted[index].tokens)};
-    if (next.frames == last.frames) groups.count--;
-    APPEND(arena, groups, next);
+    int64_t frames = frames_of(rows.items[index].samples, frame_step);
+    void **number = map_slot(&numbers, &frames, sizeof frames);
+    if (*number == NULL) {
+      *number = arena_copy(arena, &groups.count, sizeof groups.count);
+      APPEND(arena, groups, (LengthGroup){.frames = frames});
+    }
+    LengthGroup *group = &groups.items[*(const int *)*number];
+    group->total_rows++;
+    group->most_tokens = larger(group->most_tokens, rows.items[index].tokens);
+  }
+  qsort(groups.items, (size_t)groups.count, sizeof(LengthGroup), by_frames);
+  for (LengthGroup *group = groups.items + 1; group < groups.items + groups.count; group++) {
+    group->total_rows += group[-1].total_rows;
+    group->most_tokens = larger(group->most_tokens, group[-1].most_tokens);
   }
   return groups;
 }

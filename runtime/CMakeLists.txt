@@ -45,6 +45,8 @@ add_library(stapes_runtime STATIC ${sources})
 target_link_libraries(stapes_runtime PUBLIC stapes_core stapes_base ${libraries} m)
 set(version_definition STAPES_VERSION="${PROJECT_VERSION}")
 set_source_files_properties(main/command_line.c PROPERTIES COMPILE_DEFINITIONS ${version_definition})
+# Every transcript passes through these, and GCC's -O2 leaves loops of unknown length alone.
+set_source_files_properties(text/tokenizer.c text/unicode.c PROPERTIES COMPILE_OPTIONS -ftree-vectorize)
 add_library(stapes_main STATIC main/main.c)
 add_library(stapes_inference_main STATIC main/inference_main.c)
 

@@ -65,7 +65,10 @@ bool measure_audio(AudioSource source, int sample_rate, bool trust_header, int64
       (trust_header || (check_audio_size(&decoder, error) && can_resample(&decoder, sample_rate, error))) &&
       select_segment(&decoder, source.segment, !from_header, error) &&
       (from_header || decode_to_end(&decoder, error));
-  if (!is_known) close_audio_decoder(&decoder);
+  if (!is_known && source.opener != NULL && decoder.codec == CODEC_WAV)
+    release_file(source.opener, decoder.descriptor);
+  else if (!is_known)
+    close_audio_decoder(&decoder);
   *sample_count = resampled_length(&decoder, from_header ? decoder.frames : decoder.frames_read, sample_rate);
   return measured && (*sample_count > 0 || audio_fails(error, "has no samples"));
 }

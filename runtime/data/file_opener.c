@@ -1,19 +1,47 @@
 #include "runtime/data/file_opener.h"
 
 #include <fcntl.h>
+#include <linux/close_range.h>
 #include <string.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
-void close_opener(FileOpener *opener) {
+#include "base/sanitizers.h"
+
+enum { MOST_SPENT = 16 };
+
+void open_files_apart(void) {
+  // ThreadSanitizer would take two threads' descriptors of one number for the same file.
+  if (!HAS_THREAD_SANITIZER) syscall(SYS_close_range, ~0U, ~0U, CLOSE_RANGE_UNSHARE);
+}
+
+static void close_spent(FileOpener *opener) {
+  int first = opener->first_spent, end = first + opener->spent_count;
+  opener->spent_count = 0;
+  if (end - first > 1 && syscall(SYS_close_range, first, end - 1, 0) == 0) return;
+  for (int descriptor = first; descriptor < end; descriptor++) close(descriptor);
+}
+
+void release_file(FileOpener *opener, int descriptor) {
+  if (descriptor != opener->first_spent + opener->spent_count) close_spent(opener);
+  if (opener->spent_count++ == 0) opener->first_spent = descriptor;
+  if (opener->spent_count == MOST_SPENT) close_spent(opener);
+}
+
+static void leave_folder(FileOpener *opener) {
   if (opener->is_open) close(opener->descriptor);
   opener->is_open = false;
+}
+
+void close_opener(FileOpener *opener) {
+  close_spent(opener);
+  leave_folder(opener);
 }
 
 // A folder is opened only for its second file in a row, so a shuffled manifest pays nothing.
 static void enter_folder(FileOpener *opener, const char *path, size_t length) {
   if (length != opener->folder_length || memcmp(path, opener->folder, length) != 0) {
-    close_opener(opener);
+    leave_folder(opener);
     opener->folder_length = length < sizeof opener->folder ? length : 0;
     *(char *)mempcpy(opener->folder, path, opener->folder_length) = '\0';
   } else if (!opener->is_open && length > 0) {

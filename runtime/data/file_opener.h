@@ -16,8 +16,15 @@ typedef struct {
   char folder[PATH_MAX];  // That file's, with its slash.
   bool is_open;
   int descriptor;
+  int first_spent, spent_count;  // A run of descriptors that wait to be closed together.
 } FileOpener;
 
 // For reading, and without waiting if it is a pipe. -1 with the cause in errno.
 int open_next_file(FileOpener *opener, const char *path);
+// Closes it, though perhaps only with the opener.
+void release_file(FileOpener *opener, int descriptor);
 void close_opener(FileOpener *opener);
+
+// Gives the calling thread a table of descriptors of its own for good, if the system lets it. It then waits
+// for no other thread, and its descriptors come in runs. None that it opens may be handed to another.
+void open_files_apart(void);

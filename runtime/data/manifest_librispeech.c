@@ -48,9 +48,10 @@ static bool read_chapter(ManifestReader *reader, Arena *scratch, const Descent *
 static int may_matter(const struct dirent *entry) {
   const char *name = entry->d_name;
   if (name[0] == '.') return false;
+  if (entry->d_type == DT_REG) return has_extension(name, LIBRISPEECH_SUFFIX);
   for (int index = 0; index < COUNT_OF(extensions); index++)
     if (has_extension(name, extensions[index])) return false;
-  return entry->d_type != DT_REG || has_extension(name, LIBRISPEECH_SUFFIX);
+  return true;
 }
 
 static bool is_own_ancestor(const Descent *folder) {

@@ -65,9 +65,12 @@ bool read_keyed_line(ManifestReader *reader, TextFile *file, char **key, char **
 
 // In any case, and with or without spaces, hyphens or underscores between its words.
 static bool is_name(const char *text, const char *name) {
-  for (; *text != '\0'; text++)
-    if (*text != ' ' && *text != '_' && *text != '-' && tolower((unsigned char)*text) != *name++)
+  for (; *text != '\0'; text++) {
+    if (*text == *name)
+      name++;
+    else if (*text != ' ' && *text != '_' && *text != '-' && tolower((unsigned char)*text) != *name++)
       return false;
+  }
   return *name == '\0';
 }
 
@@ -105,8 +108,29 @@ FieldName field_named(const char *name) {
   return (FieldName){FIELD_COUNT, 0};
 }
 
+// Digits with at most one point, and few enough that they and their scale are exact: one division then rounds
+// as strtod does.
+static bool parse_plain_decimal(const char *text, double *value) {
+  enum { EXACT_DIGITS = 15 };
+  int64_t digits = 0, scale = 0;
+  int count = 0;
+  for (; *text != '\0'; text++) {
+    if (*text == '.' && scale == 0) {
+      scale = 1;
+      continue;
+    }
+    if (*text < '0' || *text > '9' || ++count > EXACT_DIGITS) return false;
+    digits = 10 * digits + (*text - '0');
+    scale *= 10;
+  }
+  *value = (double)digits / (double)(scale > 0 ? scale : 1);
+  return count > 0;
+}
+
 // Without what groups its digits: spaces, and of points and commas the kind that is not the last.
 double parse_decimal(const char *text) {
+  double value = 0;
+  if (parse_plain_decimal(text, &value)) return value;
   char number[LONGEST_NUMBER + 1], *end = number;
   if (strlen(text) > LONGEST_NUMBER) return NAN;
   const char *point = strrchr(text, '.'), *comma = strrchr(text, ',');
@@ -124,7 +148,7 @@ double parse_decimal(const char *text) {
       at += mark - 1;
   }
   *end = '\0';
-  double value = strtod(number, &end);
+  value = strtod(number, &end);
   return end > number && *end == '\0' && isfinite(value) ? value : NAN;
 }
 

@@ -1,5 +1,6 @@
 #include "runtime/data/row_threads.h"
 
+#include <pthread.h>
 #include <stdatomic.h>
 #include <stdlib.h>
 
@@ -14,6 +15,7 @@ typedef struct {
 
 struct RowThreads {
   StapesPool *pool;  // NULL if the threads cannot be started.
+  pthread_t caller;
   int count;
   Shelf shelves[];
 };
@@ -29,6 +31,7 @@ RowThreads *start_row_threads(int count) {
   size_t bytes = sizeof(RowThreads) + (size_t)count * sizeof(Shelf);
   RowThreads *threads = calloc(1, bytes);
   if (threads == NULL) exit_out_of_memory(bytes);
+  threads->caller = pthread_self();
   threads->count = count;
   if (stapes_pool_create(count, 0, &threads->pool, NULL) != STAPES_OK) threads->pool = NULL;
   return threads;
@@ -52,6 +55,8 @@ static Shelf *take_shelf(RowThreads *threads) {
 static void work_on_rows(void *const *arguments, int64_t begin, int64_t end, void *unused) {
   (void)unused;
   const Task *task = arguments[0];
+  // It costs nothing after the first time. The pool's own threads end with the work on rows.
+  if (!pthread_equal(pthread_self(), task->threads->caller)) open_files_apart();
   Shelf *shelf = take_shelf(task->threads);
   RowTools tools = {.opener.headers = shelf->headers};
   while (begin < end) {

@@ -9,7 +9,8 @@ enum { ROWS_PER_SCRATCH = 128 };
 
 typedef struct RowThreads RowThreads;
 
-// 0 is all that the process may use. If no thread can be started, the caller's does all.
+// 0 is all that the process may use. If no thread can be started, the caller's does all. Only that thread may
+// hand out work, and the others do not see the files that it opens after the first.
 RowThreads *start_row_threads(int count);
 void stop_row_threads(RowThreads *threads);
 

@@ -114,13 +114,16 @@ const char *tokenizer_encode(const Tokenizer *tokenizer, Arena *arena, const cha
   if (text == NULL) return "the transcript is not UTF-8";
   Ids ids = {0};
   const char *problem = tokenizer->kind->split(&tokenizer->vocabulary, arena, text, &ids);
-  // In locals, since a store of an id might change the tokenizer for all that the compiler knows.
   int32_t blank = tokenizer->blank, refused = is_blank(tokenizer, blank) ? blank : -1,
-          width = tokenizer->output_width;
-  for (int32_t *id = ids.items, count = ids.count; problem == NULL && count > 0; id++, count--) {
-    if (*id == refused || *id >= width) problem = explain_id(tokenizer, arena, *id);
+          width = tokenizer->output_width, faults = 0;
+  // These loops are ones for vectors, so a fault is looked for only when there is one.
+  for (int index = 0; index < ids.count; index++)
+    faults |= (ids.items[index] == refused) | (ids.items[index] >= width);
+  for (int index = 0; faults != 0 && problem == NULL; index++)
+    if (ids.items[index] == refused || ids.items[index] >= width)
+      problem = explain_id(tokenizer, arena, ids.items[index]);
+  for (int32_t *id = ids.items, count = blank != 0 ? ids.count : 0; count > 0; id++, count--)
     *id = exchange_blank(blank, *id);
-  }
   *labels = (Labels){ids.items, ids.count};
   return problem;
 }

@@ -145,9 +145,22 @@ static void collapse_and_trim_spaces(char *text) {
   *end = '\0';
 }
 
+// Whether the text is visible characters, with single spaces between them. The loop is one for vectors.
+static bool is_well_spaced(const char *text, size_t length) {
+  uint8_t faults = length == 0 || text[0] == ' ' || text[length - 1] == ' ';
+  for (size_t index = 0; index < length; index++)
+    faults |= ((uint8_t)(text[index] - ' ') > '~' - ' ') | ((text[index] == ' ') & (text[index + 1] == ' '));
+  return faults == 0;
+}
+
 // The same steps in one pass, which is several times as fast.
 static char *normalize_ascii(Arena *arena, const char *text, size_t length) {
   char *result = arena_allocate(arena, length + 1), *end = result;
+  if (is_well_spaced(text, length)) {
+    for (size_t index = 0; index < length; index++)
+      result[index] = (char)(text[index] + ((uint8_t)(text[index] - 'A') <= 'Z' - 'A' ? 'a' - 'A' : 0));
+    return result;
+  }
   bool follows_word = false;
   for (size_t index = 0; index < length; index++) {
     int byte = (uint8_t)text[index];

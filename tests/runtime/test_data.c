@@ -1,11 +1,14 @@
 #include <fcntl.h>
+#include <math.h>
 #include <sndfile.h>
+#include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
 #include "base/files.h"
 #include "runtime/data/lengths.h"
+#include "runtime/data/manifest_reader.h"
 #include "runtime/data/sampler.h"
 #include "tests/runtime/support.h"
 
@@ -46,6 +49,48 @@ static Dataset load_manifest(const char *path) {
 }
 
 static Dataset load_remembering(void) { return load_manifest("m.tsv"); }
+
+static int count_descriptors(void) {
+  int count = 0;
+  for (int descriptor = 0; descriptor < 1024; descriptor++) count += fcntl(descriptor, F_GETFD) >= 0;
+  return count;
+}
+
+// Files are closed in runs of descriptors, and one that is not the check's may lie in the way of a run.
+static void the_check_closes_its_own_files_and_no_others(void **state) {
+  (void)state;
+  static const float silence[300];
+  Text manifest = text_create(test_arena);
+  text_print(&manifest, "path,text\n");
+  for (int row = 1; row <= 100; row++) {
+    put_audio(format_string(test_arena, "%d.wav", row), WAV, 100, 1, silence, row);
+    text_print(&manifest, "%d.wav,a\n", row);
+  }
+  put_text("m.csv", manifest.bytes);
+  int first = open("m.csv", O_RDONLY), in_the_way = fcntl(first, F_DUPFD, first + 5),
+      before = count_descriptors();
+  Dataset dataset = load_manifest("m.csv");
+  assert_int_equal(dataset.utterances.count, 100);
+  for (int row = 0; row < 100; row++) assert_int_equal(dataset.utterances.items[row].sample_count, row + 1);
+  assert_int_equal(count_descriptors(), before);
+  assert_int_equal(close(in_the_way) | close(first), 0);
+}
+
+static void short_decimals_round_as_long_ones(void **state) {
+  (void)state;
+  const char *texts[] = {"0.1",
+                         "5.855",
+                         "12.",
+                         ".3",
+                         "007",
+                         "0.00000000000003",
+                         "123456789.123456",
+                         "9007199254740993",
+                         "0.12345678901234567"};
+  for (int index = 0; index < COUNT_OF(texts); index++)
+    assert_true(parse_decimal(texts[index]) == strtod(texts[index], NULL));
+  assert_true(isnan(parse_decimal(".")) && isnan(parse_decimal("")) && isnan(parse_decimal("1.2.3")));
+}
 
 static void a_stray_file_draws_a_warning(void **state) {
   (void)state;
@@ -178,6 +223,8 @@ static void spare_places_go_to_the_longest_rows_that_fit(void **state) {
 int main(void) {
   const struct CMUnitTest tests[] = {SCRATCH_TEST(planning_prefers_the_audio_to_the_duration),
                                      SCRATCH_TEST(checked_audio_is_not_read_again),
+                                     SCRATCH_TEST(the_check_closes_its_own_files_and_no_others),
+                                     SCRATCH_TEST(short_decimals_round_as_long_ones),
                                      SCRATCH_TEST(a_stray_file_draws_a_warning),
                                      SCRATCH_TEST(an_epoch_has_each_row_once),
                                      SCRATCH_TEST(spare_places_go_to_the_longest_rows_that_fit),

@@ -30,6 +30,14 @@ static void transcripts_are_normalized(void **state) {
       {"NFKC", "a\u2047b <unk> c<pad>\u200bd", "ab c d"},
       {"NFKC", "\u039f\u03a3 \u03a3\u039f \u0130", "\u03bf\u03c2 \u03c3\u03bf i\u0307"},
       {"NFKC", "   ", ""},
+      {"NFKC", "@AZ[ `az{ IN TEXT OF MORE THAN A VECTOR~", "@az[ `az{ in text of more than a vector~"},
+      {"NFKC", "two spaces in text of more than a  vector", "two spaces in text of more than a vector"},
+      {"NFKC",
+       "a\tb\x7f"
+       "c",
+       "a b c"},
+      {"NFKC", " a", "a"},
+      {"NFKC", "a ", "a"},
   };
   for (int index = 0; index < COUNT_OF(cases); index++)
     assert_string_equal(normalize_transcript(test_arena, cases[index][0], false, cases[index][1]),
