@@ -1,6 +1,7 @@
 #include <string.h>
 
 #include "codegen/codegen.h"
+#include "runtime/core/host.h"
 
 // A tile's sums, one row of a panel and one broadcast factor fill the vector registers. Without a fused
 // multiply-add there is none to spare for unrolling.
@@ -19,11 +20,9 @@ static const Target gpus[] = {GPU(60, false), GPU(61, false), GPU(62, false), GP
 
 static const char *host_name(void) {
 #if defined(__x86_64__)
-  if (!__builtin_cpu_supports("avx2") || !__builtin_cpu_supports("fma") || !__builtin_cpu_supports("bmi2"))
-    return "x86-64";
-  bool has_version_4 = __builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512bw") &&
-                       __builtin_cpu_supports("avx512dq") && __builtin_cpu_supports("avx512vl");
-  return has_version_4 ? "x86-64-v4" : "x86-64-v3";
+  return stapes_check_architecture("x86-64-v4", NULL) == STAPES_OK   ? "x86-64-v4"
+         : stapes_check_architecture("x86-64-v3", NULL) == STAPES_OK ? "x86-64-v3"
+                                                                     : "x86-64";
 #else
   return "aarch64";
 #endif

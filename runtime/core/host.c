@@ -11,7 +11,14 @@
 #include <unistd.h>
 
 #if defined(__x86_64__)
+#include <cpuid.h>
 #include <xmmintrin.h>
+
+// Not every compiler's __builtin_cpu_supports knows of it.
+static bool has_f16c(void) {
+  unsigned unused = 0, features = 0;
+  return __get_cpuid(1, &unused, &unused, &features, &unused) != 0 && (features & bit_F16C) != 0;
+}
 
 // What the processor lacks to run `architecture`, or NULL.
 static const char *missing_instructions(const char *architecture) {
@@ -20,6 +27,7 @@ static const char *missing_instructions(const char *architecture) {
   if (!wants_v4 && strcmp(architecture, "x86-64-v3") != 0) return "is an x86-64";
   if (!__builtin_cpu_supports("avx2") || !__builtin_cpu_supports("fma") || !__builtin_cpu_supports("bmi2"))
     return "lacks AVX2, FMA or BMI2";
+  if (!has_f16c()) return "lacks F16C";
   if (wants_v4 && !(__builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512bw") &&
                     __builtin_cpu_supports("avx512cd") && __builtin_cpu_supports("avx512dq") &&
                     __builtin_cpu_supports("avx512vl")))

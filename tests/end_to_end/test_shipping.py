@@ -443,7 +443,8 @@ def test_aarch64_gives_the_same_tokens(shipped: Shipped, pcm: bytes, tmp_path: P
 @on_x86
 @unsanitized
 @pytest.mark.parametrize(
-    ("arch", "processor", "lacks"), [("v3", "Nehalem", "AVX2"), ("v4", "Haswell", "AVX-512")]
+    ("arch", "processor", "lacks"),
+    [("v3", "Nehalem", "AVX2"), ("v3", "Haswell,-f16c", "F16C"), ("v4", "Haswell", "AVX-512")],
 )
 def test_a_processor_that_lacks_the_instructions_is_told(
     shipped: Shipped, pcm: bytes, tmp_path: Path, arch: str, processor: str, lacks: str
