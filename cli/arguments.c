@@ -121,6 +121,29 @@ static const struct {
     {"size", "NAME=N", OPT | REPEATS, take_size, "a symbolic size's value, for resolve_buckets; repeatable"},
 };
 
+// For the commands that mean less by an option than the table above says.
+static const struct {
+  const char *name;
+  int commands;
+  const char *help;
+} own_helps[] = {
+    {"output", VOCAB, "also -o; default: the config's vocabulary"},
+    {"output", IMPORT, "also -o"},
+    {"output", OPT | MANUAL, "also -o; default: standard output"},
+    {"buckets", DATA, "buckets that every row must fit, as in 4x30,8x60"},
+    {"buckets", CHECK, "how many to choose, or which, as in 4x30,8x60 (default: the lock's, or 8)"},
+    {"batch-size", CHECK, "utterances in a batch (default: the lock's, or the config's)"},
+    {"arch", CHECK, "x86-64, x86-64-v3, x86-64-v4 or aarch64; for cuda, as in sm_80 (default: the lock's)"},
+};
+
+static const char *help_of(int option, CommandKind command) {
+  for (int index = 0; index < COUNT_OF(own_helps); index++)
+    if ((own_helps[index].commands >> command & 1) != 0 &&
+        same_string(own_helps[index].name, options[option].name))
+      return own_helps[index].help;
+  return options[option].help;
+}
+
 // What getopt_long returns for an operand, and for the options of the table.
 enum { OPERAND = 1, FIRST_OPTION = 256 };
 
@@ -154,7 +177,7 @@ static CommandUsage describe_command(Arena *arena, CommandKind command) {
     const char *value_name = options[index].value_name;
     if ((options[index].flags >> command & 1) != 0)
       APPEND(arena, usage.options,
-             (OptionUsage){options[index].name, value_name != NULL ? value_name : "", options[index].help,
+             (OptionUsage){options[index].name, value_name != NULL ? value_name : "", help_of(index, command),
                            (options[index].flags & REPEATS) != 0, choices_of(arena, options[index].read)});
   }
   return usage;

@@ -40,6 +40,14 @@ def test_help_is_a_word_too() -> None:
     assert "did you mean plan?" in output_of(STAPES, "help", "pla", status=2)
 
 
+def test_a_shared_option_is_described_as_each_command_takes_it() -> None:
+    assert "native (the default)" in output_of(STAPES, "compile", "--help")
+    for command, foreign in (("check", "native"), ("check", "--inference"), ("data", "--inference")):
+        assert foreign not in output_of(STAPES, command, "--help")
+    for command in ("import", "export", "vocab"):
+        assert "standard output" not in output_of(STAPES, command, "--help")
+
+
 def test_the_manual_page_has_every_option(options: dict[str, list[str]]) -> None:
     page = output_of(STAPES, "manual")
     assert page == (STAPES.parents[1] / "share/man/man1/stapes.1").read_text()
