@@ -211,8 +211,8 @@ bool plan_buckets(const Invocation *invocation, const Spec *spec, const Model *m
     rows.items[index].samples = larger(rows.items[index].samples, speech->window_samples);
   *plan = (BucketPlan){.padding = NAN, .rows = rows};
   if (arguments->inference) return plan_inference_buckets(invocation, spec, model, rows, &plan->buckets);
-  // `stapes train` compiles anew each time, and a run resumes only in the buckets that it has trained in. So
-  // other data has no say in those.
+  // `stapes train` compiles anew each time, and a run resumes bit for bit only in the buckets that it has
+  // trained in. So other data has no say in those.
   RowLengths deciding = rows;
   if (arguments->command == RUN_TRAIN) deciding.count = training_count;
   if (arguments->buckets.count == 0 && arguments->bucket_count == 0 && rows.count == 0)

@@ -13,6 +13,7 @@
 #include "cli/training_settings.h"
 #include "cli/vocabulary.h"
 #include "cli/weight_files.h"
+#include "codegen/tools.h"
 #include "ir/rewrite.h"
 #include "ir/verify.h"
 #include "passes/fixed_values.h"
@@ -83,9 +84,7 @@ static Program *compile_recipe(const Invocation *invocation, const Spec *spec, A
 }
 
 static bool load_keras_weights(const Invocation *invocation, const Spec *spec, Recognizer *recognizer) {
-  const char *temporary = getenv("TMPDIR");
-  char *folder = join_path(invocation->arena, temporary != NULL && *temporary != '\0' ? temporary : "/tmp",
-                           "stapes-XXXXXX");
+  char *folder = join_path(invocation->arena, temporary_folder(), "stapes-XXXXXX");
   if (mkdtemp(folder) == NULL)
     return report_error(invocation->diagnostics, (Location){folder, 0}, "cannot be made: %s",
                         strerror(errno));
