@@ -192,7 +192,7 @@ static const char idle_keys[] =
 static void read_search(const Reader *reader, Spec *spec) {
   const Rule stopping_rule = CHOICES({"false", 0}, {"true", 1}, {"never", 2});
   const Key keys[] = {{"num_beams", &depth_rule, "null", FIELD(SearchSpec, beam_width)},
-                      {"length_penalty", &real_rule, "null", FIELD(SearchSpec, length_penalty)},
+                      {"length_penalty", &length_penalty_rule, "null", FIELD(SearchSpec, length_penalty)},
                       {"early_stopping", &stopping_rule, "null", FIELD(SearchSpec, early_stopping)},
                       {"max_length", &count_rule, "null", FIELD(SearchSpec, whisper.most_tokens)},
                       {"max_new_tokens", &count_rule, "null", FIELD(SearchSpec, whisper.most_tokens)}};

@@ -120,6 +120,7 @@ const Rule output_count_rule = {read_output_count, sizeof(int), "a whole number 
                                 1000000,           NULL};
 
 // Programs compute in f32, so the bounds are those of a float.
+const Rule length_penalty_rule = REAL_RULE("a number from -10 to 10", -10, 10);
 const Rule real_rule = REAL_RULE("a number", -FLT_MAX, FLT_MAX);
 const Rule positive_rule = REAL_RULE("a number above 0", FLT_MIN, FLT_MAX);
 const Rule nonnegative_rule = REAL_RULE("a number of at least 0", 0, FLT_MAX);

@@ -29,6 +29,6 @@ extern const Rule blank_rule;  // A token's id, or -1 for the last.
 // The model's vocab_size. A model file that is given without its tokenizer's file leaves it 0.
 extern const Rule output_count_rule;
 
-extern const Rule real_rule, positive_rule, nonnegative_rule;
+extern const Rule real_rule, positive_rule, nonnegative_rule, length_penalty_rule;
 extern const Rule probability_rule;  // From 0 to 1.
 extern const Rule fraction_rule;     // From 0 to below 1.

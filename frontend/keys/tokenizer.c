@@ -113,9 +113,8 @@ void config_read_search(Section *section, const ModelSpec *model, SearchSpec *se
   static const Key weight_keys[] = {{"alpha", &nonnegative_rule, "0.5", FIELD(SearchSpec, alpha)},
                                     {"beta", &real_rule, "1", FIELD(SearchSpec, beta)},
                                     {0}};
-  static const Rule penalty_rule = REAL_RULE("a number from -10 to 10", -10, 10);
   static const Key attention_keys[] = {
-      {"length_penalty", &penalty_rule, "null", FIELD(SearchSpec, length_penalty)},
+      {"length_penalty", &length_penalty_rule, "null", FIELD(SearchSpec, length_penalty)},
       {"early_stopping", &stopping_rule, "null", FIELD(SearchSpec, early_stopping)},
       {0}};
   section_read(section, keys, search);

@@ -104,6 +104,7 @@ static void faults_name_their_keys(void **state) {
   (void)state;
   save_folder("{\"lang_to_id\": {\"<|en|>\": 6, \"<|fr|>\": 7}}");
   check_refusal(GENERATION "language=de", "generation_config.language: the model has no language 'de'");
+  check_refusal(GENERATION "length_penalty=1e30", "a number from -10 to 10");
   check_refusal(GENERATION "do_sample=true", "sampling is not supported");
   check_refusal(GENERATION "eos_token_id=14", "a token's id, from 0 to 13");
   check_refusal(GENERATION "forced_decoder_ids=[[2, 9]]", "only a language, a task and");
