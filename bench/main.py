@@ -31,6 +31,7 @@ from parts import (
     replicas,
     step,
     streaming,
+    tensor2tensor,
     threads,
     transducer,
     whisper,
@@ -57,6 +58,7 @@ PARTS = {
     "streaming": streaming.measure,
     "long-stream": streaming.measure_long_stream,
     "agreement": agreement.measure,
+    "tensor2tensor": tensor2tensor.measure,
     "whisper": whisper.measure,
     "whisper-tuning": whisper_tuning.measure,
 }
