@@ -5,11 +5,12 @@ import os
 import re
 import shutil
 import subprocess
+import wave
 from collections.abc import Callable
 from pathlib import Path
 
 import pytest
-from harness import evaluate, read_metrics, run, write_manifest
+from harness import RATE, ROOT, STAPES, evaluate, read_metrics, run, write_manifest
 
 Compiled = Callable[..., Path]
 BUCKET = "--buckets=1x9"
@@ -67,6 +68,36 @@ def test_a_profile_nests_kernels_in_layers_in_steps(compiled: Compiled, corpus: 
         3 * 2 * 2 * (3 * 50) * 24 * 96
     )  # Three products for each of two dense layers, on 3 rows of 50 frames.
     assert re.search(rf"% +\S+ +{flops / 1e9:.3f} +\S+ +\S+ +\S+  {layer}\n", tables)
+
+
+def test_a_recurrent_layer_stops_at_the_longest_row(compiled: Compiled, tmp_path: Path) -> None:
+    def measure(name: str, *texts: str) -> tuple[int, int]:
+        """The longest row's frames, and the encoder's launches."""
+        folder = tmp_path / name
+        folder.mkdir()
+        manifest, trace = write_manifest(folder, ((text, "a") for text in texts)), folder / "trace.json"
+        options = ("--data", manifest, "--out", folder / "run", "--steps=1", "--profile", trace)
+        run(compiled("rnnt", BUCKET), "train", *options)
+        with wave.open(str(folder / "0.wav")) as audio:
+            frames = -(-audio.getnframes() // (RATE // 100))
+        kernels = (
+            event for event in json.loads(trace.read_text())["traceEvents"] if event.get("cat") == "kernel"
+        )
+        return frames, sum(kernel["args"]["of"].startswith("encoder") for kernel in kernels)
+
+    short_frames, short_launches = measure("short", "ab")
+    frames, launches = measure("long", "ab ca")
+    assert measure("mixed", "ab ca", "ab") == (frames, launches)
+    # One launch a frame backward, and forward one more, since these gates are not whole panels.
+    assert (launches - short_launches) / (frames - short_frames) == 3
+
+
+@pytest.mark.parametrize(("count", "most"), [(8, 0.15), (16, 0.08)])
+def test_buckets_leave_little_of_real_lengths_as_padding(shared: Path, count: int, most: float) -> None:
+    options = (f"--buckets={count}", "--data", shared / "librispeech/dev-clean.tsv")
+    plan = json.loads(run(STAPES, "plan", ROOT / "bench/smallest.yml", *options, "--json").stdout)
+    assert len(plan["buckets"]) == count
+    assert most - 0.01 < plan["padding"] <= most
 
 
 def test_transcribe_prints_nothing_if_a_file_is_bad(compiled: Compiled, corpus: Path, tmp_path: Path) -> None:

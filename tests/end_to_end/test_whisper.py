@@ -8,9 +8,10 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pytest
 import tiny_whisper as tiny
-from harness import ROOT, STAPES, read_metrics, run, unsanitized
+from harness import ROOT, STAPES, evaluate, read_metrics, run, unsanitized
 from safetensors.numpy import load_file, save_file
 
 RECORDED = json.loads(tiny.RECORDED.read_text())
@@ -91,6 +92,61 @@ def test_rows_agree_batched_and_alone(model: Model) -> None:
 
 def test_five_steps_agree(model: Model, tmp_path: Path) -> None:
     assert "the transcripts are taught as English" in model.check_steps(tmp_path, 5)
+
+
+@pytest.fixture(scope="module")
+def adapting(source: Model) -> Model:
+    settings = ("lora={rank: 2, alpha: 6}", "label_smoothing=0.25")
+    return source.compile("adapting", *OPTIONS, *(f"--set=learning_config.{each}" for each in settings))
+
+
+def test_lora_alone_trains_and_is_merged_in_an_export(model: Model, adapting: Model, tmp_path: Path) -> None:
+    data, folder, checkpoint = model.place / "rows.tsv", model.place / "model", tmp_path / "last.safetensors"
+    run(adapting.program, "train", "--data", data, "--out", tmp_path, "--steps=5")
+    lora = "--set=learning_config.lora={rank: 2, alpha: 6}"
+    run(STAPES, "export", folder, checkpoint, lora, "-o", tmp_path / "exported")
+    tuned, before = load_file(checkpoint), load_file(folder / "model.safetensors")
+    after = load_file(tmp_path / "exported/model.safetensors")
+    assert after.keys() == before.keys()
+    for name, values in before.items():
+        if name.endswith(("q_proj.weight", "v_proj.weight")):
+            up, down = (tuned[name.replace("weight", f"lora_{side}.weight")] for side in "BA")
+            assert up.any()
+            np.testing.assert_allclose(after[name], values + 3 * up @ down, rtol=0, atol=1e-6)
+        else:
+            assert np.array_equal(after[name], values), name
+    merged, apart = (
+        evaluate(model.program, data, tmp_path / "exported"),
+        evaluate(adapting.program, data, checkpoint),
+    )
+    assert [row["tokens"] for row in merged["utterances"]] == [row["tokens"] for row in apart["utterances"]]
+    assert merged["loss"] == pytest.approx(apart["loss"], rel=1e-4)
+
+
+def test_label_smoothing_spreads_over_all_tokens(adapting: Model, tmp_path: Path) -> None:
+    """With no gain in the last norm, every position has the same logits."""
+    folder = tiny.write_folder(tmp_path / "model")
+    weights = load_file(folder / "model.safetensors")
+    weights["model.decoder.layer_norm.weight"][:] = 0
+    save_file(weights, folder / "model.safetensors")
+    logits = weights["model.decoder.embed_tokens.weight"] @ weights["model.decoder.layer_norm.bias"]
+    costs = np.log(np.exp(logits).sum()) - logits
+    labels = [tiny.IDS[name] for name in ("en", "transcribe", "notimestamps", "endoftext")]
+    manifest = tmp_path / "rows.tsv"
+    manifest.write_text(f"PATH\tTRANSCRIPT\n{adapting.place / '0.wav'}\t\n")
+    run(
+        adapting.program,
+        "train",
+        "--data",
+        manifest,
+        "--weights",
+        folder,
+        "--out",
+        tmp_path / "run",
+        "--steps=1",
+    )
+    want = sum(0.75 * costs[label] + 0.25 * costs.mean() for label in labels)
+    assert read_metrics(tmp_path / "run")[0]["loss"] == pytest.approx(want, rel=1e-5)
 
 
 def test_prompts_timestamps_beams_and_long_audio_agree(model: Model) -> None:

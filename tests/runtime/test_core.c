@@ -2,6 +2,7 @@
 #include <sched.h>
 #include <stdatomic.h>
 #include <string.h>
+#include <unistd.h>
 
 #include "tests/runtime/image_builder.h"
 
@@ -178,6 +179,27 @@ static void a_profile_counts_calls_and_copies_check_sizes(void **state) {
   stapes_unload(program);
 }
 
+static int count_huge_page_mappings(void) {
+  FILE *file = fopen("/proc/self/smaps", "r");
+  assert_non_null(file);
+  int count = 0;
+  for (char line[512]; fgets(line, sizeof line, file) != NULL;)
+    count += starts_with(line, "VmFlags:") && strstr(line, " hg") != NULL;
+  fclose(file);
+  return count;
+}
+
+static void the_arena_asks_for_huge_pages(void **state) {
+  (void)state;
+  if (access("/sys/kernel/mm/transparent_hugepage", F_OK) != 0) skip();
+  Sample sample = begin_sample();
+  const StapesHeader *image = image_finish(&sample.builder);
+  int before = count_huge_page_mappings();
+  StapesProgram *program = load(&sample, image, (StapesOptions){.threads = 1});
+  assert_int_equal(count_huge_page_mappings(), before + 1);
+  stapes_unload(program);
+}
+
 static void expect_refusal(const StapesHeader *image, int64_t *field, int64_t value, StapesStatus status,
                            const char *message) {
   int64_t before = *field;
@@ -215,6 +237,7 @@ int main(void) {
                                      SCRATCH_TEST(aligned_constants_are_read_in_place),
                                      SCRATCH_TEST(denormals_are_flushed_during_a_run_alone),
                                      SCRATCH_TEST(a_profile_counts_calls_and_copies_check_sizes),
+                                     SCRATCH_TEST(the_arena_asks_for_huge_pages),
                                      SCRATCH_TEST(unfit_programs_are_refused)};
   return cmocka_run_group_tests(tests, NULL, NULL);
 }
