@@ -9,7 +9,8 @@ from parts import Setup
 CAPTION = "Tensor2Tensor's speech Transformer:"
 TRAIN, DEV = SHARED / "digits/train.tsv", SHARED / "digits/dev.tsv"
 ERROR_BAR = 0.05
-FULL_SIZE, BUCKETS = ("transformer_librispeech.yml", "transformer_librispeech_tpu.yml"), "--buckets=16.5x350"
+# Each at its longest.
+FULL_SIZE = {"transformer_librispeech.yml": "15.5x350", "transformer_librispeech_tpu.yml": "16.5x350"}
 
 
 def measure(setup: Setup, report: Report) -> None:
@@ -22,7 +23,7 @@ def measure(setup: Setup, report: Report) -> None:
     report.add_row(
         CAPTION, {"What": f"Errors on digits, after {seconds:.0f} s of training", "Result": verdict}
     )
-    for name in FULL_SIZE:
-        compile_model(setup, ROOT / "examples" / name, BUCKETS)
-        check_ptxas(setup, ROOT / "examples" / name, BUCKETS)
+    for name, bucket in FULL_SIZE.items():
+        compile_model(setup, ROOT / "examples" / name, f"--buckets={bucket}")
+        check_ptxas(setup, ROOT / "examples" / name, f"--buckets={bucket}")
         report.add_row(CAPTION, {"What": f"`{name}` compiles for a CPU and for sm_80", "Result": "yes"})
