@@ -18,7 +18,8 @@ void open_files_apart(void) {
 static void close_spent(FileOpener *opener) {
   int first = opener->first_spent, end = first + opener->spent_count;
   opener->spent_count = 0;
-  if (end - first > 1 && syscall(SYS_close_range, first, end - 1, 0) == 0) return;
+  // ThreadSanitizer would not see them close.
+  if (!HAS_THREAD_SANITIZER && end - first > 1 && syscall(SYS_close_range, first, end - 1, 0) == 0) return;
   for (int descriptor = first; descriptor < end; descriptor++) close(descriptor);
 }
 
