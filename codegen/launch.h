@@ -10,6 +10,7 @@ typedef struct {
   int64_t scratch_bytes;                 // For each thread of a CPU, or for each block of a GPU.
   int threads;                           // In a block.
   Functions subroutines;
+  bool is_reversible;  // As runtime/core/program.h has it.
 } LaunchCode;
 
 static inline Address argument_address(const Kernel *kernel, int index) {

@@ -122,12 +122,15 @@ static void describe_launch(Writer *writer, const Step *step, int loop_depth, St
   if (known == NULL) {
     LaunchCode code = target->capability > 0 ? write_cuda_launch(scratch, target, &launch)
                                              : write_cpu_launch(scratch, target, largest);
-    StapesCommand fresh = {.kernel = add_kernel(writer, kind, &code, scratch), .count = code.count};
+    StapesCommand fresh = {.kernel = add_kernel(writer, kind, &code, scratch),
+                           .count = code.count,
+                           .reverse = code.is_reversible};
     known = *map_slot(&writer->known_launches, key.bytes, key.length) =
         arena_copy(writer->arena, &fresh, sizeof fresh);
   }
   command->kernel = known->kernel;
   command->count = known->count;
+  command->reverse = known->reverse;
   const char *shape = describe_type(&writer->schedule->module->sizes, &largest->domain);
   command->name = add_string(
       writer, format_string(scratch, "%s %s %s", kind, *named->scope != '\0' ? named->scope : "-", shape));

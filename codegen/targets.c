@@ -4,11 +4,12 @@
 #include "runtime/core/host.h"
 
 // A tile's sums, one row of a panel and one broadcast factor fill the vector registers. Without a fused
-// multiply-add there is none to spare for unrolling.
+// multiply-add there is none to spare for unrolling. With AVX-512, 6 by 64 has fewer loads than 12 by 32, and
+// is faster.
 static const Target targets[] = {
     {"x86-64", "x86_64-unknown-linux-gnu", "x86-64", 4, 6, 8, 1, 0, false},
     {"x86-64-v3", "x86_64-unknown-linux-gnu", "x86-64-v3", 8, 6, 16, 4, 0, false},
-    {"x86-64-v4", "x86_64-unknown-linux-gnu", "x86-64-v4", 16, 12, 32, 4, 0, false},
+    {"x86-64-v4", "x86_64-unknown-linux-gnu", "x86-64-v4", 16, 6, 64, 4, 0, false},
     {"aarch64", "aarch64-unknown-linux-gnu", "generic", 4, 6, 16, 4, 0, false},
 };
 

@@ -209,7 +209,6 @@ void multiply_by_keys(const HeadSweep *sweep, Value cells, TiledRole by_query, T
   Code *code = sweep->cpu->code;
   CellView view = view_cells(sweep, cells, sweep->tile, index_of_factor(by_key));
   Tile tile = {.rows = sweep->cpu->target->tile_rows,
-               .vectors = (int)(panel_width(sweep) / sweep->cpu->target->lanes),
                .term_count = offset_constant(code, sweep->head_size),
                .left = tile_row(sweep, sweep->rows[by_query]),
                .left_row_pitch = sweep->pitch,
@@ -218,9 +217,15 @@ void multiply_by_keys(const HeadSweep *sweep, Value cells, TiledRole by_query, T
                .result_pitch = view.pitch,
                .adds_on = adds ? constant_of(code, TRUTH, 1) : NO_VALUE};
   Value start = open_loop(code, panel_start(sweep, view.span.begin), view.span.end, panel_width(sweep));
-  tile.right[0] = turned_panel(sweep, by_key, start);
-  tile.result = advance(code, view.origin, start);
-  multiply_tile(sweep->cpu, &tile);
+  // A panel's vectors that hold none of the cells are left out.
+  int lanes = sweep->cpu->target->lanes;
+  Value first = greatest(code, start, times_constant(code, quotient(code, view.span.begin, lanes), lanes));
+  Integers widths = {0};
+  for (int64_t vectors = panel_width(sweep) / lanes; vectors > 0; vectors--) append_integer(&widths, vectors);
+  tile.right[0] = advance(code, turned_panel(sweep, by_key, start), minus(code, first, start));
+  tile.result = advance(code, view.origin, first);
+  Value end = least(code, plus_constant(code, start, panel_width(sweep)), view.span.end);
+  multiply_columns(sweep->cpu, tile, minus(code, end, first), widths);
   close_scope(code);
 }
 

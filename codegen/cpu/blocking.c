@@ -9,6 +9,8 @@ enum {
   BLOCK_BYTES = 288 * 1024,  // Of the left operand's and the result's blocks, in the second.
   NEAR_BYTES = 512 * 1024,
   STREAMED_TERMS = 4096,  // With a tile or two there is no reuse to block for.
+  FEWEST_TERMS = 112,     // However wide a panel is, since each block of terms loads and stores the sums.
+  ENOUGH_SUMS = 16,       // In a tile, to hide the latency of a multiply-add.
   MOST_ROWS = 240,
   CYCLES_FOR_A_ROW = 80,  // To start on a row of the result, whose memory lies apart from the last one's.
   CYCLES_FOR_A_TASK = 200,
@@ -28,6 +30,10 @@ int64_t tiles_in_a_block(const ProductShape *shape) {
 
 int64_t columns_in_a_block(const ProductShape *shape) {
   return round_up(shape->groups * shape->column_step, shape->tile_columns);
+}
+
+bool is_streamed(const Target *target, const ProductShape *shape) {
+  return element_total(shape->rows) <= 2L * target->tile_rows;
 }
 
 static Blocks cut(Blocks blocks, int64_t limit, int64_t unit) {
@@ -66,16 +72,16 @@ static int rows_in_a_tile(const Target *target, int64_t rows) {
 }
 
 void choose_blocks(const Target *target, ProductShape *shape) {
-  int64_t rows = element_total(shape->rows), width = target->panel_width;
-  shape->tile_rows = rows_in_a_tile(target, rows);
-  // A tile with fewer rows is wider, to keep as many sums in flight.
-  int64_t vectors =
-      smaller(MOST_TILE_VECTORS, target->tile_rows * (width / target->lanes) / shape->tile_rows);
+  int64_t width = target->panel_width;
+  shape->tile_rows = rows_in_a_tile(target, element_total(shape->rows));
+  // A tile with fewer rows is wider, to keep enough sums in flight.
+  int64_t in_a_panel = width / target->lanes, sums = smaller(ENOUGH_SUMS, target->tile_rows * in_a_panel);
+  int64_t vectors = larger(in_a_panel, smaller(MOST_TILE_VECTORS, sums / shape->tile_rows));
   shape->tile_columns =
       smaller(vectors * target->lanes, round_up(shape->groups * shape->columns, target->lanes));
+  int64_t most_terms = larger(FEWEST_TERMS, PANEL_BYTES / ELEMENT_BYTES / width);
   shape->terms =
-      cut(shape->terms, rows <= 2L * target->tile_rows ? STREAMED_TERMS : PANEL_BYTES / ELEMENT_BYTES / width,
-          working_lanes(target));
+      cut(shape->terms, is_streamed(target, shape) ? STREAMED_TERMS : most_terms, working_lanes(target));
   int64_t row_unit = shape->left_runs_along_rows ? shape->left_lanes : shape->tile_rows;
 
   ProductShape trial = *shape;

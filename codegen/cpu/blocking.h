@@ -32,5 +32,8 @@ typedef struct {
 int64_t tiles_in_a_block(const ProductShape *shape);    // Along its rows.
 int64_t columns_in_a_block(const ProductShape *shape);  // Of all groups, in whole tiles.
 
+// Whether it has so few rows that each element of the right operand is used at once, and not again.
+bool is_streamed(const Target *target, const ProductShape *shape);
+
 // Only the terms' blocks affect the result's bits.
 void choose_blocks(const Target *target, ProductShape *shape);

@@ -55,5 +55,6 @@ LaunchCode write_cpu_launch(Arena *arena, const Target *target, const Kernel *ke
       arena, "(%%v%d: !llvm.ptr, %%v%d: i64, %%v%d: i64, %%v%d: !llvm.ptr) {\n%s  return\n}\n%s",
       arguments.id, cpu.first_task.id, cpu.task_end.id, cpu.scratch.id, code_text(code),
       code->declarations.bytes);
-  return (LaunchCode){"func.func @", text, cpu.task_count, cpu.scratch_bytes, 1, code->subroutines};
+  return (LaunchCode){"func.func @",    text, cpu.task_count, cpu.scratch_bytes, 1, code->subroutines,
+                      cpu.is_reversible};
 }

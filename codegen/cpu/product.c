@@ -11,7 +11,7 @@
 
 #include "codegen/cpu/tile.h"
 
-enum { FEWEST_ELEMENTS_TO_PREFETCH = 1 << 16, STREAM_AHEAD = 512 };
+enum { FEWEST_ELEMENTS_TO_PREFETCH = 1 << 16, TERMS_AHEAD = 32 };
 
 static Block block_at(Code *code, Blocks blocks, Value number) {
   Block block;
@@ -94,7 +94,7 @@ static void aim_wide_tile(const Product *product, const Work *work, Value in_blo
     Value column = least(code, column_of(product, work, own), last), in_panel = residue(code, column, width);
     tile->right[vector] = advance(code, panel_at(product, work, minus(code, column, in_panel)), in_panel);
     if (vector * lanes % width == 0)
-      tile->upcoming[vector] = advance_by(code, tile->right[vector], STREAM_AHEAD);
+      tile->upcoming[vector] = advance_by(code, tile->right[vector], TERMS_AHEAD * width);
   }
 }
 
@@ -113,8 +113,17 @@ static void aim_at_panel(const Product *product, const Work *work, const Work *n
                       panel_at(product, work, column_of(product, work, following)), next_panel);
   tile->upcoming_step = ceil_divide(width, tiles);
   Value share = times_constant(code, tile->term_count, tile->upcoming_step);
-  tile->upcoming[0] = tiles == 1 ? advance_by(code, panel, STREAM_AHEAD)
+  tile->upcoming[0] = tiles == 1 ? advance_by(code, panel, TERMS_AHEAD * width)
                                  : advance(code, next_panel, times(code, share, number));
+}
+
+// In vectors: the usual tile's width and, if the last columns need less, theirs.
+static Integers tile_widths(const Product *product) {
+  const ProductShape *shape = &product->shape;
+  int64_t lanes = product->cpu->target->lanes, usual = shape->tile_columns / lanes;
+  int64_t last = ceil_divide(shape->columns % shape->tile_columns, lanes);
+  bool ends_narrower = product->cpu->is_hot && shape->groups == 1 && last > 0 && last < usual;
+  return ends_narrower ? INTEGERS(usual, last) : INTEGERS(usual);
 }
 
 // Rows and columns past the block's end compute with whatever is there, and nothing reads their results.
@@ -147,7 +156,7 @@ static void multiply_block(const Product *product, const Work *work, const Work 
   tile.result =
       element_pointer(code, product->result_block, INTEGERS(1, shape->tile_rows * product->result_pitch),
                       &(Index){{in_block, number}});
-  multiply_tile(product->cpu, &tile);
+  multiply_columns(product->cpu, tile, minus(code, end, in_block), tile_widths(product));
   close_scope(code);
   close_scope(code);
 }
@@ -210,6 +219,19 @@ static Product plan_product(CpuKernel *cpu) {
   return product;
 }
 
+// A reversible kernel is also given -1 - n for task n.
+static Value task_meant(const CpuKernel *cpu, Value number) {
+  Code *code = cpu->code;
+  return cpu->is_reversible ? greatest(code, number, minus(code, offset_constant(code, -1), number)) : number;
+}
+
+// Whether the task has other rows than the one before. A reversible kernel's all have the same.
+static Value starts_new_rows(const Product *product, const Work *work) {
+  Code *code = product->cpu->code;
+  if (product->cpu->is_reversible) return constant_of(code, TRUTH, 0);
+  return compare(code, "eq", work->column_block, offset_constant(code, 0));
+}
+
 void schedule_product(CpuKernel *cpu) {
   Code *code = cpu->code;
   Product product = plan_product(cpu);
@@ -217,26 +239,31 @@ void schedule_product(CpuKernel *cpu) {
   int64_t term_blocks = block_count(shape->terms);
   int64_t task_count = shape->outer_count * block_count(shape->rows) * column_blocks(shape);
   Value task = open_product_tasks(cpu, task_count, dot_flops(product.dot));
-  Work work = locate_task(&product, task);
+  // A product of few rows waits for its weights. In a loop, it finds some still in cache if it turns back.
+  cpu->is_reversible =
+      is_streamed(cpu->target, shape) && cpu->task_count > 1 && task_count == column_blocks(shape);
+  Work work = locate_task(&product, task_meant(cpu, task));
   Value term_block = open_span(code, whole_span(code, term_blocks));
   work.terms = block_at(code, shape->terms, term_block);
-  Value following = plus_constant(code, plus(code, times_constant(code, task, term_blocks), term_block), 1);
-  Block next_terms = block_at(code, shape->terms, take_digit(code, &following, term_blocks));
+  Value is_last = compare(code, "eq", term_block, offset_constant(code, term_blocks - 1));
+  Value following = choose(code, is_last, plus_constant(code, task, 1), task);
+  Block next_terms =
+      block_at(code, shape->terms, residue(code, plus_constant(code, term_block, 1), term_blocks));
   // It stays a real task, since the positions of a gather in its left operand may be loaded in any case.
-  Work next = locate_task(&product, least(code, following, offset_constant(code, task_count - 1)));
+  Work next =
+      locate_task(&product, least(code, task_meant(cpu, following), offset_constant(code, task_count - 1)));
   next.terms = next_terms;
 
   // If the left block holds all the terms, the task before may have left the very one that this task needs.
   bool may_reuse = term_blocks == 1 && column_blocks(shape) > 1;
   if (may_reuse) {
-    Value starts_a_row = compare(code, "eq", work.column_block, offset_constant(code, 0));
-    open_if(code, binary(code, "arith.ori", starts_a_row, compare(code, "eq", task, cpu->first_task)));
+    Value is_first = compare(code, "eq", task, cpu->first_task);
+    open_if(code, binary(code, "arith.ori", starts_new_rows(&product, &work), is_first));
   }
   fill_left_block(&product, &work);
   if (may_reuse) close_scope(code);
   Value fills_next = compare(code, "slt", following, offset_constant(code, task_count));
-  if (may_reuse)
-    fills_next = both(code, fills_next, compare(code, "eq", next.column_block, offset_constant(code, 0)));
+  if (may_reuse) fills_next = both(code, fills_next, starts_new_rows(&product, &next));
   multiply_block(&product, &work, &next, fills_next);
   close_scope(code);
   store_block(&product, &work);

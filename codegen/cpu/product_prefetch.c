@@ -2,9 +2,8 @@
 #include "codegen/cpu/product.h"
 
 enum {
-  // In elements asked for: what finding a piece's address costs, and what a tile can afford for each term.
-  COST_OF_A_PIECE = 64,
-  MOST_COST_FOR_A_TERM = 2,
+  COST_OF_A_PIECE = 64,          // Finding its address, in elements asked for.
+  PRODUCTS_FOR_AN_ELEMENT = 48,  // A tile can afford to ask for one while it makes this many.
 };
 
 // A block of lines. They begin at `first` along an axis of `size`.
@@ -29,7 +28,8 @@ static bool open_share(const Product *product, Value turn, Lines lines, Piece *p
       round_up(ceil_divide(lines.length, lines.runs > 1 ? 1 : larger(1, turns / lines.most)), LINE_ELEMENTS);
   int64_t pieces = ceil_divide(lines.length, piece->elements),
           share = ceil_divide(lines.most * pieces, turns);
-  int64_t affordable = MOST_COST_FOR_A_TERM * block_size(shape->terms) / share - COST_OF_A_PIECE;
+  int64_t for_a_term = larger(2, target->tile_rows * target->panel_width / PRODUCTS_FOR_AN_ELEMENT);
+  int64_t affordable = for_a_term * block_size(shape->terms) / share - COST_OF_A_PIECE;
   if (lines.size < LINE_ELEMENTS || !product->cpu->is_hot || affordable < LINE_ELEMENTS) return false;
   Value first = times_constant(code, turn, share), end = times_constant(code, lines.count, pieces);
   piece->line = open_span(code, (Span){first, least(code, plus_constant(code, first, share), end)});

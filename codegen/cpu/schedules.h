@@ -13,6 +13,7 @@ typedef struct {
   const Target *target;
   Value first_task, task_end, scratch;
   bool is_hot;  // Whether it has enough arithmetic to repay longer code.
+  bool is_reversible;
   int64_t task_count, scratch_bytes;
 } CpuKernel;
 

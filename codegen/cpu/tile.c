@@ -98,6 +98,24 @@ void multiply_tile(CpuKernel *cpu, const Tile *tile) {
   call_subroutine(&routine);
 }
 
+void multiply_columns(CpuKernel *cpu, Tile tile, Value columns, Integers vectors) {
+  Code *code = cpu->code;
+  for (int choice = 0; choice < vectors.count; choice++) {
+    Value is_chosen = NO_VALUE;
+    if (choice > 0)
+      is_chosen =
+          compare(code, "sle", columns, offset_constant(code, vectors.items[choice] * cpu->target->lanes));
+    if (choice + 1 < vectors.count) {
+      Value narrower = offset_constant(code, vectors.items[choice + 1] * cpu->target->lanes);
+      is_chosen = both(code, is_chosen, compare(code, "sgt", columns, narrower));
+    }
+    tile.vectors = (int)vectors.items[choice];
+    if (is_chosen.id != 0) open_if(code, is_chosen);
+    multiply_tile(cpu, &tile);
+    if (is_chosen.id != 0) close_scope(code);
+  }
+}
+
 // By swapping ever smaller blocks across the diagonal.
 void transpose_square(CpuKernel *cpu, Value from, int64_t from_pitch, Value to, int64_t to_pitch, int rows) {
   Code *code = cpu->code;

@@ -19,6 +19,8 @@ typedef struct {
 } Tile;
 
 void multiply_tile(CpuKernel *cpu, const Tile *tile);
+// With the narrowest tile that covers that many columns, of those whose vectors are listed. The list falls.
+void multiply_columns(CpuKernel *cpu, Tile tile, Value columns, Integers vectors);
 
 // Turns a square of the target's vectors. Only the first `rows` of the turned square are stored.
 void transpose_square(CpuKernel *cpu, Value from, int64_t from_pitch, Value to, int64_t to_pitch, int rows);

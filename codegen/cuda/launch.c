@@ -199,5 +199,5 @@ LaunchCode write_cuda_launch(Arena *arena, const Target *target, const Launch *l
   const char *heading =
       "llvm.mlir.global external @stapes_shared() {addr_space = 3 : i32, alignment = 128 : i64} : "
       "!llvm.array<0 x i8>\nllvm.func @";
-  return (LaunchCode){heading, text.bytes, part.first_block, part.shared_bytes, BLOCK_THREADS, {0}};
+  return (LaunchCode){heading, text.bytes, part.first_block, part.shared_bytes, BLOCK_THREADS, {0}, false};
 }

@@ -56,7 +56,9 @@ static void run_launch(const Run *run, const StapesCommand *command) {
   for (int64_t position = 0; position < command->argument_count; position++)
     arguments[position] = address_of(run, command, position);
   int64_t start = run->recorder != NULL ? stapes_nanoseconds() : 0;
-  stapes_pool_launch(cpu->pool, cpu->kernels[command->kernel], arguments, command->count);
+  bool is_backwards = command->reverse && run->loop_depth > 0 && run->indices[run->loop_depth - 1] % 2 == 1;
+  (is_backwards ? stapes_pool_launch_backwards : stapes_pool_launch)(cpu->pool, cpu->kernels[command->kernel],
+                                                                     arguments, command->count);
   record(run, command, start);
 }
 

@@ -19,6 +19,7 @@ enum {
 
 // Runs the tasks [begin, end). Tasks are independent, and how they are dealt to threads changes no bit.
 // `scratch` is the thread's own: `scratch_bytes` long, aligned to 64. Kernels expect denormals to be flushed.
+// A reversible kernel also takes negative numbers, where -1 - n stands for task n.
 typedef void (*StapesKernel)(void *const *arguments, int64_t begin, int64_t end, void *scratch);
 
 // `count` items, `offset` bytes into the image. Offsets are multiples of 8.
@@ -50,7 +51,8 @@ typedef struct {
 } StapesArgument;
 
 typedef enum {
-  // Runs `count` tasks of `kernel` on the arguments.
+  // Runs `count` tasks of `kernel` on the arguments. If `reverse`, the kernel is reversible, and a CPU runs
+  // its tasks backwards in a loop's odd rounds.
   STAPES_LAUNCH,
   // Runs the body for each index below the i32 at argument 0, clamped to [0, count]: upwards, or downwards if
   // `reverse`. The index is stored, as an i32, at argument 1 before each round.

@@ -132,7 +132,7 @@ static void *serve(void *argument) {
 }
 
 static void launch_part(StapesPool *pool, StapesKernel kernel, void *const *arguments, int64_t first_task,
-                        uint32_t task_count) {
+                        uint32_t task_count, bool is_backwards) {
   atomic_store_explicit(&pool->unfinished, task_count, memory_order_relaxed);
   uint32_t threads = (uint32_t)pool->thread_count, least = task_count / threads, extra = task_count % threads;
   for (uint32_t index = 0, begin = 0; begin < task_count; index++) {
@@ -140,7 +140,7 @@ static void launch_part(StapesPool *pool, StapesKernel kernel, void *const *argu
     uint32_t end = begin + least + (index < extra);
     worker->kernel = kernel;
     worker->arguments = arguments;
-    worker->first_task = first_task;
+    worker->first_task = is_backwards ? -first_task - begin - end : first_task;
     atomic_store_explicit(&worker->share, make_share(begin, end), memory_order_release);
     begin = end;
   }
@@ -150,14 +150,25 @@ static void launch_part(StapesPool *pool, StapesKernel kernel, void *const *argu
   wait_until(launch_is_done, &pool->workers[0], &pool->done_bell);
 }
 
-void stapes_pool_launch(StapesPool *pool, StapesKernel kernel, void *const *arguments, int64_t task_count) {
+static void launch(StapesPool *pool, StapesKernel kernel, void *const *arguments, int64_t task_count,
+                   bool is_backwards) {
   if (task_count == 1 || (task_count > 1 && pool->thread_count == 1)) {
-    kernel(arguments, 0, task_count, pool->workers[0].scratch);
+    int64_t first = is_backwards ? -task_count : 0;
+    kernel(arguments, first, first + task_count, pool->workers[0].scratch);
     return;
   }
   for (int64_t first = 0; first < task_count; first += INT32_MAX)  // A share counts in 32 bits.
     launch_part(pool, kernel, arguments, first,
-                (uint32_t)(task_count - first < INT32_MAX ? task_count - first : INT32_MAX));
+                (uint32_t)(task_count - first < INT32_MAX ? task_count - first : INT32_MAX), is_backwards);
+}
+
+void stapes_pool_launch(StapesPool *pool, StapesKernel kernel, void *const *arguments, int64_t task_count) {
+  launch(pool, kernel, arguments, task_count, false);
+}
+
+void stapes_pool_launch_backwards(StapesPool *pool, StapesKernel kernel, void *const *arguments,
+                                  int64_t task_count) {
+  launch(pool, kernel, arguments, task_count, true);
 }
 
 // Workers block every signal, which leaves them all to the threads of the process's owner.

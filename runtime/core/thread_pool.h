@@ -11,3 +11,7 @@ void stapes_pool_destroy(StapesPool *pool);
 
 // Returns when each task in [0, task_count) has run once.
 void stapes_pool_launch(StapesPool *pool, StapesKernel kernel, void *const *arguments, int64_t task_count);
+// The same for a reversible kernel (program.h). Each thread has its usual share, and begins at its end: with
+// what the launch before has left in its cache.
+void stapes_pool_launch_backwards(StapesPool *pool, StapesKernel kernel, void *const *arguments,
+                                  int64_t task_count);

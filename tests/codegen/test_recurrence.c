@@ -2,6 +2,7 @@
 // values.
 #include "models/layers/recurrent.h"
 #include "passes/schedule.h"
+#include "runtime/core/stapes.h"
 #include "tests/support/compiled.h"
 #include "tests/support/suite.h"
 
@@ -116,7 +117,7 @@ static void no_rounds_and_all_rounds(void **state) {
 // The directions' weights would evict each other from the cache.
 static void a_cpu_keeps_directions_apart(void **state) {
   (void)state;
-  Sketch *sketch = sketch_of(&(Recurrence){.type = RNN_LSTM, .directions = 2, .rows = 3, .units = 32}, 5);
+  Sketch *sketch = sketch_of(&(Recurrence){.type = RNN_LSTM, .directions = 2, .rows = 3, .units = 64}, 5);
   const StepList *steps = &schedule_of_sketch(sketch, find_target(NULL))->entries.items[0].steps;
   int loops = 0;
   for (int position = 0; position < steps->count; position++) {
@@ -134,14 +135,26 @@ static void expect_groups(Sketch *sketch, const Target *target, int groups) {
   check_generated_code(sketch, target);
 }
 
-// Wide enough to be shared out in uneven tasks, and to be prefetched.
+static int count_reversible_launches(const StapesHeader *image) {
+  const StapesCommand *commands = STAPES_TABLE(image, StapesCommand, commands);
+  int count = 0;
+  for (const StapesCommand *loop = commands; loop < commands + image->commands.count; loop++)
+    for (int64_t inside = 1; loop->kind == STAPES_LOOP && inside <= loop->body_length; inside++)
+      count += loop[inside].kind == STAPES_LAUNCH && loop[inside].reverse;
+  return count;
+}
+
+// Wide enough to be shared out in uneven tasks, and to be prefetched. With few rows, the second round runs
+// its tasks backwards.
 static void a_cpu_cuts_wide_gates_alike(void **state) {
-  (void)state;
-  static const Recurrence wide[] = {{.type = RNN_LSTM, .directions = 1, .rows = 4, .units = 288},
-                                    {.type = RNN_GRU, .directions = 1, .rows = 13, .units = 224}};
-  for (int index = 0; index < COUNT_OF(wide); index++) {
-    Sketch *sketch = sketch_of(&wide[index], 2);
-    check_generated_code(sketch, find_target(NULL));
+  const Recurrence *recurrence = *state;
+  for (int version = 3; version <= 4; version++) {
+    Sketch *sketch = sketch_of(recurrence, 2);
+    const Target *target = find_target(format_string(sketch->arena, "x86-64-v%d", version));
+    Program *program = program_of_sketch(sketch, runnable_form(sketch->arena, target));
+    // Forward and backward, in each bucket that has few rows.
+    assert_int_equal(count_reversible_launches(program->image), recurrence->rows <= 12 ? 4 : 2);
+    check_program(sketch, program, tolerance_of(PRECISION_F32));
     sketch_destroy(sketch);
   }
 }
@@ -176,7 +189,11 @@ int main(int argument_count, char **arguments) {
     add_test(&suite, format_string(suite.arena, "values/%s", each->name), check_some_rounds, each);
   }
   ADD_TEST(&suite, any_product_takes_its_gates);
-  ADD_TEST(&suite, a_cpu_cuts_wide_gates_alike);
+  static const Recurrence wide[] = {
+      {.name = "wide/lstm", .type = RNN_LSTM, .directions = 1, .rows = 4, .units = 320},
+      {.name = "wide/gru", .type = RNN_GRU, .directions = 1, .rows = 13, .units = 192}};
+  for (int index = 0; index < COUNT_OF(wide); index++)
+    add_test(&suite, wide[index].name, a_cpu_cuts_wide_gates_alike, &wide[index]);
   ADD_TEST(&suite, no_rounds_and_all_rounds);
   ADD_TEST(&suite, a_cpu_keeps_directions_apart);
   return run_suite(&suite, argument_count, arguments);

@@ -18,7 +18,8 @@ static StapesPool *create_pool(int threads) {
 static void count_visits(void *const *arguments, int64_t begin, int64_t end, void *scratch) {
   int *visits = arguments[0];
   volatile int *last_word = (int *)((char *)scratch + SCRATCH_BYTES) - 1;
-  for (int64_t task = begin; task < end; task++) {
+  for (int64_t number = begin; number < end; number++) {
+    int64_t task = number < 0 ? -1 - number : number;
     *last_word = visits[task];
     visits[task] = *last_word + ((uintptr_t)scratch % 64 == 0);
   }
@@ -32,7 +33,8 @@ static void every_task_runs_once(void **state) {
     for (int launch = 0; launch < 20000; launch++) {
       int count = launch * 7 % (launch % 3 == 0 ? MOST_TASKS : 12);
       if (launch % 5000 == 0) usleep(3000);  // Lets the workers fall asleep.
-      stapes_pool_launch(pool, count_visits, (void *[]){visits}, count);
+      (launch % 5 < 2 ? stapes_pool_launch_backwards : stapes_pool_launch)(pool, count_visits,
+                                                                           (void *[]){visits}, count);
       for (int task = 0; task < count; task++) expected[task]++;
       assert_memory_equal(visits, expected, (size_t)count * sizeof(int));
     }
@@ -62,6 +64,26 @@ static void a_stalled_thread_is_robbed(void **state) {
     stapes_pool_launch(pool, hold_one_task, (void *[]){&finished, &held, &(int){6}}, 8);
     assert_int_equal(finished, 8);
   }
+  stapes_pool_destroy(pool);
+}
+
+// Each thread notes its first task, and waits for the others to have theirs.
+static void note_first_task(void *const *arguments, int64_t begin, int64_t end, void *scratch) {
+  (void)end, (void)scratch;
+  atomic_int *arrived = arguments[0];
+  if (*arrived == 2) return;
+  ((int64_t *)arguments[1])[gettid() != getpid()] = begin;
+  for ((*arrived)++; *arrived < 2;) sched_yield();
+}
+
+static void going_backwards_a_thread_begins_at_the_end_of_its_share(void **state) {
+  (void)state;
+  StapesPool *pool = create_pool(2);
+  atomic_int arrived = 0;
+  int64_t firsts[2] = {0};
+  stapes_pool_launch_backwards(pool, note_first_task, (void *[]){&arrived, firsts}, 9);
+  assert_int_equal(-1 - firsts[0], 4);
+  assert_int_equal(-1 - firsts[1], 8);
   stapes_pool_destroy(pool);
 }
 
@@ -95,6 +117,7 @@ static void default_threads_follow_affinity(void **state) {
 int main(void) {
   const struct CMUnitTest tests[] = {
       cmocka_unit_test(every_task_runs_once), cmocka_unit_test(a_stalled_thread_is_robbed),
+      cmocka_unit_test(going_backwards_a_thread_begins_at_the_end_of_its_share),
       cmocka_unit_test(tasks_may_outnumber_32_bits), cmocka_unit_test(default_threads_follow_affinity)};
   return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -5,7 +5,7 @@
 // Rows, depth and columns. The two gradients turn each of these around. The last takes shorter tiles.
 static const int products[][3] = {{1, 1100, 1},  {1, 257, 1030}, {7, 1100, 33},  {1027, 5, 65},
                                   {97, 513, 49}, {6, 256, 512},  {13, 385, 530}, {260, 130, 145},
-                                  {3, 1, 1100},  {4, 600, 520},  {85, 50, 130}};
+                                  {3, 1, 1100},  {4, 600, 520},  {85, 50, 170}};
 
 static Node *large_product(Sketch *sketch, Builder *builder, int variant) {
   const int *sizes = products[variant];
