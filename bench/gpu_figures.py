@@ -192,7 +192,7 @@ def kernel_labels(program: Path) -> dict[str, str]:
     attachments = {name(key): (offset, size) for key, offset, size in rows(spans[14], spans[15], 3)}
     offset, size = attachments["cuda/kernels"]
     kernels = rows(offset, size // 24, 3)
-    return {name(kernels[row[1]][0]): name(row[7]) for row in rows(spans[8], spans[9], 9) if row[0] == 0}
+    return {name(kernels[row[1]][0]): name(row[7]) for row in rows(spans[8], spans[9], 12) if row[0] == 0}
 
 
 def check_main_loops(model: Model) -> None:

@@ -8,6 +8,7 @@ from pathlib import Path
 
 import pytest
 from gpu_check import CASES, MORE_CASES, SLACKS
+from gpu_figures import kernel_labels
 from harness import CONFIGS, ROOT, STAPES, run
 
 BUILD = STAPES.parents[1]
@@ -38,6 +39,10 @@ def test_ptxas_makes_a_cubin_for_each_card(monkeypatch: pytest.MonkeyPatch, tmp_
     run(STAPES, "compile", CONFIGS / "conformer_transducer.yml", *options, "-o", program)
     assert b"cuda/sm_80\0" in program.read_bytes()
     assert b"cuda/sm_90\0" in program.read_bytes()
+    # The benchmark reads the program's tables by itself.
+    labels = kernel_labels(program)
+    assert all(symbol.startswith(f"stapes_{label.split()[0]}_") for symbol, label in labels.items())
+    assert any(label.startswith("dot encoder/") for label in labels.values())
 
 
 @pytest.mark.usefixtures("shared")
