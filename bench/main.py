@@ -19,6 +19,7 @@ from contenders import MODELS, PEER_MODES, Workload
 from parts import (
     Setup,
     agreement,
+    batches,
     checking,
     compiling,
     configs,
@@ -55,6 +56,7 @@ PARTS = {
     "configs": configs.measure,
     "decoding": decoding.measure,
     "inference": inference.measure,
+    "batches": batches.measure,
     "streaming": streaming.measure,
     "long-stream": streaming.measure_long_stream,
     "agreement": agreement.measure,

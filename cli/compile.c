@@ -277,8 +277,10 @@ static void keep_only_decoding(Module *module) {
 
 bool compile_spec(const Invocation *invocation, const Spec *spec) {
   const Arguments *arguments = &invocation->arguments;
-  const Model *model = (arguments->inference ? build_inference_model : build_model)(
-      invocation->arena, invocation->diagnostics, spec);
+  const Model *model = arguments->inference
+                           ? build_inference_model(invocation->arena, invocation->diagnostics, spec,
+                                                   larger(1, arguments->batch_size))
+                           : build_model(invocation->arena, invocation->diagnostics, spec);
   if (model == NULL) return false;
   if (arguments->command == RUN_TEST) keep_only_decoding(model->module);
   if (arguments->emit == EMIT_MODEL)

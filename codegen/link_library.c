@@ -11,9 +11,9 @@
 // The name that the runtime's sources and templates have in place of a library's.
 #define STAND_IN "stapes_model"
 
-static const char *const calls[] = {"info",     "open",    "close",      "transcribe",       "feed",
-                                    "finish",   "reset",   "hypothesis", "hypothesis_count", "prompt",
-                                    "language", "segments"};
+static const char *const calls[] = {
+    "info",   "open",  "close",      "transcribe",       "queue",  "next",     "feed",
+    "finish", "reset", "hypothesis", "hypothesis_count", "prompt", "language", "segments"};
 
 typedef struct {
   const char *path;           // In the output folder.

@@ -46,6 +46,10 @@ class Options(ctypes.Structure):
     )
 
 
+class RawRecording(ctypes.Structure):
+    _fields_ = (("samples", c_void_p), ("count", c_size_t))
+
+
 class RawToken(ctypes.Structure):
     _fields_ = (("text", c_char_p), ("start", c_double), ("id", c_int32), ("confidence", c_float))
 
@@ -173,6 +177,17 @@ class Recognizer:
     def transcribe(self, samples: Iterable[float]) -> Transcript:
         """A whole recording."""
         return self.give("transcribe", samples)
+
+    def transcribe_all(self, recordings: Iterable[Iterable[float]]) -> list[Transcript]:
+        """Whole recordings, of which as many run at once as the library's batch holds."""
+        floats = [array.array("f", samples) for samples in recordings]
+        queue = (RawRecording * len(floats))(*(samples.buffer_info() for samples in floats))
+        self.call("queue", self.handle, queue, c_size_t(len(floats)))
+        try:
+            return [self.ask("next") for _ in floats]
+        except BaseException:
+            self.function("reset")(self.handle)  # The rest of the queue would outlive its memory.
+            raise
 
     def feed(self, samples: Iterable[float]) -> Transcript:
         """What this piece of a recording adds to its transcript."""

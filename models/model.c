@@ -222,8 +222,9 @@ static void find_frame_rule(Model *model, const ModelSpec *spec) {
          (LengthStep){model->frame_samples - 1, model->frame_samples});
 }
 
-// Adds `decode`, and what a search needs beside its frames.
-static Model *build_decoding(Model *model, const Spec *whole, bool with_tokens) {
+// Adds `decode`, and what a search needs beside its frames. `shipped_batch` is 0 for a program that trains.
+static Model *build_decoding(Model *model, const Spec *whole, int64_t shipped_batch) {
+  bool with_tokens = shipped_batch == 0;
   const ModelSpec *spec = &whole->model;
   Network *network = begin_network(model->module, "decode", spec);
   Builder *builder = &network->builder;
@@ -237,7 +238,7 @@ static Model *build_decoding(Model *model, const Spec *whole, bool with_tokens) 
   enum { BEAM_ROWS = 8 };
   Size batch = size_of(frames, 0);
   if (spec->head == HEAD_TRANSDUCER)
-    build_transducer_steps(model->module, spec, width_of(frames), with_tokens ? batch : 1,
+    build_transducer_steps(model->module, spec, width_of(frames), with_tokens ? batch : shipped_batch,
                            with_tokens ? batch : BEAM_ROWS);
   if (spec->head == HEAD_ATTENTION) build_decoder_steps(model->module, whole, width_of(frames));
   if (model->module->failed) return NULL;
@@ -253,11 +254,11 @@ Model *build_model(Arena *arena, Diagnostics *diagnostics, const Spec *spec) {
   if (module->failed) return NULL;
   if (spec->learning.ga_steps > 1) build_update(module, spec, trained);
   build_evaluate(module, &spec->model);
-  return build_decoding(model, spec, true);
+  return build_decoding(model, spec, 0);
 }
 
-Model *build_inference_model(Arena *arena, Diagnostics *diagnostics, const Spec *spec) {
+Model *build_inference_model(Arena *arena, Diagnostics *diagnostics, const Spec *spec, int64_t batch) {
   Model *model = NEW(arena, Model);
   model->module = module_create(arena, diagnostics);
-  return build_decoding(model, spec, false);
+  return build_decoding(model, spec, batch);
 }

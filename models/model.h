@@ -23,8 +23,9 @@ typedef struct {
 
 // NULL after an error.
 Model *build_model(Arena *arena, Diagnostics *diagnostics, const Spec *spec);
-// With just what a search needs: a `decode` that gives frames and no tokens, and the head's steps.
-Model *build_inference_model(Arena *arena, Diagnostics *diagnostics, const Spec *spec);
+// With just what a search needs: a `decode` that gives frames and no tokens, and the head's steps, for
+// buckets of `batch` rows.
+Model *build_inference_model(Arena *arena, Diagnostics *diagnostics, const Spec *spec, int64_t batch);
 
 // What a search takes: [batch, frames, width], padded.
 Node *build_frames(Network *network, Node *audio);

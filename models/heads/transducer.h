@@ -14,6 +14,7 @@ Node *join_one(Network *network, Builder *place, Node *frames, Node *predicted);
 // As Head's greedy_tokens, from the head's frames.
 Node *search_batch_greedily(Network *network, Node *frames);
 
-// Adds the entry points `greedy`, `predict` and `join`, which runtime/search runs.
+// Adds the entry points that runtime/search runs: `greedy`, `predict`, `join` and, beside a `greedy` with a
+// fixed number of rows above 1, `greedy_single`.
 void build_transducer_steps(Module *module, const ModelSpec *spec, int64_t frame_width, Size greedy_rows,
                             Size beam_rows);

@@ -137,8 +137,9 @@ static void output_state(Network *network, Builder *builder, History history) {
   op_output(builder, "next_state", op_concatenate(builder, parts, count, 1));
 }
 
-static void build_greedy(Module *module, const ModelSpec *spec, Size rows, int64_t frame_width) {
-  Network *network = begin_network(module, "greedy", spec);
+static void build_greedy(Module *module, const ModelSpec *spec, const char *name, Size rows,
+                         int64_t frame_width) {
+  Network *network = begin_network(module, name, spec);
   Builder builder = builder_in_scope(&network->builder, "search");
   Node *frames = op_parameter(&builder, "frames", TENSOR(F32, rows, GREEDY_FRAMES, frame_width));
   Node *lengths = op_parameter(&builder, "frame_counts", TENSOR(I32, rows));
@@ -174,6 +175,9 @@ static void build_join(Module *module, const ModelSpec *spec, Size rows, int64_t
 
 void build_transducer_steps(Module *module, const ModelSpec *spec, int64_t frame_width, Size greedy_rows,
                             Size beam_rows) {
-  build_greedy(module, spec, greedy_rows, frame_width);
+  build_greedy(module, spec, "greedy", greedy_rows, frame_width);
+  // So that a stream or a lone recording does not pay for a shipped model's whole batch.
+  if (!is_symbolic(greedy_rows) && greedy_rows > 1)
+    build_greedy(module, spec, "greedy_single", 1, frame_width);
   build_join(module, spec, beam_rows, frame_width, build_predict(module, spec, beam_rows));
 }

@@ -2,15 +2,14 @@
 // when it is opened, and how the samples are cut into pieces changes no result.
 #pragma once
 
-#include "runtime/core/stapes.h"
+#include "runtime/inference/encoder.h"
+#include "runtime/search/spans.h"
 
-// A sink may run the program's other entry points, so `frames` is the source's own memory, and a source keeps
-// nothing in the program's working memory across these calls. If one fails, so does the call that reached it.
+// A sink may run the program's other entry points, so the frames are in the host's memory, and a source keeps
+// nothing in the program's working memory across the call. If it fails, so does the call that reached it.
 typedef struct {
-  // `count` rows. Frame n starts n * frame_samples into the recording; `first` never goes back, but may skip.
-  StapesStatus (*take)(void *context, const float *frames, int64_t first, int64_t count, StapesError *error);
-  // The recording was cut here, and the frames that follow were encoded as a new utterance.
-  StapesStatus (*pause)(void *context, StapesError *error);
+  // The recording's next spans, at least one. Frame n starts n * frame_samples into it.
+  StapesStatus (*take)(void *context, const FrameSpan *spans, int count, StapesError *error);
   void *context;
 } FrameSink;
 
@@ -29,7 +28,7 @@ typedef struct {
 // The first member of each source's own struct.
 struct FrameSource {
   const FrameSourceMethods *methods;
-  int64_t frame_width;
+  int64_t most_frames;  // That its sink gets at once.
 };
 
 typedef struct {
@@ -37,8 +36,9 @@ typedef struct {
   int64_t frame_samples;  // From one frame to the next: the product of the frame rule's divisors.
 } FrameTiming;
 
-// Runs the entry `decode` on windows of the recording, none longer than the longest bucket. A recording that
-// fits a bucket is one window, and gives exactly its frames.
-STAPES_MUST_USE StapesStatus open_window_source(const StapesHeader *image, StapesProgram *program,
-                                                FrameTiming timing, FrameSink sink, FrameSource **source,
-                                                StapesError *error);
+// Encodes windows of the recording, none longer than the longest bucket, and as many at once as a bucket has
+// rows. A recording that fits a bucket is one window, and gives exactly its frames. Between recordings,
+// others may use the encoder. An attention decoder transcribes all that a window holds, so its windows cannot
+// overlap.
+STAPES_MUST_USE StapesStatus open_window_source(Encoder *encoder, FrameTiming timing, bool can_overlap,
+                                                FrameSink sink, FrameSource **source, StapesError *error);

@@ -55,6 +55,20 @@ StapesStatus stapes_model_transcribe(stapes_model_recognizer *recognizer, const 
   return transcriber_feed(recognizer->transcriber, samples, count, true, transcript, error);
 }
 
+StapesStatus stapes_model_queue(stapes_model_recognizer *recognizer, const StapesRecording *recordings,
+                                size_t count, StapesError *error) {
+  if (recognizer == NULL) return stapes_fail(error, STAPES_INVALID_ARGUMENT, "`recognizer` is NULL");
+  transcriber_queue(recognizer->transcriber, recordings, recordings != NULL ? count : 0);
+  if (recordings != NULL || count == 0) return STAPES_OK;
+  return stapes_fail(error, STAPES_INVALID_ARGUMENT, "`recordings` is NULL");
+}
+
+StapesStatus stapes_model_next(stapes_model_recognizer *recognizer, StapesTranscript *transcript,
+                               StapesError *error) {
+  if (recognizer == NULL || transcript == NULL) return refuse_null(transcript, error);
+  return transcriber_next(recognizer->transcriber, transcript, error);
+}
+
 StapesStatus stapes_model_feed(stapes_model_recognizer *recognizer, const float *samples, size_t count,
                                StapesTranscript *transcript, StapesError *error) {
   if (recognizer == NULL || transcript == NULL) return refuse_null(transcript, error);

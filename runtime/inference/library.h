@@ -43,6 +43,11 @@ typedef struct {
   float alpha, beta;
 } StapesRecognizerOptions;
 
+typedef struct {
+  const float *samples;
+  size_t count;
+} StapesRecording;
+
 // Times are seconds from the recording's start.
 typedef struct {
   const char *text;  // With a space where it starts or ends a word. May be a part of a UTF-8 character.
@@ -108,6 +113,16 @@ void stapes_model_close(stapes_model_recognizer *recognizer);
 StapesStatus stapes_model_transcribe(stapes_model_recognizer *recognizer, const float *samples, size_t count,
                                      StapesTranscript *transcript, StapesError *error);
 
+// The same for many recordings, of which as many run at once as the library's --batch-size. Those of like
+// length waste least beside each other. Nothing is copied: the array and the samples must last until each
+// recording has had its call of stapes_model_next, or another queue, transcribe, feed, finish, reset or
+// prompt drops the rest.
+StapesStatus stapes_model_queue(stapes_model_recognizer *recognizer, const StapesRecording *recordings,
+                                size_t count, StapesError *error);
+// Gives the next one's transcript. If that fails, the following call goes on with the one after it.
+StapesStatus stapes_model_next(stapes_model_recognizer *recognizer, StapesTranscript *transcript,
+                               StapesError *error);
+
 // Takes a recording of any length in pieces of any size, and gives what they settle. How it is cut changes
 // no result. A model that streams answers within its look-ahead, and any other a window at a time.
 StapesStatus stapes_model_feed(stapes_model_recognizer *recognizer, const float *samples, size_t count,
@@ -119,8 +134,8 @@ StapesStatus stapes_model_finish(stapes_model_recognizer *recognizer, StapesTran
 void stapes_model_reset(stapes_model_recognizer *recognizer);
 
 // The search's hypotheses, best first and at most `beam`. Each stands in place of the transcript that the
-// last transcribe, feed or finish gave. Once a recording has ended they are its n-best list; until then they
-// also hold guesses that may yet change.
+// last transcribe, next, feed or finish gave. Once a recording has ended they are its n-best list; until then
+// they also hold guesses that may yet change.
 int32_t stapes_model_hypothesis_count(const stapes_model_recognizer *recognizer);
 StapesStatus stapes_model_hypothesis(stapes_model_recognizer *recognizer, int32_t rank,
                                      StapesTranscript *transcript, StapesError *error);

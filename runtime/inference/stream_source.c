@@ -12,7 +12,7 @@ typedef struct {
   StreamLayout layout;
   const StapesEntry *entry;
   const StapesTensor *samples_input, *index_input, *count_input, *frames_output, *count_output;
-  int64_t rows;  // Of frames, from each chunk.
+  int64_t rows, frame_width;  // Of the frames from each chunk.
   float *samples, *frames;
   int64_t chunk_index;
   int64_t
@@ -43,7 +43,7 @@ static int32_t entry_index(int64_t index) {
 static StapesStatus run_chunk(StreamSource *source, int64_t sample_count, bool *has_more,
                               StapesError *error) {
   StapesProgram *program = source->program;
-  int64_t width = source->base.frame_width;
+  int64_t width = source->frame_width;
   int32_t index = entry_index(source->chunk_index), count = (int32_t)sample_count, frame_count = 0;
   RETURN_IF_FAILED(stapes_write(program, source->samples_input, source->samples,
                                 sizeof(float) * (size_t)source->layout.chunk_samples, error));
@@ -59,8 +59,8 @@ static StapesStatus run_chunk(StreamSource *source, int64_t sample_count, bool *
   *has_more = frame_count > source->rows;
   int64_t begin = first < 0 ? -first : 0, end = *has_more ? source->rows : frame_count;
   if (begin >= end) return STAPES_OK;
-  return source->sink.take(source->sink.context, source->frames + begin * width, first + begin, end - begin,
-                           error);
+  FrameSpan span = {source->frames + begin * width, first + begin, end - begin, .ending = SPAN_GOES_ON};
+  return source->sink.take(source->sink.context, &span, 1, error);
 }
 
 static StapesStatus push(FrameSource *base, const float *samples, int64_t count, StapesError *error) {
@@ -113,8 +113,8 @@ static bool find_ports(const StapesHeader *image, StreamSource *source) {
   if (source->samples_input == NULL || source->index_input == NULL || source->count_input == NULL ||
       source->frames_output == NULL || source->count_output == NULL)
     return false;
-  source->rows = source->frames_output->sizes[0];
-  source->base.frame_width = source->frames_output->sizes[1];
+  source->base.most_frames = source->rows = source->frames_output->sizes[0];
+  source->frame_width = source->frames_output->sizes[1];
   return true;
 }
 
@@ -133,7 +133,7 @@ StapesStatus open_stream_source(const StapesHeader *image, StapesProgram *progra
   if (stream == NULL) return stapes_fail(error, STAPES_OUT_OF_MEMORY, "no memory for a stream");
   *stream = found;
   stream->samples = calloc((size_t)found.layout.chunk_samples, sizeof(float));
-  stream->frames = calloc((size_t)(found.rows * found.base.frame_width), sizeof(float));
+  stream->frames = calloc((size_t)(found.rows * found.frame_width), sizeof(float));
   if (stream->samples == NULL || stream->frames == NULL) {
     close_source(&stream->base);
     return stapes_fail(error, STAPES_OUT_OF_MEMORY, "no memory for a stream's chunk");

@@ -9,6 +9,7 @@
 #include "runtime/inference/frame_source.h"
 #include "runtime/inference/stream_source.h"
 #include "runtime/inference/whisper_windows.h"
+#include "runtime/search/generator.h"
 
 enum { DEFAULT_MAX_TOKENS = 100000 };
 
@@ -17,10 +18,18 @@ static const StapesTranscript NOTHING = {.text = ""};
 struct Transcriber {
   const ModelDescription *description;
   int64_t window_samples;
+  Encoder *encoder;
   FrameSource *windows, *stream;  // The second may be NULL.
   Search *search;
-  WhisperWindows *whisper;  // Or NULL. It stands in for those three.
+  WhisperWindows *whisper;  // Or NULL. It stands in for those four.
   Speller *speller;
+
+  // The recordings that are queued. The first of them may be in a batch that is already encoded, as the last
+  // `encoded_count` of its spans.
+  const StapesRecording *queue;
+  size_t queued_count;
+  FrameSpan *spans;
+  int span_count, encoded_count;
 
   // Of the recording in hand.
   FrameSource *source;
@@ -67,13 +76,11 @@ static StapesStatus take_tokens(void *context, const SearchToken *tokens, int co
   return STAPES_OK;
 }
 
-static StapesStatus take_frames(void *context, const float *frames, int64_t first, int64_t count,
-                                StapesError *error) {
-  return search_push(((Transcriber *)context)->search, frames, first, count, error);
-}
-
-static StapesStatus take_pause(void *context, StapesError *error) {
-  return search_pause(((Transcriber *)context)->search, error);
+static StapesStatus take_spans(void *context, const FrameSpan *spans, int count, StapesError *error) {
+  Search *search = ((Transcriber *)context)->search;
+  RETURN_IF_FAILED(search_begin_batch(search, spans, count, error));
+  for (int index = 0; index < count; index++) RETURN_IF_FAILED(search_push_span(search, index, error));
+  return STAPES_OK;
 }
 
 static StapesStatus open_search(Transcriber *transcriber, const StapesHeader *image, StapesProgram *program,
@@ -88,11 +95,19 @@ static StapesStatus open_search(Transcriber *transcriber, const StapesHeader *im
   if (find_whisper_settings(image) != NULL)
     return open_whisper_windows(image, program, description, search, tokens, &transcriber->whisper, error);
   FrameTiming timing = {description->sample_rate, description->frame_samples};
-  FrameSink sink = {take_frames, take_pause, transcriber};
-  RETURN_IF_FAILED(open_window_source(image, program, timing, sink, &transcriber->windows, error));
+  FrameSink sink = {take_spans, transcriber};
+  RETURN_IF_FAILED(encoder_open(image, program, &transcriber->encoder, error));
+  RETURN_IF_FAILED(open_window_source(transcriber->encoder, timing, find_generator_settings(image) == NULL,
+                                      sink, &transcriber->windows, error));
   if (has_stream_source(image))
     RETURN_IF_FAILED(open_stream_source(image, program, timing, sink, &transcriber->stream, error));
-  search.frame_width = transcriber->windows->frame_width;
+  EncoderSizes sizes = encoder_sizes(transcriber->encoder);
+  transcriber->spans = calloc((size_t)sizes.rows, sizeof(FrameSpan));
+  if (transcriber->spans == NULL) return stapes_fail(error, STAPES_OUT_OF_MEMORY, "out of memory");
+  search.frame_width = sizes.frame_width;
+  search.limits = (SpanLimits){sizes.rows, transcriber->windows->most_frames};
+  if (transcriber->stream != NULL && transcriber->stream->most_frames > search.limits.frames)
+    search.limits.frames = transcriber->stream->most_frames;
   return search_open(image, program, search, tokens, &transcriber->search, error);
 }
 
@@ -131,13 +146,15 @@ void transcriber_close(Transcriber *transcriber) {
   if (transcriber->search != NULL) search_close(transcriber->search);
   if (transcriber->stream != NULL) transcriber->stream->methods->close(transcriber->stream);
   if (transcriber->windows != NULL) transcriber->windows->methods->close(transcriber->windows);
+  encoder_close(transcriber->encoder);
   close_whisper_windows(transcriber->whisper);
+  free(transcriber->spans);
   speller_destroy(transcriber->speller);
   free(transcriber->tokens);
   free(transcriber);
 }
 
-void transcriber_start(Transcriber *transcriber, int64_t sample_count) {
+static void begin_recording(Transcriber *transcriber, int64_t sample_count) {
   bool fits = sample_count >= 0 && sample_count <= transcriber->window_samples;
   if (transcriber->whisper != NULL) {
     reset_whisper_windows(transcriber->whisper);
@@ -150,6 +167,12 @@ void transcriber_start(Transcriber *transcriber, int64_t sample_count) {
   transcriber->has_ended = false;
   transcriber->before = transcriber->after = (SpellingState){0};
   speller_begin(transcriber->speller, &transcriber->before, 0);
+}
+
+void transcriber_start(Transcriber *transcriber, int64_t sample_count) {
+  transcriber->queued_count = 0;
+  transcriber->encoded_count = 0;
+  begin_recording(transcriber, sample_count);
 }
 
 static SearchHypothesis hypothesis_at(const Transcriber *transcriber, int rank) {
@@ -194,27 +217,101 @@ static StapesStatus search_samples(Transcriber *transcriber, const float *sample
   return is_last ? search_finish(transcriber->search, error) : STAPES_OK;
 }
 
-static StapesStatus advance(Transcriber *transcriber, const float *samples, size_t count, bool is_last,
-                            StapesTranscript *transcript, StapesError *error) {
-  RETURN_IF_FAILED(check_samples(transcriber, samples, count, error));
-  transcriber->sample_count += (int64_t)count;
+static void begin_piece(Transcriber *transcriber, size_t sample_count, bool is_last) {
+  transcriber->sample_count += (int64_t)sample_count;
   transcriber->earlier_count += transcriber->token_count;
   transcriber->token_count = 0;
   transcriber->before = transcriber->after;
   transcriber->has_ended = is_last;
-  RETURN_IF_FAILED(search_samples(transcriber, samples, (int64_t)count, is_last, error));
+}
+
+static StapesStatus end_piece(Transcriber *transcriber, StapesTranscript *transcript, StapesError *error) {
   SearchHypothesis best = {.score = hypothesis_at(transcriber, 0).score};
   return spell(transcriber, transcriber->token_count, best, transcript, &transcriber->after, error);
+}
+
+static StapesStatus advance(Transcriber *transcriber, const float *samples, size_t count, bool is_last,
+                            StapesTranscript *transcript, StapesError *error) {
+  RETURN_IF_FAILED(check_samples(transcriber, samples, count, error));
+  begin_piece(transcriber, count, is_last);
+  RETURN_IF_FAILED(search_samples(transcriber, samples, (int64_t)count, is_last, error));
+  return end_piece(transcriber, transcript, error);
 }
 
 StapesStatus transcriber_feed(Transcriber *transcriber, const float *samples, size_t count, bool is_last,
                               StapesTranscript *transcript, StapesError *error) {
   *transcript = NOTHING;
-  if (transcriber->has_ended) transcriber_start(transcriber, -1);
+  if (transcriber->has_ended || transcriber->queued_count > 0) transcriber_start(transcriber, -1);
   StapesStatus status = advance(transcriber, samples, count, is_last, transcript, error);
   if (status != STAPES_OK) transcriber_start(transcriber, -1);
   return status;
 }
+
+// ---- Whole recordings, in batches
+
+int transcriber_batch_size(const Transcriber *transcriber, const StapesRecording *recordings, size_t count) {
+  if (transcriber->encoder == NULL) return 0;
+  int size = 0;
+  for (size_t longest = 0; (size_t)size < count; size++) {
+    if (recordings[size].count > longest) longest = recordings[size].count;
+    if (recordings[size].count == 0 || longest > (size_t)transcriber->window_samples ||
+        !encoder_holds(transcriber->encoder, size + 1, (int64_t)longest))
+      break;
+  }
+  return size;
+}
+
+void transcriber_queue(Transcriber *transcriber, const StapesRecording *recordings, size_t count) {
+  transcriber_start(transcriber, -1);
+  transcriber->queue = recordings;
+  transcriber->queued_count = count;
+}
+
+// The batch ends before a recording with bad samples, which then fails alone.
+static StapesStatus encode_batch(Transcriber *transcriber, const StapesRecording *recordings, size_t count,
+                                 StapesError *error) {
+  int size = transcriber_batch_size(transcriber, recordings, count), rows = 0;
+  for (; rows < size; rows++) {
+    StapesRecording recording = recordings[rows];
+    if (check_samples(transcriber, recording.samples, recording.count, NULL) != STAPES_OK) break;
+    encoder_add(transcriber->encoder, recording.samples, (int64_t)recording.count);
+  }
+  if (rows == 0) return STAPES_OK;
+  RETURN_IF_FAILED(encoder_run(transcriber->encoder, error));
+  for (int row = 0; row < rows; row++) {
+    FrameSpan *span = &transcriber->spans[row];
+    *span = (FrameSpan){.ending = SPAN_ENDS_RECORDING};
+    span->frames = encoder_frames(transcriber->encoder, row, &span->count);
+  }
+  RETURN_IF_FAILED(search_begin_batch(transcriber->search, transcriber->spans, rows, error));
+  transcriber->span_count = transcriber->encoded_count = rows;
+  return STAPES_OK;
+}
+
+static StapesStatus transcribe_first(Transcriber *transcriber, const StapesRecording *recordings,
+                                     size_t count, StapesTranscript *transcript, StapesError *error) {
+  begin_recording(transcriber, (int64_t)recordings->count);
+  if (transcriber->encoded_count == 0) RETURN_IF_FAILED(encode_batch(transcriber, recordings, count, error));
+  if (transcriber->encoded_count == 0)
+    return advance(transcriber, recordings->samples, recordings->count, true, transcript, error);
+  begin_piece(transcriber, recordings->count, true);
+  int row = transcriber->span_count - transcriber->encoded_count--;
+  RETURN_IF_FAILED(search_push_span(transcriber->search, row, error));
+  RETURN_IF_FAILED(search_finish(transcriber->search, error));
+  return end_piece(transcriber, transcript, error);
+}
+
+StapesStatus transcriber_next(Transcriber *transcriber, StapesTranscript *transcript, StapesError *error) {
+  *transcript = NOTHING;
+  StapesStatus status = transcriber->queued_count == 0
+                            ? stapes_fail(error, STAPES_INVALID_ARGUMENT, "no recording is left in the queue")
+                            : transcribe_first(transcriber, transcriber->queue++, transcriber->queued_count--,
+                                               transcript, error);
+  if (status != STAPES_OK) begin_recording(transcriber, -1);
+  return status;
+}
+
+// ---- What the last call found
 
 int32_t transcriber_hypothesis_count(const Transcriber *transcriber) {
   return transcriber->whisper != NULL ? whisper_hypothesis_count(transcriber->whisper)

@@ -36,14 +36,17 @@ static const char *source_of(const char *path) {
   return is_file ? input : path;
 }
 
-// Gives the file's length, or -1 if that is not known.
-static bool check_file(const Session *session, const char *path, int64_t *sample_count) {
-  *sample_count = -1;
+// Gives the file's length, or SIZE_MAX if that is not known.
+static bool check_file(const Session *session, const char *path, size_t *sample_count) {
+  *sample_count = SIZE_MAX;
   AudioError error;
   if (is_audio_pipe(path)) return true;
-  if (session->raw == NULL)
-    return measure_audio((AudioSource){.path = path}, session->sample_rate, false, sample_count, &error) ||
-           audio_failed(session, path, &error);
+  if (session->raw == NULL) {
+    int64_t measured = 0;
+    bool usable = measure_audio((AudioSource){.path = path}, session->sample_rate, false, &measured, &error);
+    *sample_count = (size_t)measured;
+    return usable || audio_failed(session, path, &error);
+  }
   AudioStream *audio = open_audio_stream(path, session->raw, session->sample_rate, &error);
   if (audio != NULL) close_audio_stream(audio);
   return audio != NULL || audio_failed(session, path, &error);
@@ -92,20 +95,68 @@ static bool transcribe_stream(Session *session, AudioStream *audio, const char *
          (count == 0 || stop_signal != 0 || audio_failed(session, path, &fault));
 }
 
-static bool transcribe_files(Session *session, const int64_t *sample_counts) {
+static bool transcribe_alone(Session *session, const char *path, size_t sample_count) {
+  AudioError error;
+  AudioStream *audio = open_audio_stream(source_of(path), session->raw, session->sample_rate, &error);
+  if (audio == NULL) return audio_failed(session, path, &error);
+  transcriber_start(session->transcriber, sample_count == SIZE_MAX ? -1 : (int64_t)sample_count);
+  // A microphone has no end but Ctrl-C, and what it heard until then is wanted.
+  SignalHandlers before = catch_stop_signals(SA_RESETHAND);
+  bool transcribed = transcribe_stream(session, audio, path);
+  restore_signals(&before);
+  close_audio_stream(audio);
+  return transcribed;
+}
+
+static bool write_next(Session *session, const char *path, size_t sample_count) {
+  StapesTranscript whole;
+  StapesError error;
+  if (!succeeded(session, transcriber_next(session->transcriber, &whole, &error), &error)) return false;
+  begin_transcript(&session->writer, path);
+  write_transcript(&session->writer, &whole, transcriber_segments(session->transcriber));
+  end_transcript(&session->writer, (double)sample_count / session->sample_rate,
+                 transcriber_language(session->transcriber));
+  return write_hypotheses(session);
+}
+
+// Counts those that it has read. It stops at a file that is no longer as it was checked.
+static int read_batch(const Session *session, Arena *arena, const char *const *paths,
+                      StapesRecording *recordings, int count) {
+  for (int index = 0; index < count; index++) {
+    int64_t length = (int64_t)recordings[index].count;
+    float *samples = NEW_ARRAY(arena, float, length);
+    AudioError error;
+    if (!decode_audio((AudioSource){.path = paths[index]}, session->sample_rate, 1, samples, length, &error))
+      return index;
+    recordings[index].samples = samples;
+  }
+  return count;
+}
+
+static bool transcribe_batch(Session *session, const char *const *paths, const StapesRecording *recordings,
+                             int count) {
+  SignalHandlers before = catch_stop_signals(SA_RESETHAND);
+  transcriber_queue(session->transcriber, recordings, (size_t)count);
+  bool going = true;
+  for (int index = 0; going && index < count; index++)
+    going = write_next(session, paths[index], recordings[index].count);
+  restore_signals(&before);
+  return going;
+}
+
+// Files that fit a bucket share a batch with their neighbours. Any other is read in pieces.
+static bool transcribe_files(Session *session, StapesRecording *recordings) {
   PathList paths = session->arguments->audio;
   bool going = true;
-  for (int index = 0; going && stop_signal == 0 && index < paths.count; index++) {
-    AudioError error;
-    AudioStream *audio =
-        open_audio_stream(source_of(paths.items[index]), session->raw, session->sample_rate, &error);
-    if (audio == NULL) return audio_failed(session, paths.items[index], &error);
-    transcriber_start(session->transcriber, sample_counts[index]);
-    // A microphone has no end but Ctrl-C, and what it heard until then is wanted.
-    SignalHandlers before = catch_stop_signals(SA_RESETHAND);
-    going = transcribe_stream(session, audio, paths.items[index]);
-    restore_signals(&before);
-    close_audio_stream(audio);
+  for (int first = 0; going && stop_signal == 0 && !ferror(session->writer.stream) && first < paths.count;) {
+    Arena *arena = arena_create();
+    int size =
+        transcriber_batch_size(session->transcriber, recordings + first, (size_t)(paths.count - first));
+    size = size > 1 ? read_batch(session, arena, paths.items + first, recordings + first, size) : 0;
+    going = size > 0 ? transcribe_batch(session, paths.items + first, recordings + first, size)
+                     : transcribe_alone(session, paths.items[first], recordings[first].count);
+    first += size > 0 ? size : 1;
+    arena_destroy(arena);
   }
   return going;
 }
@@ -117,13 +168,13 @@ static bool spool_failed(const Session *session) {
 
 static bool check_and_transcribe(Session *session) {
   PathList paths = session->arguments->audio;
-  int64_t *sample_counts = NEW_ARRAY(session->arena, int64_t, paths.count);
+  StapesRecording *recordings = NEW_ARRAY(session->arena, StapesRecording, paths.count);
   bool usable = true;
   for (int index = 0; index < paths.count; index++)
-    usable &= check_file(session, paths.items[index], &sample_counts[index]);
+    usable &= check_file(session, paths.items[index], &recordings[index].count);
   if (!usable) return false;
   if (!open_transcript_writer(&session->writer)) return spool_failed(session);
-  bool transcribed = transcribe_files(session, sample_counts);
+  bool transcribed = transcribe_files(session, recordings);
   return (close_transcript_writer(&session->writer) || spool_failed(session)) && transcribed;
 }
 

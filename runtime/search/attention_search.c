@@ -111,4 +111,4 @@ static const SearchHypothesis *attention_hypotheses(const Search *search, int *c
 
 const Strategy attention_search = {sizeof(AttentionSearch), open_attention,          push_attention,
                                    start_attention,         end_attention_utterance, attention_hypotheses,
-                                   close_attention};
+                                   .close = close_attention};

@@ -95,10 +95,39 @@ static StapesStatus end_utterance(Search *search, StapesError *error) {
                                          : end_if_failed(search, strategy->end_utterance(search, error));
 }
 
+StapesStatus search_begin_batch(Search *search, const FrameSpan *spans, int count, StapesError *error) {
+  RETURN_IF_FAILED(check_unfinished(search, error));
+  const Strategy *strategy = search->strategy;
+  search->spans = spans;
+  search->span_count = count;
+  return strategy->search_spans == NULL ? STAPES_OK
+                                        : end_if_failed(search, strategy->search_spans(search, error));
+}
+
+static StapesStatus search_span(Search *search, int index, StapesError *error) {
+  const Strategy *strategy = search->strategy;
+  if (strategy->commit_span != NULL) return strategy->commit_span(search, index, error);
+  const FrameSpan *span = &search->spans[index];
+  RETURN_IF_FAILED(strategy->push(search, span->frames, span->first, span->count, error));
+  for (int64_t extra = span->count; extra < span_length(span); extra++)
+    RETURN_IF_FAILED(strategy->push(search, span->frames + extra * search->options.frame_width,
+                                    frame_number(span, extra), 1, error));
+  return STAPES_OK;
+}
+
+StapesStatus search_push_span(Search *search, int index, StapesError *error) {
+  RETURN_IF_FAILED(check_unfinished(search, error));
+  RETURN_IF_FAILED(end_if_failed(search, search_span(search, index, error)));
+  return search->spans[index].ending == SPAN_ENDS_AT_PAUSE ? search_pause(search, error) : STAPES_OK;
+}
+
 StapesStatus search_push(Search *search, const float *frames, int64_t first, int64_t count,
                          StapesError *error) {
-  RETURN_IF_FAILED(check_unfinished(search, error));
-  return end_if_failed(search, search->strategy->push(search, frames, first, count, error));
+  FrameSpan span = {frames, first, count, .ending = SPAN_GOES_ON};
+  StapesStatus status = search_begin_batch(search, &span, 1, error);
+  if (status == STAPES_OK) status = search_push_span(search, 0, error);
+  search->spans = NULL;
+  return status;
 }
 
 StapesStatus search_pause(Search *search, StapesError *error) {

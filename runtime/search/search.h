@@ -6,6 +6,7 @@
 // pieces changes no result.
 #pragma once
 
+#include "runtime/search/spans.h"
 #include "runtime/search/whisper_settings.h"
 
 enum {
@@ -40,6 +41,7 @@ typedef struct {
   bool without_language_model, has_alpha, has_beta;
   float alpha, beta;
   WhisperChoices whisper;
+  SpanLimits limits;  // Only a transducer's greedy search needs them.
 } SearchOptions;
 
 // What search_open asks of the beam and the language model's weights.
@@ -55,8 +57,16 @@ STAPES_MUST_USE StapesStatus search_open(const StapesHeader *image, StapesProgra
                                          StapesError *error);
 void search_close(Search *search);
 
-// `first` numbers the first of these frames. It never goes back, but may skip. A failure ends the
-// recording.
+// A failure of any of the next five ends the recording.
+
+// Takes a batch of one span or more, which may be of several recordings. A transducer's greedy search runs
+// their utterances side by side here, but commits nothing yet. The spans must last until each is pushed.
+STAPES_MUST_USE StapesStatus search_begin_batch(Search *search, const FrameSpan *spans, int count,
+                                                StapesError *error);
+// Searches one of them, each in its turn, and pauses if it says so. After a recording's last span, the caller
+// finishes and resets the search, which keeps the batch.
+STAPES_MUST_USE StapesStatus search_push_span(Search *search, int index, StapesError *error);
+// Both for one span that goes on.
 STAPES_MUST_USE StapesStatus search_push(Search *search, const float *frames, int64_t first, int64_t count,
                                          StapesError *error);
 

@@ -5,9 +5,8 @@ from collections.abc import Callable
 from pathlib import Path
 
 import pytest
-from harness import CONFIGS, ROOT, STAPES, run, write_manifest
-
-TRANSCRIPTS = ["a", "cb", "bb", "abc", "ca b", "b aac", "ab ca c", "cc ba ab", "bca a cbb"]
+from harness import CONFIGS, ROOT, STAPES, TRANSCRIPTS, run, write_manifest
+from shipping import pcm, recording, shipped, weights  # noqa: F401 (These are fixtures.)
 
 
 @pytest.fixture(scope="session")

@@ -17,6 +17,7 @@ CONFIGS = Path(__file__).parent / "configs"
 
 RATE = 8000
 TONES = {"a": 500, "b": 1200, "c": 2100, " ": 3000}  # Hertz.
+TRANSCRIPTS = ["a", "cb", "bb", "abc", "ca b", "b aac", "ab ca c", "cc ba ab", "bca a cbb"]
 
 unsanitized = pytest.mark.skipif(
     "-fsanitize" in (STAPES.parents[1] / "lib/stapes/link-arguments").read_text(),

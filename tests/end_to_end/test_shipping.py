@@ -1,19 +1,14 @@
-"""--inference and --emit library, on two small models that have learned the tones."""
+"""Programs from --inference, and shipping for other processors."""
 
-import functools
 import json
 import os
 import platform
 import re
-import runpy
 import select
-import shutil
 import signal
 import struct
 import subprocess
 import sys
-import wave
-from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -21,84 +16,19 @@ import numpy as np
 import pytest
 from gpu_check import CASES, MORE_CASES
 from harness import CONFIGS, RATE, ROOT, STAPES, run, unsanitized
-
-# Each is shipped under the name of its library.
-MODELS = {"speech": ("conformer_ctc", "--buckets=1s"), "live": ("rnnt", "--buckets=1s", "--streaming")}
-FORGETFUL = {"forgetful": ("causal_convolutions", "--buckets=1s", "--streaming")}
-CLIENT = runpy.run_path(str(ROOT / "examples/client.py"))
-LAST_TEXT = "bca a cbb"
-Shipped = Callable[..., Path]
+from shipping import (
+    FORGETFUL,
+    LAST_TEXT,
+    MODELS,
+    Shipped,
+    assert_same_transcripts,
+    files_of,
+    pipe,
+    pkg_config,
+    write_wave,
+)
 
 on_x86 = pytest.mark.skipif(platform.machine() != "x86_64", reason="it needs an x86-64 machine")
-
-
-@pytest.fixture(scope="session")
-def weights(compiled: Shipped, corpus: Path, tmp_path_factory: pytest.TempPathFactory) -> Shipped:
-    @functools.cache
-    def train(model: str) -> Path:
-        out = tmp_path_factory.mktemp("run")
-        run(
-            compiled(model, "--buckets=1x9"),
-            "train",
-            "--data",
-            corpus,
-            "--out",
-            out,
-            "--steps=600",
-            "--threads=1",
-        )
-        return out / "last.safetensors"
-
-    return train
-
-
-@pytest.fixture(scope="session")
-def shipped(weights: Shipped, tmp_path_factory: pytest.TempPathFactory) -> Shipped:
-    @functools.cache
-    def ship(name: str, *options: str) -> Path:
-        (model, *usual), out = (MODELS | FORGETFUL)[name], tmp_path_factory.mktemp(name) / name
-        run(
-            STAPES,
-            "compile",
-            CONFIGS / f"{model}.yml",
-            "--inference",
-            "--weights",
-            weights(model),
-            "-o",
-            out,
-            *usual,
-            *options,
-        )
-        return out
-
-    return ship
-
-
-@pytest.fixture
-def recording(corpus: Path) -> Path:
-    return corpus.parent / "8.wav"
-
-
-@pytest.fixture
-def pcm(recording: Path) -> bytes:
-    return recording.read_bytes()[44:]
-
-
-def pipe(data: bytes, *words: object, status: int = 0, **options: Any) -> str:
-    """Gives the messages if it is meant to fail."""
-    done = subprocess.run(
-        [str(word) for word in words], input=data, capture_output=True, check=False, **options
-    )
-    assert done.returncode == status, done.stdout + done.stderr
-    return (done.stderr if status else done.stdout).decode()
-
-
-def files_of(output: str) -> Any:
-    return json.loads(output)["files"]
-
-
-def pkg_config(*words: object) -> list[str]:
-    return run("pkg-config", "--cflags", "--libs", *words).stdout.split()
 
 
 # ---- The program
@@ -114,10 +44,8 @@ def test_it_says_what_the_program_that_trained_it_says(
     theirs = files_of(run(*trainer, "--json", *paths, cwd=corpus.parent).stdout)
     ours = files_of(run(shipped(name), "transcribe", "--format=json", *paths, cwd=corpus.parent).stdout)
     assert [(file["path"], file["text"]) for file in ours] == list(zip(paths, texts, strict=True))
-    for own, other in zip(ours, theirs, strict=True):
-        assert own["tokens"] == other["tokens"]
-        assert own["score"] == pytest.approx(other["score"], abs=2e-4)
-        assert own["words"] == [pytest.approx(word, abs=2e-4) for word in other["words"]]
+    assert_same_transcripts(ours, theirs)
+    for own in ours:
         assert " ".join(word["text"] for word in own["words"]) == own["text"]
         times = [0, *(word[edge] for word in own["words"] for edge in ("start", "end")), own["seconds"]]
         assert name == "live" or times == sorted(times)
@@ -215,9 +143,7 @@ def test_a_pipe_gives_what_a_file_does(shipped: Shipped, recording: Path, pcm: b
         == whole
     )
 
-    with wave.open(str(tmp_path / "fast.wav"), "wb") as audio:
-        audio.setparams((1, 2, 3 * RATE, 0, "NONE", ""))
-        audio.writeframes(integers.repeat(3).tobytes())
+    write_wave(tmp_path / "fast.wav", integers.repeat(3).tobytes(), 3 * RATE)
     resampled = heard(integers.repeat(3).tobytes(), "--raw=s16le", f"--rate={3 * RATE}", "-")
     assert resampled == heard(b"", tmp_path / "fast.wav")
     assert (resampled["text"], resampled["seconds"]) == (LAST_TEXT, whole["seconds"])
@@ -316,109 +242,6 @@ def test_weights_that_do_not_fit_are_refused(weights: Shipped, tmp_path: Path) -
     assert not (tmp_path / "out").exists()
 
 
-# ---- The library
-
-
-@unsanitized
-def test_a_library_shows_its_calls_alone_and_cannot_print_or_exit(shipped: Shipped) -> None:
-    folder = shipped("speech", "--emit=library")
-    calls = set(
-        re.findall(r"^\w[\w *]*\b(speech_\w+)\(", (folder / "include/speech.h").read_text(), re.MULTILINE)
-    )
-    for options in (("-g", folder / "lib/libspeech.a"), ("-D", folder / "lib/libspeech.so")):
-        assert set(run("nm", "-j", "--defined-only", *options).stdout.split()) == calls
-        wanted = run("nm", "-j", "--undefined-only", *options).stdout
-        assert "calloc" in wanted
-        assert not re.search(
-            r"(?m)exit|abort|assert|raise|kill|^v?f?printf|put[sc]|perror|write|std(out|err)", wanted
-        )
-    needed = re.findall(r"NEEDED.*\[(.*)\]", run("readelf", "-d", folder / "lib/libspeech.so").stdout)
-    assert set(needed) == {"libc.so.6", "libm.so.6"}
-    run(
-        "c++",
-        "-fsyntax-only",
-        "-Wall",
-        "-Wpedantic",
-        "-Werror",
-        "-xc++",
-        "-include",
-        folder / "include/speech.h",
-        os.devnull,
-    )
-
-
-@unsanitized
-@pytest.mark.parametrize("suffix", ["a", "so"])
-def test_two_models_run_on_threads_without_allocating(
-    shipped: Shipped, pcm: bytes, suffix: str, tmp_path: Path
-) -> None:
-    folders = [shipped(name, "--emit=library") for name in MODELS]
-    flags = [f"-I{folder}/include" for folder in folders] + [f"{f}/lib/lib{f.name}.{suffix}" for f in folders]
-    flags += [f"-Wl,-rpath,{folder}/lib" for folder in folders]
-    run("cc", Path(__file__).with_name("two_libraries.c"), *flags, "-lm", "-pthread", "-o", tmp_path / "both")
-    assert pipe(pcm, tmp_path / "both") == 4 * f"{LAST_TEXT}\n" + "some allocations to open, 0 to run\n"
-    # Several windows.
-    long = pipe(5 * pcm, tmp_path / "both").splitlines()
-    assert long[0] == pipe(5 * pcm, shipped("speech"), "transcribe", "--raw=s16le", "-").strip()
-    assert long[-1].endswith(" 0 to run")
-
-
-@unsanitized
-def test_the_c_client_builds_with_pkg_config_and_cmake(shipped: Shipped, pcm: bytes, tmp_path: Path) -> None:
-    folder = shutil.copytree(shipped("speech", "--emit=library"), tmp_path / "moved")
-    (file,) = files_of(pipe(pcm, shipped("speech"), "transcribe", "--raw=s16le", "--json", "-"))
-    source, package = ROOT / "examples/client.c", folder / "lib/pkgconfig/speech.pc"
-    run(
-        "cc",
-        "-std=c99",
-        "-Wall",
-        "-Wextra",
-        "-Werror",
-        source,
-        *pkg_config(package),
-        "-o",
-        tmp_path / "client",
-    )
-    lines = pipe(pcm, tmp_path / "client", env={"LD_LIBRARY_PATH": folder / "lib"})
-    assert re.sub(r"\t[\d.]+(\t[abc])", r"\1", lines) == "".join(
-        "{start:.3f}\t{end:.3f}\t{text}\n".format(**word) for word in file["words"]
-    )
-    project = "cmake_minimum_required(VERSION 3.20)\nproject(client C)\nfind_package(speech REQUIRED)\n"
-    for kind in ("shared", "static"):
-        project += f'add_executable({kind} "{source}")\ntarget_link_libraries({kind} speech::{kind})\n'
-    (tmp_path / "CMakeLists.txt").write_text(project)
-    run("cmake", "-GNinja", "-S", tmp_path, "-B", tmp_path / "build", f"-DCMAKE_PREFIX_PATH={folder}")
-    run("cmake", "--build", tmp_path / "build")
-    assert pipe(pcm, tmp_path / "build/shared") == pipe(pcm, tmp_path / "build/static") == lines
-
-
-@unsanitized
-def test_the_python_client(shipped: Shipped, recording: Path) -> None:
-    library = shipped("live", "--emit=library") / "lib/liblive.so"
-    assert run(sys.executable, ROOT / "examples/client.py", library, recording).stdout == f"{LAST_TEXT}\n"
-    samples = CLIENT["read_wav"](recording, RATE)
-    with CLIENT["Recognizer"](library) as recognizer:
-        whole = recognizer.transcribe(samples)
-        pieces = [recognizer.feed([sample]) for sample in samples] + [recognizer.finish()]
-        tokens = [(token, fed / RATE) for fed, piece in enumerate(pieces, 1) for token in piece.tokens]
-        assert [(token.id, token.start) for token, _ in tokens] == [(t.id, t.start) for t in whole.tokens]
-        assert all(now - token.start <= recognizer.info.look_ahead_seconds + 1e-9 for token, now in tokens)
-        assert "".join(piece.text for piece in pieces) == whole.text == LAST_TEXT
-        assert [word.text for piece in pieces for word in piece.words] == LAST_TEXT.split()
-        assert recognizer.transcribe([]).text == ""
-        with pytest.raises(RuntimeError, match="sample 1 of the recording is not finite"):
-            recognizer.feed([0, np.inf])
-    with CLIENT["Recognizer"](library, CLIENT["Options"](beam=4)) as recognizer:
-        assert [recognizer.transcribe(samples)] == recognizer.hypotheses()[:1]
-    with CLIENT["Recognizer"](library, CLIENT["Options"](max_tokens=3)) as recognizer:
-        with pytest.raises(RuntimeError, match="raise the option max_tokens"):
-            recognizer.transcribe(samples)
-        assert recognizer.transcribe(CLIENT["read_wav"](recording.with_name("3.wav"), RATE)).text == "abc"
-    for field in ("threads", "beam", "device", "max_tokens"):
-        with pytest.raises(RuntimeError, match=r"-1|negative"):
-            CLIENT["Recognizer"](library, CLIENT["Options"](**{field: -1}))
-
-
 # ---- Other processors
 
 
@@ -474,15 +297,17 @@ def test_cuda_under_the_stand_in_driver(
     shipped: Shipped, recording: Path, name: str, precision: str, monkeypatch: pytest.MonkeyPatch
 ) -> None:
     monkeypatch.setenv("STAPES_PTXAS", "")
-    options = ("--target=cuda", f"--precision={precision}")
+    options = ("--target=cuda", f"--precision={precision}", "--batch-size=2")
     library = shipped(name, *options, "--emit=library") / f"lib/lib{name}.so"
     assert "libcuda" not in run("readelf", "-d", library).stdout
     monkeypatch.setenv("LD_LIBRARY_PATH", str(STAPES.parents[1] / "tests/gpu"))
     monkeypatch.setenv("STAPES_GPU_POISON", "1")
     assert run(sys.executable, ROOT / "examples/client.py", library, recording).stdout == f"{LAST_TEXT}\n"
-    (ours,), (theirs,) = (
-        files_of(pipe(recording.read_bytes(), program, "transcribe", "--json", "-"))
+    words = ("transcribe", "--json", "-", recording.with_name("3.wav"), recording)
+    ours, theirs = (
+        files_of(pipe(recording.read_bytes(), program, *words))
         for program in (shipped(name), shipped(name, *options))
     )
-    assert theirs["tokens"] == ours["tokens"]
-    assert theirs["score"] == pytest.approx(ours["score"], rel=0.05, abs=2e-4)
+    for own, other in zip(ours, theirs, strict=True):
+        assert other["tokens"] == own["tokens"]
+        assert other["score"] == pytest.approx(own["score"], rel=0.05, abs=2e-4)

@@ -12,8 +12,18 @@ from pathlib import Path
 import numpy as np
 import pytest
 import tensor2tensor as reference
-from conftest import TRANSCRIPTS
-from harness import CONFIGS, RATE, ROOT, STAPES, evaluate, read_metrics, run, unsanitized, write_manifest
+from harness import (
+    CONFIGS,
+    RATE,
+    ROOT,
+    STAPES,
+    TRANSCRIPTS,
+    evaluate,
+    read_metrics,
+    run,
+    unsanitized,
+    write_manifest,
+)
 from safetensors.numpy import load_file
 
 BUILD = STAPES.parents[1]

@@ -45,6 +45,9 @@ static void *work(void *argument) {
   pthread_barrier_wait(&barrier);
   if (job->speech != NULL) {
     if (speech_feed(job->speech, (float[]){0, NAN}, 2, &piece, &error) == STAPES_OK) keep(job, "took NaN");
+    StapesRecording queued = {samples, sample_count};
+    if (speech_queue(job->speech, &queued, 1, &error) || speech_next(job->speech, &piece, &error))
+      keep(job, error.message);
     keep(job,
          speech_transcribe(job->speech, samples, sample_count, &piece, &error) ? error.message : piece.text);
   } else {

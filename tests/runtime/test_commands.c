@@ -111,6 +111,15 @@ static void eval_and_transcribe_keep_their_order(void **state) {
   assert_string_equal(output, "");
 }
 
+static void neighbouring_files_share_a_batch_if_a_bucket_holds_them(void **state) {
+  (void)state;
+  toy_decodings = 0;
+  assert_int_equal(run("transcribe --weights w 0.wav 2.wav 4.wav 6.wav 5.wav 2.wav 0.wav 5.wav"), 0);
+  assert_string_equal(output, "one\ntwo\nsix\ngo\nx y z w w\ntwo\none\nx y z w w\n");
+  // Three short ones, a short and a long, two short ones that the last would not fit beside, and that.
+  assert_int_equal(toy_decodings, 4);
+}
+
 static void a_step_averages_over_utterances(void **state) {
   (void)state;
   toy = toy_program((ToyOptions){.accumulation_steps = 4});
@@ -350,6 +359,7 @@ static void usage_errors_exit_with_2(void **state) {
 int main(void) {
   const struct CMUnitTest tests[] = {CORPUS_TEST(info_reports_the_plan),
                                      CORPUS_TEST(eval_and_transcribe_keep_their_order),
+                                     CORPUS_TEST(neighbouring_files_share_a_batch_if_a_bucket_holds_them),
                                      CORPUS_TEST(a_step_averages_over_utterances),
                                      CORPUS_TEST(a_trace_numbers_its_steps_and_replaces_only_a_trace),
                                      CORPUS_TEST(epochs_end_with_an_evaluation),

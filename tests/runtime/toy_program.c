@@ -7,6 +7,7 @@
 enum { CLASSES = 29 };
 
 float (*toy_hook)(int step);
+int toy_decodings;
 
 // The tensors of the state, which lie side by side.
 typedef struct {
@@ -72,6 +73,7 @@ static void read_frames(void *const *arguments, int64_t begin, int64_t end, void
   const float *audio = arguments[1];
   const int32_t *sample_counts = arguments[2];
   int32_t *tokens = arguments[3];
+  if (begin == 0) toy_decodings++;
   for (int64_t frame = begin * frames; frame < end * frames; frame++) {
     bool is_real = frame % frames < sample_counts[frame / frames] / TOY_FRAME;
     tokens[frame] = is_real ? (int32_t)lroundf(64 * audio[frame * TOY_FRAME + TOY_FRAME / 2]) : 0;

@@ -28,5 +28,8 @@ ToyProgram toy_program(ToyOptions options);
 // Called with the steps done so far, before each update. The gradient is multiplied by what it returns.
 extern float (*toy_hook)(int step);
 
+// How often a batch has been decoded or scored.
+extern int toy_decodings;
+
 // Writes audio that says `text`, which is a-z and spaces, with '_' for a blank frame.
 void put_toy_speech(const char *path, const char *text);

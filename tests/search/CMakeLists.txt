@@ -2,3 +2,4 @@ add_unit_test(test_search_beams SOURCES test_beams.c LIBRARIES stapes_cli runtim
 add_unit_test(test_search_language_model SOURCES test_language_model.c LIBRARIES stapes_cli runtime_test_support)
 add_unit_test(test_search_windows SOURCES test_windows.c LIBRARIES runtime_test_support)
 add_unit_test(test_search_generator SOURCES test_generator.c LIBRARIES models_trial stapes_cli)
+add_unit_test(test_search_transducer_greedy SOURCES test_transducer_greedy.c LIBRARIES runtime_test_support)

@@ -54,28 +54,24 @@ typedef struct {
 
 typedef struct {
   LIST(Heard) frames;
-  int pause_count;
+  int pause_count, widest_batch;
   bool is_after_pause;
 } Hearing;
 
-static StapesStatus take(void *context, const float *frames, int64_t first, int64_t count,
-                         StapesError *error) {
+static StapesStatus take(void *context, const FrameSpan *spans, int count, StapesError *error) {
   (void)error;
   Hearing *hearing = context;
-  for (int64_t index = 0; index < count; index++) {
-    Heard heard = {first + index, .starts_utterance = hearing->is_after_pause};
-    memcpy(heard.values, frames + index * WIDTH, sizeof heard.values);
-    APPEND(test_arena, hearing->frames, heard);
-    hearing->is_after_pause = false;
+  if (count > hearing->widest_batch) hearing->widest_batch = count;
+  for (const FrameSpan *span = spans; span < spans + count; span++) {
+    for (int64_t index = 0; index < span_length(span); index++) {
+      Heard heard = {frame_number(span, index), .starts_utterance = hearing->is_after_pause};
+      memcpy(heard.values, span->frames + index * WIDTH, sizeof heard.values);
+      APPEND(test_arena, hearing->frames, heard);
+      hearing->is_after_pause = false;
+    }
+    hearing->pause_count += span->ending == SPAN_ENDS_AT_PAUSE;
+    hearing->is_after_pause |= span->ending == SPAN_ENDS_AT_PAUSE;
   }
-  return STAPES_OK;
-}
-
-static StapesStatus note_pause(void *context, StapesError *error) {
-  (void)error;
-  Hearing *hearing = context;
-  hearing->pause_count++;
-  hearing->is_after_pause = true;
   return STAPES_OK;
 }
 
@@ -104,12 +100,14 @@ static Hearing hear_in_windows(Recording recording, int batch, int piece, int64_
   add_bucket(&builder, (StapesBucket){window_frames * FRAME + 7, 0, batch});
   const StapesHeader *image = image_finish(&builder);
   StapesProgram *program = NULL;
+  Encoder *encoder = NULL;
   FrameSource *source = NULL;
   StapesError error;
   Hearing hearing = {0};
   assert_ok(stapes_load(image, builder.kernels.items, (StapesOptions){.threads = 1}, &program, &error));
-  assert_ok(open_window_source(image, program, (FrameTiming){RATE, FRAME},
-                               (FrameSink){take, note_pause, &hearing}, &source, &error));
+  assert_ok(encoder_open(image, program, &encoder, &error));
+  assert_ok(open_window_source(encoder, (FrameTiming){RATE, FRAME}, true, (FrameSink){take, &hearing},
+                               &source, &error));
   // A recording that is dropped leaves nothing behind.
   assert_ok(source->methods->push(source, recording.samples.items, recording.samples.count, &error));
   source->methods->reset(source);
@@ -121,6 +119,7 @@ static Hearing hear_in_windows(Recording recording, int batch, int piece, int64_
   }
   assert_ok(source->methods->finish(source, &error));
   source->methods->close(source);
+  encoder_close(encoder);
   stapes_unload(program);
   return hearing;
 }
@@ -217,6 +216,7 @@ static void pieces_and_batches_change_nothing(void **state) {
     Hearing pieces = hear(recording, 3, 1 + (int)(seed * seed));
     assert_each_frame_once(whole, recording);
     assert_each_frame_once(pieces, recording);
+    assert_in_range(pieces.widest_batch, 3, 4);  // The short bucket has a row more.
     assert_memory_equal(whole.frames.items, pieces.frames.items, sizeof(Heard) * (size_t)whole.frames.count);
     for (int index = 0; index < whole.frames.count; index++)
       assert_true(!whole.frames.items[index].starts_utterance || recording.is_quiet.items[index]);

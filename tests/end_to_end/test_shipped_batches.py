@@ -1,0 +1,82 @@
+"""Programs and libraries that take several recordings, or windows, at once."""
+
+import ctypes
+from array import array
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pytest
+from harness import RATE, TRANSCRIPTS, unsanitized
+from shipping import (
+    CLIENT,
+    LAST_TEXT,
+    Shipped,
+    assert_same_transcripts,
+    files_of,
+    pipe,
+    write_wave,
+)
+
+
+@pytest.mark.parametrize("name", ["speech", "live", "windowed"])
+def test_batches_change_no_transcript(
+    shipped: Shipped, corpus: Path, pcm: bytes, name: str, tmp_path: Path
+) -> None:
+    short = [corpus.with_name(f"{index}.wav") for index in (3, 8, 0, 5, 1, 2, 0, 7, 6, 4)]
+    pause = np.random.default_rng(0).normal(0, 330, RATE // 2).astype("<i2").tobytes()
+    others = [
+        write_wave(tmp_path / "pauses.wav", pause.join(path.read_bytes()[44:] for path in short)),
+        write_wave(tmp_path / "overlaps.wav", 7 * pcm),
+        write_wave(tmp_path / "no_frame.wav", pcm[:2]),
+        write_wave(tmp_path / "fast.wav", np.frombuffer(pcm, "<i2").repeat(3).tobytes(), 3 * RATE),
+    ]
+    for search in ("--beam=1", "--n-best=3"):
+        words = ("transcribe", "--json", search, *short, *others, "-", *short[:2])
+        single, batched = (
+            files_of(pipe(short[0].read_bytes(), shipped(name, *options), *words))
+            for options in ((), ("--batch-size=3",))
+        )
+        assert_same_transcripts(batched, single)
+        assert batched[1]["text"] == batched[-4]["text"] == LAST_TEXT
+        assert all(len(file["tokens"]) > len(LAST_TEXT) for file in batched[10:12])
+
+
+@unsanitized
+def test_a_queue_runs_in_batches_and_outlasts_a_bad_recording(shipped: Shipped, corpus: Path) -> None:
+    library = shipped("windowed", "--batch-size=3", "--emit=library") / "lib/libwindowed.so"
+    audio = [CLIENT["read_wav"](corpus.with_name(f"{index}.wav"), RATE) for index in range(len(TRANSCRIPTS))]
+    with CLIENT["Recognizer"](library) as recognizer:
+
+        def queue(*recordings: Any) -> Any:
+            raw = (CLIENT["RawRecording"] * len(recordings))(*(one.buffer_info() for one in recordings))
+            recognizer.call("queue", recognizer.handle, raw, ctypes.c_size_t(len(raw)))
+            return raw, recordings
+
+        def assert_next_fails(message: str) -> None:
+            with pytest.raises(RuntimeError, match=message):
+                recognizer.ask("next")
+
+        long = 3 * audio[8]
+        texts = [one.text for one in recognizer.transcribe_all([*audio[:4], [], long, *audio[4:]])]
+        assert texts == [*TRANSCRIPTS[:4], "", recognizer.transcribe(long).text, *TRANSCRIPTS[4:]]
+        assert_next_fails("no recording is left")
+
+        _held = queue(audio[3], array("f", [0, np.nan]), audio[4], audio[5])
+        assert recognizer.ask("next").text == TRANSCRIPTS[3]
+        assert_next_fails("sample 1 of the recording is not finite")
+        assert recognizer.ask("next").text == TRANSCRIPTS[4]
+        audio[5][0] = np.nan  # Too late, as it was heard with the one before.
+        assert recognizer.ask("next").text == TRANSCRIPTS[5]
+
+        for taken in (0, 1):
+            _held = queue(*audio[:3])
+            assert [recognizer.ask("next").text for _ in range(taken)] == TRANSCRIPTS[:taken]
+            assert recognizer.feed(audio[8]).text + recognizer.finish().text == LAST_TEXT
+            assert_next_fails("no recording is left")
+        with pytest.raises(RuntimeError, match="`recordings` is NULL"):
+            recognizer.call("queue", recognizer.handle, None, ctypes.c_size_t(1))
+    with CLIENT["Recognizer"](library, CLIENT["Options"](max_tokens=3)) as recognizer:
+        _held = queue(audio[8], audio[3])
+        assert_next_fails("raise the option max_tokens")
+        assert recognizer.ask("next").text == TRANSCRIPTS[3]
