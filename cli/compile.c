@@ -277,9 +277,9 @@ static void keep_only_decoding(Module *module) {
 
 bool compile_spec(const Invocation *invocation, const Spec *spec) {
   const Arguments *arguments = &invocation->arguments;
+  Shipping shipping = {larger(1, arguments->batch_size), arguments->device.target->capability == 0};
   const Model *model = arguments->inference
-                           ? build_inference_model(invocation->arena, invocation->diagnostics, spec,
-                                                   larger(1, arguments->batch_size))
+                           ? build_inference_model(invocation->arena, invocation->diagnostics, spec, shipping)
                            : build_model(invocation->arena, invocation->diagnostics, spec);
   if (model == NULL) return false;
   if (arguments->command == RUN_TEST) keep_only_decoding(model->module);

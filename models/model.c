@@ -222,14 +222,13 @@ static void find_frame_rule(Model *model, const ModelSpec *spec) {
          (LengthStep){model->frame_samples - 1, model->frame_samples});
 }
 
-// Adds `decode`, and what a search needs beside its frames. `shipped_batch` is 0 for a program that trains.
-static Model *build_decoding(Model *model, const Spec *whole, int64_t shipped_batch) {
-  bool with_tokens = shipped_batch == 0;
+// Adds `decode`, and what a search needs beside its frames. `shipping` is NULL for a program that trains.
+static Model *build_decoding(Model *model, const Spec *whole, const Shipping *shipping) {
   const ModelSpec *spec = &whole->model;
   Network *network = begin_network(model->module, "decode", spec);
   Builder *builder = &network->builder;
   Node *encoded = encode_audio(network, audio_input(network));
-  if (with_tokens && head_of(spec)->greedy_tokens != NULL)
+  if (shipping == NULL && head_of(spec)->greedy_tokens != NULL)
     op_output(builder, "tokens", head_of(spec)->greedy_tokens(network, encoded));
   Node *frames = head_of(spec)->frames(network, encoded);
   if (model->module->failed) return NULL;
@@ -237,9 +236,10 @@ static Model *build_decoding(Model *model, const Spec *whole, int64_t shipped_ba
   // With as many rows as the search above has, the steps share its kernels, and so compile quickly.
   enum { BEAM_ROWS = 8 };
   Size batch = size_of(frames, 0);
-  if (spec->head == HEAD_TRANSDUCER)
-    build_transducer_steps(model->module, spec, width_of(frames), with_tokens ? batch : shipped_batch,
-                           with_tokens ? batch : BEAM_ROWS);
+  TransducerSteps steps = shipping == NULL ? (TransducerSteps){width_of(frames), batch, batch, false}
+                                           : (TransducerSteps){width_of(frames), shipping->batch, BEAM_ROWS,
+                                                               shipping->is_for_cpu};
+  if (spec->head == HEAD_TRANSDUCER) build_transducer_steps(model->module, spec, steps);
   if (spec->head == HEAD_ATTENTION) build_decoder_steps(model->module, whole, width_of(frames));
   if (model->module->failed) return NULL;
   model->frames = size_of(frames, 1);
@@ -254,11 +254,11 @@ Model *build_model(Arena *arena, Diagnostics *diagnostics, const Spec *spec) {
   if (module->failed) return NULL;
   if (spec->learning.ga_steps > 1) build_update(module, spec, trained);
   build_evaluate(module, &spec->model);
-  return build_decoding(model, spec, 0);
+  return build_decoding(model, spec, NULL);
 }
 
-Model *build_inference_model(Arena *arena, Diagnostics *diagnostics, const Spec *spec, int64_t batch) {
+Model *build_inference_model(Arena *arena, Diagnostics *diagnostics, const Spec *spec, Shipping shipping) {
   Model *model = NEW(arena, Model);
   model->module = module_create(arena, diagnostics);
-  return build_decoding(model, spec, batch);
+  return build_decoding(model, spec, &shipping);
 }

@@ -21,11 +21,15 @@ typedef struct {
   int64_t frame_samples;        // From one of those frames to the next.
 } Model;
 
+typedef struct {
+  int64_t batch;  // Of every bucket.
+  bool is_for_cpu;
+} Shipping;
+
 // NULL after an error.
 Model *build_model(Arena *arena, Diagnostics *diagnostics, const Spec *spec);
-// With just what a search needs: a `decode` that gives frames and no tokens, and the head's steps, for
-// buckets of `batch` rows.
-Model *build_inference_model(Arena *arena, Diagnostics *diagnostics, const Spec *spec, int64_t batch);
+// With just what a search needs: a `decode` that gives frames and no tokens, and the head's steps.
+Model *build_inference_model(Arena *arena, Diagnostics *diagnostics, const Spec *spec, Shipping shipping);
 
 // What a search takes: [batch, frames, width], padded.
 Node *build_frames(Network *network, Node *audio);

@@ -2,6 +2,7 @@
 
 import json
 import statistics
+import struct
 from pathlib import Path
 
 from machine import ROOT, SHARED, run
@@ -14,6 +15,7 @@ from parts.decoding import read_rows
 from parts.streaming import write_random_weights
 
 BATCH = 8
+AN4_FILES = 48
 
 
 def digits_model(setup: Setup) -> list[object]:
@@ -29,10 +31,20 @@ def digits_model(setup: Setup) -> list[object]:
     return [config, "--weights", weights, "--buckets=0.4s,0.5s,0.65s,0.9s,1.3s"]
 
 
-def random_model(setup: Setup, example: str) -> list[object]:
+def favour_blank(weights: Path) -> None:
+    with weights.open("r+b") as file:
+        header = json.loads(file.read(*struct.unpack("<Q", file.read(8))))
+        file.seek(header["joint_net/ffn_out/vars/1"]["data_offsets"][0], 1)
+        file.write(struct.pack("<f", 100))
+
+
+def random_model(setup: Setup, example: str, is_mute: bool) -> list[object]:
+    """Random weights give tokens at nearly every round. A trained model lies between that and none."""
     options, weights = example_options(example), setup.compiler.new_folder() / "weights"
     model = run(setup.compiler.stapes, "compile", *options, "--inference", "--emit=model").output
     write_random_weights(model, weights)
+    if is_mute:
+        favour_blank(weights)
     return [*options, "--weights", weights, "--buckets=1.5s,2s,3s,4s,5s,7s"]
 
 
@@ -61,7 +73,8 @@ def compare(setup: Setup, report: Report, name: str, options: list[object], file
             times[case].append(seconds)
             differing |= {path for path in expected if tokens[path] != expected[path]}
     report.figures[name] = times
-    row = {"Model": name, "Audio, s": f"{sum(lengths.values()):.0f}"}
+    audio, token_count = sum(lengths.values()), sum(map(len, expected.values()))
+    row = {"Model": name, "Audio, s": f"{audio:.0f}", "Tokens": str(token_count)}
     for case, rounds in times.items():
         gain = statistics.median(times["Singly"]) / statistics.median(rounds)
         row[case] = median_and_range(rounds) + ("" if case == "Singly" else f", {gain:.2f}x")
@@ -73,4 +86,6 @@ def measure(setup: Setup, report: Report) -> None:
     digits, an4 = ([row.audio for row in read_rows(SHARED / name / "dev.tsv")] for name in ("digits", "an4"))
     compare(setup, report, "examples/digits.yml", digits_model(setup), digits)
     for example in ("transducer/conformer/small", "transducer/rnnt/small"):
-        compare(setup, report, example, random_model(setup, example), an4)
+        for is_mute in (False, True):
+            name = f"{example}, {'only blanks' if is_mute else 'random'}"
+            compare(setup, report, name, random_model(setup, example, is_mute), an4[:AN4_FILES])

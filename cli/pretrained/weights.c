@@ -50,7 +50,8 @@ bool carries_weights(const Invocation *invocation, const Spec *spec) {
 }
 
 Module *module_with_state(const Invocation *invocation, const Spec *spec) {
-  const Model *model = build_inference_model(invocation->arena, invocation->diagnostics, spec, 1);
+  const Model *model =
+      build_inference_model(invocation->arena, invocation->diagnostics, spec, (Shipping){.batch = 1});
   if (model == NULL) return NULL;
   lift_variables(model->module, &(PassOptions){0});
   return model->module->failed ? NULL : model->module;

@@ -39,9 +39,13 @@ typedef struct {
   History history;  // After the last round.
 } Rounds;
 
+static Node *any_above_zero(Builder *builder, Node *values) {
+  Node *largest = op_reduce_max(builder, values, INTEGERS(0));
+  return op_binary(builder, OP_LESS, op_integer(builder, 0), largest);
+}
+
 static Node *any_row_unfinished(Builder *builder, Node *frame, Node *lengths) {
-  Node *frames_left = op_reduce_max(builder, op_subtract(builder, lengths, frame), INTEGERS(0));
-  return op_binary(builder, OP_LESS, op_integer(builder, 0), frames_left);
+  return any_above_zero(builder, op_subtract(builder, lengths, frame));
 }
 
 // A row that emits nothing keeps its carry.
@@ -69,9 +73,30 @@ static Node *record(Builder *builder, Node *loop, Size rounds, Node *value) {
   return set_next(loop, columns, op_dynamic_update(&body, columns, 1, loop_index(loop), column));
 }
 
+// Most rounds give only blanks, which change no history. So this predicts only while `is_stale`, and
+// otherwise gives what it did the round before.
+static Node *predict_if_stale(Network *network, Builder *builder, Node *loop, Node *is_stale, History history,
+                              History next) {
+  Builder body = builder_in_body(builder, loop, 0);
+  int parts = part_count(network, history);
+  Node **fresh = NEW_ARRAY(builder->module->arena, Node *, 3 * (parts + 1));
+  Node **kept = fresh + parts + 1, **chosen = kept + parts + 1;
+  Node *cond = begin_cond(&body, is_stale);
+  Builder branch = builder_in_body(&body, cond, 0);
+  fresh[parts] = predict_one(network, &branch, history.last_token, history.states, next.states);
+  if (builder->module->failed) return fresh[parts];
+  for (int part = 0; part < parts; part++) fresh[part] = *part_of(next, part);
+  for (int index = 0; index <= parts; index++)
+    kept[index] = add_carry(builder, loop, op_constant(builder, fresh[index]->type, 0));
+  finish_cond(&body, cond, parts + 1, fresh, kept, chosen);
+  for (int index = 0; index <= parts; index++) set_next(loop, kept[index], chosen[index]);
+  for (int part = 0; part < parts; part++) *part_of(next, part) = chosen[part];
+  return chosen[parts];
+}
+
 // All rows search at once, each at its own frame. `frames` is dense.
-static Rounds search_greedily(Network *network, Builder *builder, Node *frames, Node *lengths,
-                              History first) {
+static Rounds search_greedily(Network *network, Builder *builder, Node *frames, Node *lengths, History first,
+                              bool keeps_predictions) {
   Size rows = size_of(frames, 0);
   Size rounds = size_formula(&builder->module->sizes, size_of(frames, 1), MOST_TOKENS_PER_FRAME, 0, 1);
   Node *zeros = op_constant(builder, TENSOR(I32, rows), 0);
@@ -85,7 +110,10 @@ static Rounds search_greedily(Network *network, Builder *builder, Node *frames, 
 
   Builder body = builder_in_body(builder, loop, 0);
   History next = new_history(network, NULL);
-  Node *predicted = predict_one(network, &body, history.last_token, history.states, next.states);
+  Node *is_stale = keeps_predictions ? add_carry(builder, loop, op_constant(builder, SCALAR(BOOL), 1)) : NULL;
+  Node *predicted = keeps_predictions
+                        ? predict_if_stale(network, builder, loop, is_stale, history, next)
+                        : predict_one(network, &body, history.last_token, history.states, next.states);
   Node *places = op_broadcast_rows(&body, frame, TENSOR(I32, rows, width_of(frames)));
   Node *logits = join_one(network, &body, op_gather(&body, frames, 1, places), predicted);
   Node *best = op_argmax(&body, logits, 1);
@@ -99,6 +127,7 @@ static Rounds search_greedily(Network *network, Builder *builder, Node *frames, 
   for (int part = 0; part < part_count(network, first); part++)
     *part_of(result.history, part) =
         advance_where(&body, loop, emits, *part_of(history, part), *part_of(next, part));
+  if (keeps_predictions) set_next(loop, is_stale, any_above_zero(&body, token));
   Node *next_frame = advance_frame(&body, loop, frame, tokens_on_frame, emits);
   set_next(loop, goes_on, any_row_unfinished(&body, next_frame, lengths));
   result.tokens = record(builder, loop, rounds, token);
@@ -116,7 +145,7 @@ Node *search_batch_greedily(Network *network, Node *frames) {
   History first = new_history(network, op_constant(&builder, TENSOR(I32, rows), 0));
   for (int part = 0; part < part_count(network, first); part++)
     *part_of(first, part) = op_constant(&builder, TENSOR(F32, rows, network->spec->prediction.rnn_units), 0);
-  return search_greedily(network, &builder, frames, lengths, first).tokens;
+  return search_greedily(network, &builder, frames, lengths, first, false).tokens;
 }
 
 // ---- Entry points. The caller keeps each history, so that one program can serve many searches.
@@ -137,14 +166,14 @@ static void output_state(Network *network, Builder *builder, History history) {
   op_output(builder, "next_state", op_concatenate(builder, parts, count, 1));
 }
 
-static void build_greedy(Module *module, const ModelSpec *spec, const char *name, Size rows,
-                         int64_t frame_width) {
+static void build_greedy(Module *module, const ModelSpec *spec, const char *name, TransducerSteps steps) {
+  Size rows = steps.greedy_rows;
   Network *network = begin_network(module, name, spec);
   Builder builder = builder_in_scope(&network->builder, "search");
-  Node *frames = op_parameter(&builder, "frames", TENSOR(F32, rows, GREEDY_FRAMES, frame_width));
+  Node *frames = op_parameter(&builder, "frames", TENSOR(F32, rows, GREEDY_FRAMES, steps.frame_width));
   Node *lengths = op_parameter(&builder, "frame_counts", TENSOR(I32, rows));
-  Rounds rounds =
-      search_greedily(network, &builder, frames, lengths, history_inputs(network, &builder, rows));
+  Rounds rounds = search_greedily(network, &builder, frames, lengths, history_inputs(network, &builder, rows),
+                                  steps.keeps_predictions);
   op_output(&builder, "tokens", rounds.tokens);
   op_output(&builder, "token_frames", rounds.token_frames);
   op_output(&builder, "log_probabilities", rounds.log_probabilities);
@@ -173,11 +202,12 @@ static void build_join(Module *module, const ModelSpec *spec, Size rows, int64_t
   op_output(&builder, "log_probabilities", log_probabilities(&builder, logits));
 }
 
-void build_transducer_steps(Module *module, const ModelSpec *spec, int64_t frame_width, Size greedy_rows,
-                            Size beam_rows) {
-  build_greedy(module, spec, "greedy", greedy_rows, frame_width);
+void build_transducer_steps(Module *module, const ModelSpec *spec, TransducerSteps steps) {
+  build_greedy(module, spec, "greedy", steps);
   // So that a stream or a lone recording does not pay for a shipped model's whole batch.
-  if (!is_symbolic(greedy_rows) && greedy_rows > 1)
-    build_greedy(module, spec, "greedy_single", 1, frame_width);
-  build_join(module, spec, beam_rows, frame_width, build_predict(module, spec, beam_rows));
+  if (!is_symbolic(steps.greedy_rows) && steps.greedy_rows > 1) {
+    steps.greedy_rows = 1;
+    build_greedy(module, spec, "greedy_single", steps);
+  }
+  build_join(module, spec, steps.beam_rows, steps.frame_width, build_predict(module, spec, steps.beam_rows));
 }

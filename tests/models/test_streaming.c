@@ -22,7 +22,7 @@ typedef struct {
 } Stream;
 
 static Model *streaming_model(const Spec *spec, int64_t chunk, StreamLayout *layout) {
-  Model *model = build_inference_model(arena, &diagnostics, spec, 1);
+  Model *model = build_inference_model(arena, &diagnostics, spec, (Shipping){.batch = 1});
   assert_non_null(model);
   Attachment attachment;
   if (!add_streaming_entry(model->module, &spec->model, (double)chunk / RATE, &attachment)) return NULL;
