@@ -181,7 +181,7 @@ class Recognizer:
     def transcribe_all(self, recordings: Iterable[Iterable[float]]) -> list[Transcript]:
         """Whole recordings, of which as many run at once as the library's batch holds."""
         floats = [array.array("f", samples) for samples in recordings]
-        queue = (RawRecording * len(floats))(*(samples.buffer_info() for samples in floats))
+        queue = (RawRecording * len(floats))(*(RawRecording(*samples.buffer_info()) for samples in floats))
         self.call("queue", self.handle, queue, c_size_t(len(floats)))
         try:
             return [self.ask("next") for _ in floats]
