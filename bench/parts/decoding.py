@@ -136,13 +136,15 @@ def write_wave(path: Path, parts: "list[array[int]]") -> Path:
 
 def compare_joined(programs: list[Path], rows: list[Row], folder: Path, report: Report) -> None:
     recorded = [read_samples(row.audio) for row in rows]
+    bare = [trimmed(part) for part in recorded]
     said = " ".join(row.text for row in rows)
     percent = 100 / len(said.split())
     cases = {
         "As recorded": (recorded, recorded),
         "With 4 s of background": (recorded, [part + background(part, 4) for part in recorded]),
         "With 4 s of zeros": (recorded, [part + array("h", [0]) * (4 * RATE) for part in recorded]),
-        "Trimmed": (list(map(trimmed, recorded)),) * 2,
+        "Trimmed": (bare, bare),
+        "Trimmed, with 1 s of zeros": (bare, [part + array("h", [0]) * RATE for part in bare]),
     }
     for audio, (parts, joined_parts) in cases.items():
         files = [write_wave(folder / f"{index}.wav", [part]) for index, part in enumerate(parts)]

@@ -77,6 +77,14 @@ int64_t find_cut_block(Loudness loudness, int64_t earliest, bool takes_brief_pau
   return takes_brief_pause ? fallback : 0;
 }
 
+Stretch find_silence(Loudness loudness, bool goes_on) {
+  for (int64_t first = 0, end = 0; first < loudness.count; first = ++end) {
+    while (end < loudness.count && loudness.levels[end] == 0) end++;
+    if (end - first >= (first == 0 && goes_on ? 1 : SURE_PAUSE)) return (Stretch){first, end};
+  }
+  return (Stretch){0};
+}
+
 int64_t find_quietest(Loudness loudness, Stretch within, int64_t width) {
   int64_t quietest = within.first, least_sum = INT64_MAX;
   for (int64_t middle = within.first; middle < within.end; middle++) {

@@ -24,5 +24,9 @@ void measure_loudness(const float *samples, int64_t sample_count, int64_t block_
 // that and if `takes_brief_pause`, in the longest brief one.
 int64_t find_cut_block(Loudness loudness, int64_t earliest, bool takes_brief_pause);
 
+// The first stretch of digital silence that is long enough to be a pause, or an empty one. With `goes_on`,
+// one at the start is the rest of such a stretch, however short.
+Stretch find_silence(Loudness loudness, bool goes_on);
+
 // The middle block of the quietest `width` blocks, of those whose middle lies in `within`.
 int64_t find_quietest(Loudness loudness, Stretch within, int64_t width);

@@ -3,7 +3,8 @@
 // Models learn from single utterances, and normalize, place and predict accordingly. So a recording that is
 // too long is cut at its pauses, and each part is encoded as an utterance. Where speech goes on for a whole
 // bucket, two windows overlap, and the frames pass from one to the other at a seam that both hear with its
-// context. Windows start on whole frames, so that both have the same frames there.
+// context. They start whole frames apart, so that both have the same frames there. A pause of digital silence
+// is left out: its features lie far from any that a microphone gives.
 #include <string.h>
 
 #include "runtime/core/status.h"
@@ -37,7 +38,8 @@ typedef struct {
   bool can_overlap;
 
   float *held;  // The samples that no window has finished with.
-  int64_t held_count, held_frame;
+  int64_t held_count, held_start;
+  bool follows_silence;  // Digital silence was dropped just before them.
   int64_t earliest_cut;  // The frames before it may be the last window's.
   Loudness loudness;
 
@@ -77,17 +79,21 @@ static StapesStatus run_waiting(Windows *self, StapesError *error) {
 
 // ---- From samples to windows
 
-// The window is the first of the samples held, and the next one starts `step` frames later.
+static void drop_samples(Windows *self, int64_t count, bool are_silent) {
+  self->held_start += count;
+  self->held_count -= count;
+  self->follows_silence = are_silent;
+  memmove(self->held, self->held + count, sizeof(float) * (size_t)self->held_count);
+}
+
+// The window is the first of the samples held, and the next one starts `step` samples later.
 static StapesStatus add_window(Windows *self, Window window, int64_t step, StapesError *error) {
-  window.first_frame = self->held_frame;
+  window.first_frame = self->held_start / self->timing.frame_samples;
   if (!encoder_has_room(self->encoder, window.sample_count)) RETURN_IF_FAILED(run_waiting(self, error));
   encoder_add(self->encoder, self->held, window.sample_count);
   self->waiting[self->waiting_count++] = window;
-  self->held_frame += step;
-  self->earliest_cut = window.end_frame - step + 1;
-  self->held_count -= step * self->timing.frame_samples;
-  memmove(self->held, self->held + step * self->timing.frame_samples,
-          sizeof(float) * (size_t)self->held_count);
+  self->earliest_cut = window.end_frame - step / self->timing.frame_samples + 1;
+  drop_samples(self, step, false);
   return encoder_has_room(self->encoder, 1) ? STAPES_OK : run_waiting(self, error);
 }
 
@@ -99,17 +105,31 @@ static int64_t block_at(const Windows *self, int64_t frame) {
   return frame * self->timing.frame_samples / self->block_samples;
 }
 
-// A frame in a pause among the samples held, or 0.
-static int64_t find_cut(Windows *self, bool takes_brief_pause) {
-  measure_loudness(self->held, self->held_count, self->block_samples, &self->loudness);
-  int64_t block = find_cut_block(self->loudness, block_at(self, self->earliest_cut), takes_brief_pause);
-  return least(frame_at(self, block), self->held_count / self->timing.frame_samples);
+static StapesStatus cut_after(Windows *self, int64_t samples, StapesError *error) {
+  Window window = {.sample_count = samples, samples / self->timing.frame_samples, SPAN_ENDS_AT_PAUSE};
+  return add_window(self, window, samples, error);
 }
 
-static StapesStatus cut_at(Windows *self, int64_t frame, StapesError *error) {
-  return add_window(self,
-                    (Window){.sample_count = frame * self->timing.frame_samples, frame, SPAN_ENDS_AT_PAUSE},
-                    frame, error);
+// Moves on to the first pause among the samples held, or past it. `*has_moved` is false if they have none.
+static StapesStatus cut_at_pause(Windows *self, bool takes_brief_pause, bool *has_moved, StapesError *error) {
+  measure_loudness(self->held, self->held_count, self->block_samples, &self->loudness);
+  Loudness heard = self->loudness;
+  Stretch silence = find_silence(heard, self->follows_silence);
+  bool has_silence = silence.end > 0;
+  *has_moved = true;
+  if (has_silence && silence.first == 0) {
+    drop_samples(self, silence.end * self->block_samples, true);
+    self->earliest_cut = 0;
+    return STAPES_OK;
+  }
+  if (has_silence) heard.count = silence.first;
+  int64_t block =
+      find_cut_block(heard, block_at(self, self->earliest_cut), takes_brief_pause && !has_silence);
+  int64_t frame = least(frame_at(self, block), self->held_count / self->timing.frame_samples);
+  if (frame > 0) return cut_after(self, frame * self->timing.frame_samples, error);
+  if (has_silence) return cut_after(self, silence.first * self->block_samples, error);
+  *has_moved = false;
+  return STAPES_OK;
 }
 
 static StapesStatus make_room(Windows *self, StapesError *error) {
@@ -118,14 +138,15 @@ static StapesStatus make_room(Windows *self, StapesError *error) {
     return stapes_fail(error, STAPES_INVALID_ARGUMENT,
                        "the audio is longer than the longest bucket, whose %g s are too short to be a window",
                        (double)self->sizes.samples / (double)self->timing.sample_rate);
-  int64_t cut = find_cut(self, true);
-  if (cut > 0) return cut_at(self, cut, error);
+  bool has_moved = false;
+  RETURN_IF_FAILED(cut_at_pause(self, true, &has_moved, error));
+  if (has_moved) return STAPES_OK;
   int64_t context = most(1, least(frames / CONTEXTS_PER_WINDOW, frame_at(self, MOST_CONTEXT)));
   Stretch seams = {block_at(self, frames - 2 * context), block_at(self, frames - context) + 1};
   int64_t seam = frame_at(self, find_quietest(self->loudness, seams, SEAM_WIDTH));
-  if (!self->can_overlap) return cut_at(self, seam, error);
+  if (!self->can_overlap) return cut_after(self, seam * self->timing.frame_samples, error);
   Window window = {.sample_count = self->held_count, seam, SPAN_GOES_ON};
-  return add_window(self, window, frames - 3 * context, error);
+  return add_window(self, window, (frames - 3 * context) * self->timing.frame_samples, error);
 }
 
 static StapesStatus push_samples(FrameSource *source, const float *samples, int64_t count,
@@ -144,7 +165,8 @@ static StapesStatus push_samples(FrameSource *source, const float *samples, int6
 
 static void reset_windows(FrameSource *source) {
   Windows *self = (Windows *)source;
-  self->held_count = self->held_frame = self->earliest_cut = self->next_frame = 0;
+  self->held_count = self->held_start = self->earliest_cut = self->next_frame = 0;
+  self->follows_silence = false;
   self->waiting_count = 0;
   encoder_drop_rows(self->encoder);
 }
@@ -152,9 +174,9 @@ static void reset_windows(FrameSource *source) {
 static StapesStatus finish_windows(FrameSource *source, StapesError *error) {
   Windows *self = (Windows *)source;
   // The end of a long recording is cut as the rest was.
-  for (int64_t cut; self->held_frame > 0 && (cut = find_cut(self, false)) > 0;)
-    RETURN_IF_FAILED(cut_at(self, cut, error));
-  if (self->held_count > 0)
+  for (bool has_moved = self->held_start > 0; has_moved;)
+    RETURN_IF_FAILED(cut_at_pause(self, false, &has_moved, error));
+  if (self->held_count >= (self->follows_silence ? self->block_samples : 1))
     RETURN_IF_FAILED(add_window(
         self, (Window){.sample_count = self->held_count, .ending = SPAN_ENDS_RECORDING}, 0, error));
   self->held_count = 0;

@@ -175,10 +175,10 @@ static void a_long_pause_is_heard_apart_from_the_speech_around_it(void **state) 
   }
 }
 
-static void a_long_pause_with_digital_silence_is_cut_once(void **state) {
+static void a_long_pause_with_a_moment_of_digital_silence_is_cut_once(void **state) {
   (void)state;
   Recording recording = RECORDING(40, 60, 100);
-  memset(&recording.samples.items[1200], 0, sizeof(float) * 400);
+  memset(&recording.samples.items[1200], 0, sizeof(float) * 300);
   Hearing hearing = hear(recording, 1, 1000);
   assert_int_equal(hearing.pause_count, 1);
   assert_true(hearing.frames.items[70].starts_utterance);
@@ -223,6 +223,59 @@ static void pieces_and_batches_change_nothing(void **state) {
   }
 }
 
+// Turns the recording's quiet parts into zeros.
+static Recording gated(Recording recording) {
+  for (int index = 0; index < recording.samples.count; index++)
+    if (recording.is_quiet.items[index / FRAME]) recording.samples.items[index] = 0;
+  return recording;
+}
+
+static void a_pause_of_digital_silence_is_not_heard(void **state) {
+  (void)state;
+  Hearing hearing = hear(gated(RECORDING(0, 145, 40, 18, 50, 1000, 30, 25)), 2, 777);
+  assert_int_equal(hearing.frames.count, 120);
+  const Stretch words[] = {{145, 185}, {203, 253}, {1253, 1283}};
+  const Heard *heard = hearing.frames.items;
+  for (const Stretch *word = words; word < words + COUNT_OF(words); word++)
+    for (int64_t frame = word->first; frame < word->end; frame++, heard++) {
+      assert_true(heard->number == frame && heard->values[NUMBER] == (float)frame);
+      assert_int_equal(heard->values[FRAMES_BEFORE], frame - word->first);
+      assert_int_equal(heard->values[FRAMES_AFTER], word->end - 1 - frame);
+      assert_int_equal(heard->starts_utterance, frame == word->first && word > words);
+    }
+  assert_int_equal(hear(gated(RECORDING(0, 1000)), 1, 1000).frames.count, 0);
+  // What fits a bucket is as `eval` would hear it.
+  assert_int_equal(hear(gated(RECORDING(30, 60, 30)), 1, 1000).frames.count, 120);
+}
+
+// Windows then start between frames, and short ones overlap by less than a pause.
+static void silence_of_any_length_loses_no_sound_and_shifts_no_time(void **state) {
+  (void)state;
+  for (unsigned seed = 0; seed < 60; seed++) {
+    Recording recording = gated(random_recording(seed));
+    for (int index = FRAME; index + FRAME < recording.samples.count; index += FRAME)
+      if (recording.is_quiet.items[index / FRAME] && !recording.is_quiet.items[index / FRAME + 1] &&
+          seed % 2 == 1)
+        memcpy(&recording.samples.items[index + FRAME / 2], &recording.samples.items[index + FRAME],
+               sizeof(float) * FRAME / 2);
+    int window = seed % 3 == 0 ? 30 : WINDOW_FRAMES;
+    Hearing hearing = hear_in_windows(recording, 1 + (int)seed % 4, 1 + (int)(seed * seed), window);
+    int *counts = NEW_ARRAY(test_arena, int, recording.is_quiet.count);
+    for (int index = 0; index < hearing.frames.count; index++) {
+      Heard heard = hearing.frames.items[index];
+      assert_true(index == 0 || heard.number > hearing.frames.items[index - 1].number);
+      int source = (int)heard.values[NUMBER];
+      if (source == 0) continue;
+      assert_in_range(source - heard.number, 0, 1);
+      counts[source]++;
+    }
+    // A sound's last half frame may make no whole one.
+    for (int frame = 1; frame + 1 < recording.is_quiet.count; frame++)
+      if (!recording.is_quiet.items[frame] && !recording.is_quiet.items[frame + 1])
+        assert_true(counts[frame] > 0);
+  }
+}
+
 static void frames_beyond_the_samples_are_kept_and_never_go_back(void **state) {
   (void)state;
   extra_frames = 1;
@@ -242,9 +295,11 @@ int main(void) {
       SCRATCH_TEST(what_fits_a_bucket_is_one_window),
       SCRATCH_TEST(a_long_recording_is_cut_in_the_middle_of_its_pauses),
       SCRATCH_TEST(a_long_pause_is_heard_apart_from_the_speech_around_it),
-      SCRATCH_TEST(a_long_pause_with_digital_silence_is_cut_once),
+      SCRATCH_TEST(a_long_pause_with_a_moment_of_digital_silence_is_cut_once),
       SCRATCH_TEST(without_pauses_windows_overlap_and_meet_where_it_is_quietest),
       SCRATCH_TEST(pieces_and_batches_change_nothing),
+      SCRATCH_TEST(a_pause_of_digital_silence_is_not_heard),
+      SCRATCH_TEST(silence_of_any_length_loses_no_sound_and_shifts_no_time),
       SCRATCH_TEST(frames_beyond_the_samples_are_kept_and_never_go_back)};
   return cmocka_run_group_tests(tests, NULL, NULL);
 }
