@@ -4,7 +4,6 @@
 #include <math.h>
 #include <stdlib.h>
 #include <string.h>
-#include <xxhash.h>
 
 #include "base/files.h"
 #include "runtime/text/unicode.h"
@@ -101,10 +100,16 @@ FieldName field_named(const char *name) {
   for (int index = 0; index < COUNT_OF(names); index++)
     if (initial == names[index].name[0] && is_name(name, names[index].name))
       return (FieldName){names[index].kind, index};
-  static const char *const starts[] = {"start", "begin", "offset", "onset"};
-  for (int index = 0; index < COUNT_OF(starts); index++)
-    if (initial == starts[index][0] && strncasecmp(name, starts[index], strlen(starts[index])) == 0)
-      return (FieldName){FIELD_START, index};
+  static const struct {
+    const char *prefix;
+    FieldKind kind;
+  } hints[] = {{"start", FIELD_START}, {"begin", FIELD_START}, {"offset", FIELD_START},
+               {"onset", FIELD_START}, {"end", FIELD_END},     {"stop", FIELD_END},
+               {"dur", FIELD_END}};
+  for (int index = 0; index < COUNT_OF(hints); index++)
+    if (initial == hints[index].prefix[0] &&
+        strncasecmp(name, hints[index].prefix, strlen(hints[index].prefix)) == 0)
+      return (FieldName){hints[index].kind, index};
   return (FieldName){FIELD_COUNT, 0};
 }
 
@@ -212,52 +217,4 @@ void add_manifest_row(ManifestReader *reader, NewRow row) {
 bool has_extension(const char *path, const char *extension) {
   size_t length = strlen(path), wanted = strlen(extension);
   return length >= wanted && strcasecmp(path + length - wanted, extension) == 0;
-}
-
-// As data frames write what they lack.
-static bool is_absent(const char *field) {
-  return field == NULL || field[0] == '\0' || strcasecmp(field, "nan") == 0 || same_string(field, "NA");
-}
-
-static uint64_t hash_field(const char *field) {
-  return is_absent(field) ? 0 : XXH3_64bits(field, strlen(field));
-}
-
-// Rows that share a file are mostly parts of it, and one without an offset would silently get the whole.
-// Returns the fault of such a row, and gives it to the row before too, if that is one.
-static const char *check_shared_file(ManifestReader *reader, const char *const *fields) {
-  PathRun before = reader->run;
-  bool is_segment = !is_absent(fields[FIELD_OFFSET]);
-  reader->run = (PathRun){hash_field(fields[FIELD_PATH]), hash_field(fields[FIELD_START]), is_segment};
-  if (reader->run.path != before.path || reader->rows->count == 0) return NULL;
-  reader->run.has_segment |= before.has_segment;
-  if (!reader->run.has_segment && reader->run.start == before.start) return NULL;
-  const char *problem =
-      reader->run.has_segment
-          ? "the row has no offset, though its neighbour is a segment of the same file; give one, even if it "
-            "is 0"
-          : "the row and its neighbour start at different places in one file; for a segment, name its "
-            "start 'offset' and its length 'duration', both in seconds";
-  ManifestRow *last = &reader->rows->items[reader->rows->count - 1];
-  if (last->place == reader->place) *last = (ManifestRow){last->location, .problem = problem};
-  return is_segment ? NULL : problem;
-}
-
-// Without an offset the duration is only a hint, so it may be anything.
-void add_fields(ManifestReader *reader, const char *const *fields) {
-  const char *duration = fields[FIELD_DURATION], *offset = fields[FIELD_OFFSET];
-  NewRow row = {fields[FIELD_PATH], fields[FIELD_TRANSCRIPT],
-                .seconds = duration != NULL ? parse_decimal(duration) : NAN};
-  double start = is_absent(offset) ? 0 : parse_decimal(offset);
-  Segment segment = {start, row.seconds > 0 ? start + row.seconds : 0, .may_outlast_file = start == 0};
-  if (!is_absent(offset)) row.segment = &segment;
-  const char *problem = row.path[0] == '\0' ? "the row has no PATH" : check_shared_file(reader, fields);
-  if (problem != NULL)
-    add_bad_row(reader, "%s", problem);
-  else if (!(start >= 0) || isinf(segment.end))
-    add_bad_row(reader, "the offset '%.40s' is not a number of seconds from 0 up", offset);
-  else if (row.segment != NULL && isnan(row.seconds) && !is_absent(duration))
-    add_bad_row(reader, "the segment's duration '%.40s' is not a number of seconds", duration);
-  else
-    add_manifest_row(reader, row);
 }

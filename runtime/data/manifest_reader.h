@@ -17,6 +17,8 @@ const char *store_string(StringStore *store, const char *string);
 typedef struct {
   uint64_t path, start;
   bool has_segment;
+  double offset;
+  bool takes_the_rest;  // It has an offset, and no duration.
 } PathRun;
 
 typedef struct {
@@ -32,6 +34,7 @@ typedef struct {
   RowSink sink;
   int row_count;
   PathRun run;
+  bool has_warned_of_parts;
 } ManifestReader;
 
 // Each reports its errors and returns false.
@@ -61,13 +64,15 @@ bool read_keyed_line(ManifestReader *reader, TextFile *file, char **key, char **
 
 // ---- Rows
 
-// A start is not an offset: it may count samples, or lie in the recording that the file was cut from.
+// A start is not an offset: it may count samples, or lie in the recording that the file was cut from. Nor is
+// an end, or a length under another name, a duration. They only show that a row may be meant as a segment.
 typedef enum {
   FIELD_PATH,
   FIELD_TRANSCRIPT,
   FIELD_DURATION,
   FIELD_OFFSET,
   FIELD_START,
+  FIELD_END,
   FIELD_COUNT
 } FieldKind;
 

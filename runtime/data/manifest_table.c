@@ -28,7 +28,8 @@ typedef struct {
   int filled_count;        // Without the empty fields at its end.
   const char *last_start;  // In the file, of the field in the last column...
   const char *filled_end;  // ...and where the last field that is not empty ends.
-  const char *next;        // The following record.
+  bool runs_on;      // Its last column has no quotes, and ends as a clause does: in a separator and a space.
+  const char *next;  // The following record.
 } Record;
 
 static bool names_audio(const char *text, const char *end) {
@@ -82,6 +83,9 @@ static void split_record(const char *text, const Columns *columns, char *buffer,
     bool is_last_column = record->count == columns->count - 1;
     if (is_last_column) record->last_start = text;
     take_field(&text, stops, is_last_column, &buffer);
+    if (is_last_column)
+      record->runs_on =
+          text[0] != '\t' && text[0] == stops[0] && text[1] == ' ' && *record->last_start != '"';
     if (record->count < MAX_COLUMNS) record->fields[record->count] = field;
     record->count++;
     if (field[0] != '\0') {
@@ -116,9 +120,10 @@ static bool parse_header(const Record *record, Columns *columns) {
 
 // A path, a duration and a transcript. A title may have commas and a year in it.
 static bool is_plain_row(const Record *record, const Columns *columns) {
-  if (record->count < 3 || record->filled_count > 3 || !(parse_decimal(record->fields[1]) > 0)) return false;
-  const char *path = record->fields[0];
-  return columns->separator == 0 || names_audio(path, path + strlen(path));
+  if (record->count < 3 || record->filled_count > 3) return false;
+  const char *path = record->fields[0], *duration = record->fields[1];
+  if (columns->separator == 0 && parse_decimal(duration) > 0) return true;
+  return names_audio(path, path + strlen(path)) && (duration[0] == '\0' || !isnan(parse_decimal(duration)));
 }
 
 // Common Voice names its files as they are in clips/.
@@ -175,7 +180,8 @@ static bool extend_transcript(ManifestReader *reader, Record *record, const Colu
 static void add_record(ManifestReader *reader, Record *record, const Columns *columns) {
   const char *fields[FIELD_COUNT] = {0}, *separator = separators[columns->separator].name;
   // A spreadsheet makes every row as wide as the header, so its notes beside the table are no transcript's.
-  bool overflows = record->filled_count > columns->count && record->count != columns->width;
+  bool overflows =
+      record->filled_count > columns->count && (record->count != columns->width || record->runs_on);
   if (overflows && !extend_transcript(reader, record, columns)) {
     add_bad_row(reader,
                 "the row has %d %s-separated columns and the header %d; put quotes around a field with a %s",

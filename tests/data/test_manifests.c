@@ -76,6 +76,8 @@ static void bad_manifests_say_why(void **state) {
                   "m.tsv:2: error: cannot read the manifest: this line is longer than 1 MiB");
   assert_contains(rows_in("."), "the folder has no wav.scp, metadata.csv");
   assert_contains(rows_of("a.wav\t?\tnot a title\nb.wav\t1\tx\n"), "must start with the header");
+  assert_string_equal(rows_of("a.wav\t\tx\n"), "a.wav|0|x;");
+  assert_string_equal(rows_of("a.wav,0,x\n"), "a.wav|0|x;");
   assert_contains(rows_of(HEADER), "the manifest has no rows");
   assert_string_equal(rows_of(HEADER "\na.wav\t1\n\t1\tx\nb.wav\t1\tcaf\xe9\nc.wav\tnan\t\"a\" or \"b\"\n"),
                       "3: the row has 2 of the 3 tab-separated columns;4: the row has no PATH;"
@@ -100,6 +102,8 @@ static void quotes_and_separators_never_join_or_cut_rows(void **state) {
 static void notes_beside_a_table_are_no_transcript(void **state) {
   (void)state;
   assert_string_equal(rows_of("path,text,\na.wav,yes,listen again\nb.wav,no,\n"), "a.wav|0|yes;b.wav|0|no;");
+  assert_string_equal(rows_of("path,text,\na.wav,hello, world\nb.wav,\"no\", loud\n"),
+                      "a.wav|0|hello, world;b.wav|0|no;");
   assert_string_equal(rows_of("a.wav\t1\tyes\t\nb.wav\t2\tno\tlisten again\n"), "a.wav|1|yes;b.wav|2|no;");
 }
 
@@ -147,11 +151,34 @@ static void a_part_of_a_file_never_gets_the_whole(void **state) {
   assert_string_equal(rows_of("path,begin_time,text\na,0,x\nb,1,y\nb,1,y\n"), "a|0|x;b|0|y;b|0|y;");
 }
 
+static void a_segment_never_takes_in_later_ones(void **state) {
+  (void)state;
+  const char *runs_on = "the row has no duration, though its neighbour is a later segment of the same file";
+  assert_string_equal(
+      rows_of("path,offset,duration,text\na,0,,x\na,2,1,y\na,1,0,z\nb,0,1,x\nb,1,,y\n"),
+      format_string(test_arena, "2: %s;a[2-3/0]|y;4: %s;b[0-1/0]|x;b[1-0/0]|y;", runs_on, runs_on));
+  assert_contains(take_messages(), "m.tsv:6: warning: the row has an offset and no duration");
+  const char *manifests[] = {"path,offset,end,text\na,0,0.5,x\n", "path,offset,Duration (s),text\na,0,1,x\n",
+                             "\n{\"path\": \"a\", \"offset\": 1, \"stop_ms\": 2000, \"text\": \"x\"}"};
+  for (int index = 0; index < COUNT_OF(manifests); index++)
+    assert_contains(rows_of(manifests[index]), "2: the segment's end is not read");
+  assert_string_equal(rows_of("path,offset,duration,end,text\na,1,2,3,x\nb,0,,-1,y\n"), "a[1-3/0]|x;b|0|y;");
+  assert_string_equal(take_messages(), "");
+}
+
+static void an_unread_start_draws_one_warning(void **state) {
+  (void)state;
+  assert_string_equal(rows_of("path,start,text\na,0.0,x\nb,0:01,y\na,2,z\n"), "a|0|x;b|0|y;a|0|z;");
+  const char *messages = take_messages();
+  assert_contains(messages, "m.tsv:3: warning: a start is not read");
+  assert_null(strstr(messages, "m.tsv:4"));
+}
+
 static void digits_may_be_grouped(void **state) {
   (void)state;
   assert_string_equal(
-      rows_of("path|offset|text\na|1,234.5|\na|1.234,5|\na|1\u00a0234,5|\na|1,234|\na|1,5.5|\n"),
-      "a[1234.5-0/0]|;a[1234.5-0/0]|;a[1234.5-0/0]|;a[1.234-0/0]|;"
+      rows_of("path|offset|text\na|1,234.5|\na|1.234,5|\na|1\u00a0234,5|\nb|1,234|\na|1,5.5|\n"),
+      "a[1234.5-0/0]|;a[1234.5-0/0]|;a[1234.5-0/0]|;b[1.234-0/0]|;"
       "6: the offset '1,5.5' is not a number of seconds from 0 up;");
 }
 
@@ -270,6 +297,8 @@ int main(void) {
                                      SCRATCH_TEST(json_rows_fail_one_by_one),
                                      SCRATCH_TEST(an_offset_makes_a_segment),
                                      SCRATCH_TEST(a_part_of_a_file_never_gets_the_whole),
+                                     SCRATCH_TEST(a_segment_never_takes_in_later_ones),
+                                     SCRATCH_TEST(an_unread_start_draws_one_warning),
                                      SCRATCH_TEST(digits_may_be_grouped),
                                      SCRATCH_TEST(kaldi_folders_are_joined_by_id),
                                      SCRATCH_TEST(librispeech_is_read_from_any_level),

@@ -116,7 +116,7 @@ static void checked_audio_is_not_read_again(void **state) {
   put_text("m.tsv", "path,text\na.flac,a\n");
   load_remembering();
   assert_false(path_exists("run"));
-  put_text("m.tsv", "path,text,offset\nb.wav,b,0\nb.wav,b,1000\na.flac,a,\n");
+  put_text("m.tsv", "path,text,offset,duration\nb.wav,b,0,1800\nb.wav,b,1000,800\na.flac,a,,\n");
   uint64_t fingerprint = load_remembering().fingerprint;
 
   struct stat status;
