@@ -2,6 +2,7 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <inttypes.h>
 #include <math.h>
 #include <pthread.h>
 #include <sndfile.h>
@@ -116,8 +117,10 @@ static bool open_other(AudioDecoder *decoder, AudioError *error) {
   decoder->sndfile = sndfile.open(decoder->descriptor, SFM_READ, &info, SF_TRUE);
   if (decoder->sndfile == NULL) refuse(decoder, sndfile.describe_error(NULL), error);
   pthread_mutex_unlock(&lock);
-  decoder->descriptor = -1;  // libsndfile closes it, even after a failure.
-  if (decoder->sndfile == NULL) return false;
+  if (decoder->sndfile == NULL) {
+    decoder->descriptor = -1;  // libsndfile closes it, even after a failure.
+    return false;
+  }
   int encoding = info.format & SF_FORMAT_SUBMASK;
   bool is_flac = (info.format & SF_FORMAT_TYPEMASK) == SF_FORMAT_FLAC;
   decoder->codec = CODEC_SNDFILE;
@@ -167,7 +170,7 @@ bool open_audio_in_order(AudioDecoder *decoder, const char *path, const RawForma
 void close_audio_decoder(const AudioDecoder *decoder) {
   if (decoder->codec == CODEC_SNDFILE) sndfile.close(decoder->sndfile);
   if (decoder->codec == CODEC_MP3) mp3_close(&decoder->mp3);
-  if (decoder->descriptor >= 0) close(decoder->descriptor);
+  if (decoder->codec != CODEC_SNDFILE && decoder->descriptor >= 0) close(decoder->descriptor);
 }
 
 // ---- Reading
@@ -230,7 +233,15 @@ bool check_audio_size(const AudioDecoder *decoder, AudioError *error) {
          audio_fails(error, "is cut off: it ends before it says that it does");
 }
 
+// Not for a segment, of which a long recording has many.
+static bool check_ogg_pages(const AudioDecoder *decoder, AudioError *error) {
+  int64_t broken =
+      decoder->container.is_ogg && !decoder->is_part ? find_broken_ogg_page(decoder->descriptor) : -1;
+  return broken < 0 || audio_fails(error, "is damaged: the Ogg page at byte %" PRId64 " is broken", broken);
+}
+
 bool check_frames_read(const AudioDecoder *decoder, AudioError *error) {
+  if (!check_ogg_pages(decoder, error)) return false;
   return seconds_of(decoder, decoder->frames - decoder->frames_read) <= decoder->slack_seconds ||
          cut_off(decoder, decoder->frames_read, decoder->frames, error);
 }
@@ -271,6 +282,7 @@ bool select_segment(AudioDecoder *decoder, Segment segment, bool seeks, AudioErr
     return audio_fails(error, "lasts %.2f s, and the segment ends at %.2f s", seconds_of(decoder, total),
                        segment.end);
   if (end <= first) return audio_fails(error, "has no samples from %g to %g s", segment.start, segment.end);
+  decoder->is_part = first > 0 || end < total;
   decoder->stops_at_length |= end < total;
   if (end < total || is_known) decoder->frames = (end < total ? end : total) - first;
   if (!is_known || decoder->slack_seconds > 0) decoder->slack_seconds = is_known ? SLACK_SECONDS : overshoot;

@@ -22,6 +22,7 @@ typedef struct {
   void *sndfile;
   Container container;
   bool needs_lead;       // A frame draws on those before it.
+  bool is_part;          // A segment that is less than the file.
   bool stops_at_length;  // Nothing is read beyond `frames`.
   double slack_seconds;  // How much less than `frames` there may be.
   int channel;           // As a segment's.
@@ -50,5 +51,5 @@ bool select_segment(AudioDecoder *decoder, Segment segment, bool seeks, AudioErr
 // Leaves the next frames in the block, and counts them: 0 at the end, -1 after an error.
 int64_t decode_block(AudioDecoder *decoder, AudioError *error);
 
-// At the end: fails if there were fewer frames than there should be.
+// At the end: fails if there were fewer frames than there should be, or some were skipped.
 bool check_frames_read(const AudioDecoder *decoder, AudioError *error);

@@ -5,6 +5,7 @@
 #include <unistd.h>
 
 enum { HEAD_BYTES = 1024, OGG_HEAD_BYTES = 27, LONGEST_OGG_PAGE = OGG_HEAD_BYTES + 255 + 255 * 255 };
+enum { IS_LAST_PAGE = 4, SERIAL_NUMBER = 14, PAGE_CHECKSUM = 22 };
 
 // Some bytes of a file, and then zeros.
 typedef struct {
@@ -84,7 +85,6 @@ static double declared_bytes(const Head *head) {
 // Some recorders do not mark the last page, so only a broken page tells. A page's data may hold the letters
 // that start one, so any page that reaches the file's end will do.
 static Container inspect_ogg(int descriptor, const Head *head, int64_t file_bytes) {
-  enum { IS_LAST_PAGE = 4, SERIAL_NUMBER = 14 };
   uint8_t tail[LONGEST_OGG_PAGE];
   int64_t length = file_bytes < LONGEST_OGG_PAGE ? file_bytes : LONGEST_OGG_PAGE;
   if (pread(descriptor, tail, (size_t)length, file_bytes - length) != length) return (Container){0};
@@ -103,9 +103,47 @@ static Container inspect_ogg(int descriptor, const Head *head, int64_t file_byte
   return (Container){.is_cut_off = has_page};
 }
 
+// As RFC 3533 has it: with zeros in its own place, and the high bit first.
+static bool has_its_checksum(uint8_t *page, int64_t bytes) {
+  int64_t declared = little_endian(page + PAGE_CHECKSUM);
+  memset(page + PAGE_CHECKSUM, 0, 4);
+  uint32_t sum = 0;
+  for (int64_t index = 0; index < bytes; index++) {
+    sum ^= (uint32_t)page[index] << 24;
+    for (int bit = 0; bit < 8; bit++) sum = sum << 1 ^ (sum >> 31) * 0x04c11db7U;
+  }
+  return sum == declared;
+}
+
+// Gives its length, or 0 at the file's end and -1 if it is broken.
+static int64_t read_ogg_page(int descriptor, int64_t position, uint8_t *page) {
+  int64_t length = pread(descriptor, page, OGG_HEAD_BYTES + 255, position);
+  if (length == 0) return 0;
+  if (length < OGG_HEAD_BYTES || !has_mark(page, "OggS")) return -1;
+  int64_t parts = page[OGG_HEAD_BYTES - 1], bytes = OGG_HEAD_BYTES + parts;
+  if (length < bytes) return -1;
+  for (int part = 0; part < parts; part++) bytes += page[OGG_HEAD_BYTES + part];
+  return pread(descriptor, page, (size_t)bytes, position) == bytes && has_its_checksum(page, bytes) ? bytes
+                                                                                                    : -1;
+}
+
+int64_t find_broken_ogg_page(int descriptor) {
+  uint8_t page[LONGEST_OGG_PAGE];
+  for (int64_t position = 0;;) {
+    int64_t bytes = read_ogg_page(descriptor, position, page);
+    if (bytes < 0) return position;
+    if (bytes == 0 || (page[5] & IS_LAST_PAGE) != 0) return -1;
+    position += bytes;
+  }
+}
+
 Container inspect_container(int descriptor, int64_t file_bytes) {
   Head head = read_head(descriptor, 0);
-  if (has_mark(head.bytes, "OggS")) return inspect_ogg(descriptor, &head, file_bytes);
+  if (has_mark(head.bytes, "OggS")) {
+    Container ogg = inspect_ogg(descriptor, &head, file_bytes);
+    ogg.is_ogg = true;
+    return ogg;
+  }
   if (has_mark(head.bytes, "NIST_1A\n") && strstr((const char *)head.bytes, "embedded-shorten") != NULL)
     return (Container){.is_packed_sphere = true};
   double bytes = declared_bytes(&head);

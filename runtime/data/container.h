@@ -13,7 +13,11 @@ typedef struct {
   bool is_mp3;
   bool is_counted_mp3;    // It has such a frame, which speaks for the whole file.
   bool is_packed_sphere;  // With Shorten, for which libsndfile has no decoder.
-  bool is_chained_ogg;    // Several streams, of which libsndfile reads only the first.
+  bool is_ogg;
+  bool is_chained_ogg;  // Several streams, of which libsndfile reads only the first.
 } Container;
 
 Container inspect_container(int descriptor, int64_t file_bytes);
+
+// Where the first page starts that is damaged, or -1. libsndfile skips such a page without a word.
+int64_t find_broken_ogg_page(int descriptor);

@@ -298,6 +298,21 @@ static void a_segment_may_name_a_channel(void **state) {
   assert_contains(problem_with_segment("audio", (Segment){.channel = 3}), "has no channel 2");
 }
 
+static void damage_within_ogg_is_named(void **state) {
+  (void)state;
+  const int formats[] = {VORBIS, OPUS};
+  for (int index = 0; index < COUNT_OF(formats); index++) {
+    Text whole = bytes_of(formats[index], chirp(80000), 80000);
+    for (size_t tenth = 3; tenth < 10; tenth++) {
+      char *damaged = arena_copy(test_arena, whole.bytes, whole.length);
+      damaged[whole.length * tenth / 10] ^= 1;
+      assert_true(write_file(test_arena, "audio", damaged, whole.length));
+      const char *problem = problem_with("audio");
+      if (!starts_with(problem, "cannot be read as audio")) assert_contains(problem, "is damaged");
+    }
+  }
+}
+
 static void joined_ogg_files_do_not_pass_for_the_first(void **state) {
   (void)state;
   Text joined = bytes_of(VORBIS, chirp(8000), 8000), second = bytes_of(VORBIS, chirp(4000), 4000);
@@ -332,6 +347,7 @@ int main(void) {
                                      SCRATCH_TEST(every_container_tells_when_it_is_cut_off),
                                      SCRATCH_TEST(mp3_is_read_to_its_end_whatever_its_header_says),
                                      SCRATCH_TEST(tags_are_not_audio),
+                                     SCRATCH_TEST(damage_within_ogg_is_named),
                                      SCRATCH_TEST(joined_ogg_files_do_not_pass_for_the_first),
                                      SCRATCH_TEST(a_wav_header_may_be_unfinished),
                                      SCRATCH_TEST(a_segment_is_that_part_of_the_whole),
