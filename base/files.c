@@ -67,7 +67,19 @@ char *join_path(Arena *arena, const char *folder, const char *path) {
   return format_string(arena, "%s%s%s", folder, ends_with(folder, "/") ? "" : "/", path);
 }
 
-char *resolve_path(Arena *arena, const char *origin, const char *path) {
-  char *beside = join_path(arena, folder_of(arena, origin), path);
-  return path_exists(beside) || !path_exists(path) ? beside : copy_string(arena, path, strlen(path));
+// Name by name, since a folder and its files may come from different systems.
+const char *find_respelled(Arena *arena, const char *folder, const char *path, Normalizer *normalize) {
+  static const char *const forms[] = {NULL, "NFC", "NFD"};
+  const char *found = strchr("/\\", path[0]) != NULL ? "/" : folder, *rest = path + strspn(path, "/\\");
+  if (*rest == '\0') return NULL;
+  for (; found != NULL && *rest != '\0'; rest += strspn(rest, "/\\")) {
+    const char *name = copy_string(arena, rest, strcspn(rest, "/\\")), *parent = found;
+    rest += strlen(name);
+    found = NULL;
+    for (int index = 0; found == NULL && index < COUNT_OF(forms); index++) {
+      const char *tried = join_path(arena, parent, index == 0 ? name : normalize(arena, forms[index], name));
+      if (path_exists(tried)) found = tried;
+    }
+  }
+  return found;
 }

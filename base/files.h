@@ -17,6 +17,9 @@ char *folder_of(Arena *arena, const char *path);
 // `path` itself if it is absolute.
 char *join_path(Arena *arena, const char *folder, const char *path);
 
-// A path that the file `origin` names: beside that file if it exists there, else in the working directory.
-// If it is in neither, the first of the two.
-char *resolve_path(Arena *arena, const char *origin, const char *path);
+// Gives `text` in the Unicode normalization form "NFC" or "NFD".
+typedef char *Normalizer(Arena *arena, const char *form, const char *text);
+
+// An existing file that `path` names from `folder`, with backslashes as slashes, and accents as written,
+// composed or decomposed. NULL if there is none.
+const char *find_respelled(Arena *arena, const char *folder, const char *path, Normalizer *normalize);

@@ -6,6 +6,7 @@
 
 #include "base/files.h"
 #include "frontend/document/number.h"
+#include "frontend/paths.h"
 
 // NULL unless the setting is a scalar that is fully known.
 static const char *known_text(Setting setting) {
@@ -93,6 +94,7 @@ static bool read_path(Setting setting, const Rule *rule, void *field) {
   const Item *item = setting.item;
   const char *origin = item->location.line > 0 ? item->location.file : setting.reader->config_path;
   const char *resolved = resolve_path(setting.reader->arena, origin, *path);
+  if (item->from_command_line) *path = existing_spelling(setting.reader->arena, *path);
   if (!item->from_command_line || (!path_exists(*path) && path_exists(resolved))) *path = resolved;
   return true;
 }

@@ -3,6 +3,7 @@
 
 #include "base/files.h"
 #include "frontend/older/parts.h"
+#include "frontend/paths.h"
 
 static const struct {
   const char *key, *paths_key;  // The second is that of the one dataset_config, before 0.7.

@@ -7,6 +7,7 @@
 
 #include "base/files.h"
 #include "base/map.h"
+#include "frontend/paths.h"
 
 enum { LARGEST_FILE = 1 << 22 };
 
@@ -61,7 +62,7 @@ const Template *template_load(Evaluator *evaluator, const char *path) {
 }
 
 const char *template_find(Arena *arena, const char *repodir, const char *importer, const char *name) {
-  const char *path = join_path(arena, repodir, name);
+  const char *path = existing_spelling(arena, join_path(arena, repodir, name));
   if (!path_exists(path)) path = resolve_path(arena, importer, name);
   return path_exists(path) ? path : NULL;
 }

@@ -24,23 +24,12 @@ static bool try_as_written(const char *folder, const char *path, AudioFile *file
   return spell(folder, path, file) && stat(file->path, &file->status) == 0;
 }
 
-// Name by name, since a folder and its files may come from different systems.
 static bool try_respelled(const char *folder, const char *path, AudioFile *file) {
-  static const char *const forms[] = {NULL, "NFC", "NFD"};
   Arena *scratch = arena_create();
-  const char *found = strchr("/\\", path[0]) != NULL ? "/" : folder;
-  for (const char *rest = path + strspn(path, "/\\"); found != NULL && *rest != '\0';
-       rest += strspn(rest, "/\\")) {
-    const char *name = copy_string(scratch, rest, strcspn(rest, "/\\")), *parent = found;
-    rest += strlen(name);
-    found = NULL;
-    for (int index = 0; found == NULL && index < COUNT_OF(forms); index++)
-      if (try_as_written(parent, index == 0 ? name : apply_normalization_form(scratch, forms[index], name),
-                         file))
-        found = copy_string(scratch, file->path, strlen(file->path));
-  }
+  const char *found = find_respelled(scratch, folder, path, apply_normalization_form);
+  bool exists = found != NULL && try_as_written(".", found, file);
   arena_destroy(scratch);
-  return found != NULL && path[strspn(path, "/\\")] != '\0';
+  return exists;
 }
 
 static bool has_other_spellings(const char *path) {

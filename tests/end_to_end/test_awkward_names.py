@@ -94,3 +94,22 @@ def test_kernels_hold_no_name_and_stablehlo_quotes_its_own() -> None:
     export = output_of(*words, "--emit=stablehlo", "--entry=decode")
     assert r'stapes.spellings = ["", "\22", "\5C", "%", "\C3\A9"]' in export
     assert "MARK" not in export
+
+
+def test_names_are_found_as_people_type_them(corpus: Path) -> None:
+    """The folder's accent is decomposed on the disk, and its brackets are no wildcard."""
+    folder = Path(shutil.copytree(corpus.parent, "donne\u0301es [v2]"))
+    (folder / "letters.vocab").write_text("<blank>\n \na\nb\nc\n")
+    shutil.copy("deepspeech2.yml", folder)
+    typed = "donn\u00e9es [v2]"
+    config = f'{{% include "{typed}/deepspeech2.yml" %}}\ndata_config:\n  train_dataset_config:\n'
+    Path("accents.yml").write_text(f"{config}    data_paths: ['{typed}/rows.tsv']\n")
+    words = (
+        STAPES,
+        "data",
+        "accents.yml",
+        f"--set=decoder_config.vocabulary={typed}/letters.vocab",
+        "--json",
+    )
+    for options in ((), ("--data", folder / "rows*.tsv")):
+        assert json.loads(output_of(*words, *options))["usable"] == 9
