@@ -9,6 +9,7 @@
 #include "cli/datasets.h"
 #include "cli/pretrained/weights.h"
 #include "cli/run_device.h"
+#include "cli/run_folder.h"
 #include "cli/shared_program.h"
 #include "cli/training_settings.h"
 #include "cli/weight_files.h"
@@ -172,8 +173,12 @@ static bool compile_and_train(const Invocation *given, HeldMessages *held) {
     report_warning(invocation.diagnostics, spec->data.eval.location, "training goes on without evaluation");
   spec->data.test_count = 0;
   invocation.arguments.output = format_string(invocation.arena, "%s/program", run->modeldir);
-  return make_folder(&invocation, run->modeldir) && check_output(&invocation) &&
-         compile_once(&invocation, spec, held) && become_training(&invocation, data, eval);
+  int lock = -1;
+  bool trained = make_folder(&invocation, run->modeldir) && check_output(&invocation) &&
+                 check_run_folder(&invocation, spec, run->modeldir, &lock) &&
+                 compile_once(&invocation, spec, held) && become_training(&invocation, data, eval);
+  if (lock >= 0) close(lock);
+  return trained;
 }
 
 // Returns only after an error.

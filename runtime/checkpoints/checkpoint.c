@@ -90,6 +90,14 @@ static const char *run_difference(const Transfer *transfer, RunIdentity run) {
   return NULL;
 }
 
+bool refuse_to_resume(Diagnostics *diagnostics, Location checkpoint, const char *difference) {
+  return report_error(diagnostics, checkpoint,
+                      "the checkpoint is of a run with %s; repeat that run's command to resume it, or train "
+                      "into another folder. There --weights can start from it or, with another vocabulary, "
+                      "features or shapes, learning_config.pretrained",
+                      difference);
+}
+
 static bool check_same_run(const Transfer *transfer, RunIdentity run, int64_t *step) {
   Diagnostics *diagnostics = transfer->recognizer->diagnostics;
   char *end = NULL;
@@ -99,11 +107,7 @@ static bool check_same_run(const Transfer *transfer, RunIdentity run, int64_t *s
     return report_error(diagnostics, transfer->location,
                         "this is not the checkpoint of a run; train into another folder");
   const char *difference = run_difference(transfer, run);
-  if (difference != NULL)
-    return report_error(diagnostics, transfer->location,
-                        "the checkpoint is of a run with %s; repeat that run's command to resume it, or "
-                        "train into another folder, where --weights can start from it",
-                        difference);
+  if (difference != NULL) return refuse_to_resume(diagnostics, transfer->location, difference);
   // Other replicas are bound to have other batches.
   const char *batching = describe_batching(transfer->arena, &transfer->recognizer->settings, run, true);
   if (!has_value(transfer, "batching", batching) &&

@@ -23,6 +23,9 @@ bool checksum_weights(Recognizer *recognizer, uint64_t *checksum);
 bool resume_checkpoint(Recognizer *recognizer, const char *path, RunIdentity run, int64_t *step,
                        const char **progress);
 
+// Reports that the run had this `difference`, and returns false.
+bool refuse_to_resume(Diagnostics *diagnostics, Location checkpoint, const char *difference);
+
 // Reads weights and statistics from a checkpoint or a plain safetensors file, and leaves slots as they are.
 bool load_model_weights(Recognizer *recognizer, const char *path);
 

@@ -146,6 +146,24 @@ def test_a_refusal_names_the_key(rows: Path, tmp_path: Path) -> None:
         assert "speech_config.upper_edge_hertz is 4000 there and 3000 here" in run(*words, status=1).stderr
 
 
+def test_a_checkpoint_is_exported_only_for_its_vocabulary_and_features(tmp_path: Path) -> None:
+    export = (
+        STAPES,
+        "export",
+        FILES / "tiny.yml",
+        FILES / "format-1.safetensors",
+        "-o",
+        tmp_path / "a.weights.h5",
+    )
+    (tmp_path / "other.vocab").write_text("<blank>\nb\na\n")
+    for setting, cause in {
+        f"decoder_config.vocabulary={tmp_path}/other.vocab": "another vocabulary than the config's: label",
+        "model_config.config.speech_config.upper_edge_hertz=3000": "is 4000 there and 3000 here",
+    }.items():
+        assert cause in run(*export, "--set", setting, status=1).stderr
+    assert not export[-1].exists()
+
+
 def test_a_damaged_checkpoint_is_not_exported(tmp_path: Path) -> None:
     contents = (FILES / "format-1.safetensors").read_bytes()
     start = 8 + int.from_bytes(contents[:8], "little")

@@ -1,5 +1,6 @@
 """`stapes train` and `stapes test`, as someone who comes from TensorFlowASR uses them."""
 
+import fcntl
 import gzip
 import json
 import random
@@ -60,6 +61,16 @@ def trained(project: Path) -> Path:
     assert "there is no data/tfrecords/train*.tfrecord), so its manifests are read" in messages
     assert "warning: the manifest 'data/absent.tsv' does not exist" in messages
     return project / "run"
+
+
+def test_a_refused_run_leaves_the_program_alone(project: Path, trained: Path) -> None:
+    before = (trained / "program").stat().st_ino
+    with (trained / ".lock").open() as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        assert "another run is training" in stapes(project, "train", "run", ONE_BUCKET, status=1)[1]
+    other = "--set=model_config.config.rnn_units=9"
+    assert "there and 9 here" in stapes(project, "train", "run", ONE_BUCKET, other, status=1)[1]
+    assert (trained / "program").stat().st_ino == before
 
 
 def test_upstreams_command_trains(shared: Path, tmp_path: Path) -> None:
