@@ -277,7 +277,8 @@ static void keep_only_decoding(Module *module) {
 
 bool compile_spec(const Invocation *invocation, const Spec *spec) {
   const Arguments *arguments = &invocation->arguments;
-  Shipping shipping = {larger(1, arguments->batch_size), arguments->device.target->capability == 0};
+  Shipping shipping = {larger(1, arguments->batch_size),
+                       arguments->device.target->capability == 0 && arguments->emit != EMIT_STABLEHLO};
   const Model *model = arguments->inference
                            ? build_inference_model(invocation->arena, invocation->diagnostics, spec, shipping)
                            : build_model(invocation->arena, invocation->diagnostics, spec);

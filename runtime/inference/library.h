@@ -124,7 +124,7 @@ StapesStatus stapes_model_next(stapes_model_recognizer *recognizer, StapesTransc
                                StapesError *error);
 
 // Takes a recording of any length in pieces of any size, and gives what they settle. How it is cut changes
-// no result. A model that streams answers within its look-ahead, and any other a window at a time.
+// no result. A model that streams answers within its look-ahead, and any other a batch of windows at a time.
 StapesStatus stapes_model_feed(stapes_model_recognizer *recognizer, const float *samples, size_t count,
                                StapesTranscript *transcript, StapesError *error);
 // Gives the rest. The next piece starts another recording.

@@ -98,12 +98,9 @@ static bool transcribe_stream(Session *session, AudioStream *audio, const char *
 static bool transcribe_alone(Session *session, const char *path, size_t sample_count) {
   AudioError error;
   AudioStream *audio = open_audio_stream(source_of(path), session->raw, session->sample_rate, &error);
-  if (audio == NULL) return audio_failed(session, path, &error);
+  if (audio == NULL) return stop_signal != 0 || audio_failed(session, path, &error);
   transcriber_start(session->transcriber, sample_count == SIZE_MAX ? -1 : (int64_t)sample_count);
-  // A microphone has no end but Ctrl-C, and what it heard until then is wanted.
-  SignalHandlers before = catch_stop_signals(SA_RESETHAND);
   bool transcribed = transcribe_stream(session, audio, path);
-  restore_signals(&before);
   close_audio_stream(audio);
   return transcribed;
 }
@@ -135,12 +132,10 @@ static int read_batch(const Session *session, Arena *arena, const char *const *p
 
 static bool transcribe_batch(Session *session, const char *const *paths, const StapesRecording *recordings,
                              int count) {
-  SignalHandlers before = catch_stop_signals(SA_RESETHAND);
   transcriber_queue(session->transcriber, recordings, (size_t)count);
   bool going = true;
   for (int index = 0; going && index < count; index++)
     going = write_next(session, paths[index], recordings[index].count);
-  restore_signals(&before);
   return going;
 }
 
@@ -173,9 +168,14 @@ static bool check_and_transcribe(Session *session) {
   for (int index = 0; index < paths.count; index++)
     usable &= check_file(session, paths.items[index], &recordings[index].count);
   if (!usable) return false;
-  if (!open_transcript_writer(&session->writer)) return spool_failed(session);
-  bool transcribed = transcribe_files(session, recordings);
-  return (close_transcript_writer(&session->writer) || spool_failed(session)) && transcribed;
+  // A microphone has no end but Ctrl-C, and what it heard until then is wanted, as a whole document.
+  SignalHandlers before = catch_stop_signals(SA_RESETHAND);
+  bool is_open = open_transcript_writer(&session->writer) || spool_failed(session);
+  bool transcribed = is_open && transcribe_files(session, recordings);
+  if (is_open && !close_transcript_writer(&session->writer)) transcribed = spool_failed(session);
+  fflush(session->writer.stream);
+  restore_signals(&before);
+  return transcribed;
 }
 
 bool transcribe_audio(const StapesHeader *image, StapesProgram *program, const ModelDescription *description,

@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 from harness import RATE, ROOT, run, unsanitized
-from shipping import CLIENT, LAST_TEXT, MODELS, Shipped, files_of, pipe, pkg_config
+from shipping import CLIENT, LAST_TEXT, Shipped, files_of, pipe, pkg_config
 
 
 @unsanitized
@@ -45,7 +45,7 @@ def test_a_library_shows_its_calls_alone_and_cannot_print_or_exit(shipped: Shipp
 def test_two_models_run_on_threads_without_allocating(
     shipped: Shipped, pcm: bytes, suffix: str, tmp_path: Path
 ) -> None:
-    folders = [shipped(name, "--emit=library") for name in MODELS]
+    folders = [shipped("speech", "--emit=library"), shipped("live", "--emit=library", "--batch-size=2")]
     flags = [f"-I{folder}/include" for folder in folders] + [f"{f}/lib/lib{f.name}.{suffix}" for f in folders]
     flags += [f"-Wl,-rpath,{folder}/lib" for folder in folders]
     run("cc", Path(__file__).with_name("two_libraries.c"), *flags, "-lm", "-pthread", "-o", tmp_path / "both")
@@ -87,7 +87,7 @@ def test_the_c_client_builds_with_pkg_config_and_cmake(shipped: Shipped, pcm: by
 
 @unsanitized
 def test_the_python_client(shipped: Shipped, recording: Path) -> None:
-    library = shipped("live", "--emit=library") / "lib/liblive.so"
+    library = shipped("live", "--emit=library", "--batch-size=2") / "lib/liblive.so"
     assert run(sys.executable, ROOT / "examples/client.py", library, recording).stdout == f"{LAST_TEXT}\n"
     samples = CLIENT["read_wav"](recording, RATE)
     with CLIENT["Recognizer"](library) as recognizer:

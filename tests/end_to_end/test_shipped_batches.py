@@ -1,13 +1,15 @@
 """Programs and libraries that take several recordings, or windows, at once."""
 
 import ctypes
+import signal
+import subprocess
 from array import array
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pytest
-from harness import RATE, TRANSCRIPTS, unsanitized
+from harness import CONFIGS, RATE, STAPES, TRANSCRIPTS, run, unsanitized
 from shipping import (
     CLIENT,
     LAST_TEXT,
@@ -40,6 +42,31 @@ def test_batches_change_no_transcript(
         assert_same_transcripts(batched, single)
         assert batched[1]["text"] == batched[-4]["text"] == LAST_TEXT
         assert all(len(file["tokens"]) > len(LAST_TEXT) for file in batched[10:12])
+
+
+def test_only_a_cpu_skips_predictions_and_only_a_batch_has_two_loops(weights: Shipped) -> None:
+    def loops(*options: str) -> dict[str, bool]:
+        words = ("compile", CONFIGS / "rnnt.yml", "--inference", "--weights", weights("rnnt"))
+        text = run(STAPES, *words, "--buckets=1s", "--emit=ir", *options).stdout
+        entries = (entry.partition('"')[::2] for entry in text.split('entry "'))
+        return {name: "= cond " in body for name, body in entries if name.startswith("greedy")}
+
+    assert loops() == {"greedy": True}
+    assert loops("--batch-size=2") == {"greedy": True, "greedy_single": True}
+    assert loops("--batch-size=2", "--target=cuda") == {"greedy": False, "greedy_single": False}
+
+
+def test_a_signal_between_recordings_leaves_a_whole_document(shipped: Shipped, recording: Path) -> None:
+    """After a batch, the program waits for a pipe's header."""
+    command = [shipped("speech", "--batch-size=3"), "transcribe", "--json", recording, recording, "-"]
+    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, bufsize=0) as program:
+        output = b""
+        while output.count(b'"score"') < 2 and program.poll() is None:
+            output += program.stdout.read(100)
+        program.send_signal(signal.SIGTERM)
+        output += program.communicate()[0]
+    assert program.returncode == -signal.SIGTERM
+    assert {file["text"] for file in files_of(output.decode())} == {LAST_TEXT}
 
 
 @unsanitized

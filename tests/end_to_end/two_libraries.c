@@ -45,12 +45,12 @@ static void *work(void *argument) {
   pthread_barrier_wait(&barrier);
   if (job->speech != NULL) {
     if (speech_feed(job->speech, (float[]){0, NAN}, 2, &piece, &error) == STAPES_OK) keep(job, "took NaN");
-    StapesRecording queued = {samples, sample_count};
-    if (speech_queue(job->speech, &queued, 1, &error) || speech_next(job->speech, &piece, &error))
-      keep(job, error.message);
     keep(job,
          speech_transcribe(job->speech, samples, sample_count, &piece, &error) ? error.message : piece.text);
   } else {
+    StapesRecording queued[] = {{samples, sample_count}, {samples, sample_count / 2}};
+    if (live_queue(job->live, queued, 2, &error) || live_next(job->live, &piece, &error))
+      keep(job, error.message);
     for (size_t first = 0; first < sample_count; first += 100) {
       size_t count = sample_count - first < 100 ? sample_count - first : 100;
       keep(job, live_feed(job->live, samples + first, count, &piece, &error) ? error.message : piece.text);
