@@ -18,4 +18,5 @@ install(CODE "
 
 # As they lie in the repository, so that their links hold.
 install(FILES README.md DESTINATION share/doc/stapes)
+install(DIRECTORY frontend/keys DESTINATION share/doc/stapes/frontend ${modes})
 install(DIRECTORY docs examples DESTINATION share/doc/stapes ${modes} PATTERN __pycache__ EXCLUDE)
