@@ -8,24 +8,29 @@
 
 #include "base/sanitizers.h"
 
-enum { MOST_SPENT = 16 };
-
 void open_files_apart(void) {
   // ThreadSanitizer would take two threads' descriptors of one number for the same file.
   if (!HAS_THREAD_SANITIZER) syscall(SYS_close_range, ~0U, ~0U, CLOSE_RANGE_UNSHARE);
 }
 
-static void close_spent(FileOpener *opener) {
-  int first = opener->first_spent, end = first + opener->spent_count;
-  opener->spent_count = 0;
+static void close_run(int first, int last) {
   // ThreadSanitizer would not see them close.
-  if (!HAS_THREAD_SANITIZER && end - first > 1 && syscall(SYS_close_range, first, end - 1, 0) == 0) return;
-  for (int descriptor = first; descriptor < end; descriptor++) close(descriptor);
+  if (!HAS_THREAD_SANITIZER && last > first && syscall(SYS_close_range, first, last, 0) == 0) return;
+  for (int descriptor = first; descriptor <= last; descriptor++) close(descriptor);
+}
+
+// They come in a few runs, around those that are in use.
+static void close_spent(FileOpener *opener) {
+  const int *spent = opener->spent;
+  for (int first = 0, last = 0; first < opener->spent_count; first = ++last) {
+    while (last + 1 < opener->spent_count && spent[last + 1] == spent[last] + 1) last++;
+    close_run(spent[first], spent[last]);
+  }
+  opener->spent_count = 0;
 }
 
 void release_file(FileOpener *opener, int descriptor) {
-  if (descriptor != opener->first_spent + opener->spent_count) close_spent(opener);
-  if (opener->spent_count++ == 0) opener->first_spent = descriptor;
+  opener->spent[opener->spent_count++] = descriptor;
   if (opener->spent_count == MOST_SPENT) close_spent(opener);
 }
 

@@ -8,6 +8,8 @@
 
 typedef struct KnownHeaders KnownHeaders;
 
+enum { MOST_SPENT = 16 };
+
 // A zeroed one is new.
 typedef struct {
   struct stat status;     // Of the file that was opened last.
@@ -16,7 +18,7 @@ typedef struct {
   char folder[PATH_MAX];  // That file's, with its slash.
   bool is_open;
   int descriptor;
-  int first_spent, spent_count;  // A run of descriptors that wait to be closed together.
+  int spent[MOST_SPENT], spent_count;  // Descriptors that wait to be closed together.
 } FileOpener;
 
 // For reading, and without waiting if it is a pipe. -1 with the cause in errno.

@@ -60,8 +60,10 @@ static void take_rows(void *context, Manifest rows) {
     if (length.samples > 0) {
       APPEND(survey->arena, *survey->lengths, length);
     } else if (++survey->left_out <= MAX_WARNINGS) {
-      const char *problem = measure_row(&(RowTools){.arena = scratch}, &rows.items[index], survey->tokenizer,
-                                        survey->sample_rate, &length);
+      RowTools tools = {.arena = scratch};
+      const char *problem =
+          measure_row(&tools, &rows.items[index], survey->tokenizer, survey->sample_rate, &length);
+      close_opener(&tools.opener);
       if (problem != NULL) report_warning(survey->diagnostics, rows.items[index].location, "%s", problem);
     }
   }

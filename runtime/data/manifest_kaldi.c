@@ -20,35 +20,53 @@ typedef struct {
   const char *file;
   Arena *entry_block, *slot_block;
   Entry *entries;
-  int *slots;  // An open-addressed table of indices, from 1.
+  // An open-addressed table of indices, from 1. The bits that those leave free hold more of the hash, so that
+  // a probe seldom waits for an entry to come from memory.
+  uint32_t *slots;
   size_t count, slot_count;
+  size_t next;  // After the entry that was found last.
 } Table;
 
 static uint64_t hash_of(const char *id) { return XXH3_64bits(id, strlen(id)); }
 
-static int *slot_of(const Table *table, uint64_t id) {
+static uint32_t index_bits(const Table *table) { return (uint32_t)table->slot_count - 1; }
+
+static uint32_t tag_of(const Table *table, uint64_t id) { return (uint32_t)(id >> 32) & ~index_bits(table); }
+
+static uint32_t *slot_of(const Table *table, uint64_t id) {
+  uint32_t mask = index_bits(table), tag = tag_of(table, id);
   for (uint64_t index = id;; index++) {
-    int *slot = &table->slots[index & (table->slot_count - 1)];
-    if (*slot == 0 || table->entries[*slot - 1].id == id) return slot;
+    uint32_t *slot = &table->slots[index & mask];
+    if (*slot == 0 || ((*slot & ~mask) == tag && table->entries[(*slot & mask) - 1].id == id)) return slot;
   }
 }
 
-static Entry *find_entry(const Table *table, const char *id) {
-  int number = table->count > 0 ? *slot_of(table, hash_of(id)) : 0;
-  return number > 0 ? &table->entries[number - 1] : NULL;
+// A folder's files mostly have their ids in one order.
+static Entry *find_entry(Table *table, const char *name) {
+  uint64_t id = hash_of(name);
+  if (table->next < table->count && table->entries[table->next].id == id)
+    return &table->entries[table->next++];
+  uint32_t number = table->count > 0 ? *slot_of(table, id) & index_bits(table) : 0;
+  if (number == 0) return NULL;
+  table->next = number;
+  return &table->entries[number - 1];
+}
+
+static void index_entry(Table *table, size_t index) {
+  uint64_t id = table->entries[index].id;
+  *slot_of(table, id) = tag_of(table, id) | (uint32_t)(index + 1);
 }
 
 static void add_entry(Table *table, Entry entry) {
   if (2 * table->count == table->slot_count) {
     table->slot_count = table->count == 0 ? 64 : 2 * table->slot_count;
     table->entries = arena_resize(table->entry_block, sizeof entry * table->slot_count / 2);
-    size_t bytes = sizeof(int) * table->slot_count;
+    size_t bytes = sizeof *table->slots * table->slot_count;
     table->slots = memset(arena_resize(table->slot_block, bytes), 0, bytes);
-    for (size_t index = 0; index < table->count; index++)
-      *slot_of(table, table->entries[index].id) = (int)index + 1;
+    for (size_t index = 0; index < table->count; index++) index_entry(table, index);
   }
   table->entries[table->count] = entry;
-  *slot_of(table, entry.id) = (int)++table->count;
+  index_entry(table, table->count++);
 }
 
 typedef struct {

@@ -2,7 +2,6 @@
 // not pass is tried again in order, which learns the cause of each failure.
 #include "runtime/data/row_check.h"
 
-#include <stdlib.h>
 #include <string.h>
 
 #include "base/files.h"
@@ -29,7 +28,7 @@ struct RowCheck {
   int64_t sample_counts[ROWS_PER_ROUND];  // 0 for a file that failed.
   uint64_t new_stamps[ROWS_PER_ROUND];    // 0 for one that was remembered.
   bool strays[ROWS_PER_ROUND];
-  RowVerdict passed[ROWS_PER_ROUND];  // No row for one that did not. The labels are to be freed.
+  RowVerdict passed[ROWS_PER_ROUND];  // No row for one that did not.
 };
 
 RowCheck *start_row_check(DatasetOptions options, VerdictSink sink, Diagnostics *diagnostics) {
@@ -114,10 +113,7 @@ static void try_row(void *context, int index, RowTools *tools) {
       judge_row(&check->options, &check->rows[index], check->sample_counts[index], tools->arena);
   if (verdict.problem != NULL) return;
   Labels *labels = &verdict.measured.labels;
-  size_t bytes = sizeof(int32_t) * (size_t)labels->count;
-  void *copy = malloc(bytes + 1);
-  if (copy == NULL) exit_out_of_memory(bytes);
-  labels->items = bytes > 0 ? memcpy(copy, labels->items, bytes) : copy;
+  labels->items = arena_copy(tools->results, labels->items, sizeof(int32_t) * (size_t)labels->count);
   check->passed[index] = verdict;
 }
 
@@ -150,7 +146,6 @@ static void give_verdicts(RowCheck *check) {
       check->sink.take(check->sink.context, &verdict, scratch);
   }
   arena_destroy(scratch);
-  for (int index = 0; index < check->count; index++) free((void *)check->passed[index].measured.labels.items);
 }
 
 // A replica that has failed still takes part in the sums.

@@ -11,6 +11,7 @@
 typedef struct {
   atomic_bool is_taken;
   KnownHeaders *headers;
+  Arena *results;
 } Shelf;
 
 struct RowThreads {
@@ -37,8 +38,16 @@ RowThreads *start_row_threads(int count) {
   return threads;
 }
 
+static void drop_results(RowThreads *threads) {
+  for (Shelf *shelf = threads->shelves; shelf < threads->shelves + threads->count; shelf++) {
+    arena_destroy(shelf->results);
+    shelf->results = NULL;
+  }
+}
+
 void stop_row_threads(RowThreads *threads) {
   stapes_pool_destroy(threads->pool);
+  drop_results(threads);
   for (int index = 0; index < threads->count; index++) free(threads->shelves[index].headers);
   free(threads);
 }
@@ -48,6 +57,7 @@ static Shelf *take_shelf(RowThreads *threads) {
     Shelf *shelf = &threads->shelves[index];
     if (atomic_exchange(&shelf->is_taken, true)) continue;
     if (shelf->headers == NULL) shelf->headers = create_known_headers();
+    if (shelf->results == NULL) shelf->results = arena_create();
     return shelf;
   }
 }
@@ -58,7 +68,7 @@ static void work_on_rows(void *const *arguments, int64_t begin, int64_t end, voi
   // It costs nothing after the first time. The pool's own threads end with the work on rows.
   if (!pthread_equal(pthread_self(), task->threads->caller)) open_files_apart();
   Shelf *shelf = take_shelf(task->threads);
-  RowTools tools = {.opener.headers = shelf->headers};
+  RowTools tools = {.results = shelf->results, .opener.headers = shelf->headers};
   while (begin < end) {
     tools.arena = arena_create();
     for (int done = 0; done < ROWS_PER_SCRATCH && begin < end; done++)
@@ -70,6 +80,7 @@ static void work_on_rows(void *const *arguments, int64_t begin, int64_t end, voi
 }
 
 void for_each_row(RowThreads *threads, int row_count, RowWork *work, void *context) {
+  drop_results(threads);
   void *arguments[] = {&(Task){threads, work, context}};
   if (threads->pool != NULL)
     stapes_pool_launch(threads->pool, work_on_rows, arguments, row_count);

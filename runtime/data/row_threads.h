@@ -14,9 +14,10 @@ typedef struct RowThreads RowThreads;
 RowThreads *start_row_threads(int count);
 void stop_row_threads(RowThreads *threads);
 
-// A thread's own. What a row takes from the arena does not outlast the call.
+// A thread's own.
 typedef struct {
-  Arena *arena;
+  Arena *arena;    // What a row takes from it does not outlast the call.
+  Arena *results;  // This lasts until the next `for_each_row`.
   FileOpener opener;
 } RowTools;
 

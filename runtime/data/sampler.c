@@ -19,7 +19,7 @@ struct Sampler {
   int batch_count;
 };
 
-enum { ANY_WHOLE_EPOCH = -1 };
+enum { ANY_WHOLE_EPOCH = -1, ROWS_AHEAD = 32 };
 
 static bool is_in_epoch(const Dataset *dataset, int64_t epoch, int row) {
   return dataset->dealing.is_spent == NULL || epoch != dataset->dealing.partial_epoch ||
@@ -123,6 +123,8 @@ static void deal_epoch(Sampler *sampler) {
   }
   BatchRows *batches = sampler->batches + sampler->batch_count - batches_in_epoch(dataset, sampler->epoch);
   for (int index = 0, batch = 0; index < dataset->utterances.count; index++) {
+    if (index + ROWS_AHEAD < dataset->utterances.count)
+      __builtin_prefetch(&dataset->utterances.items[sampler->order[index + ROWS_AHEAD]].bucket);
     int row = sampler->order[index], bucket = dataset->utterances.items[row].bucket;
     if (!is_in_epoch(dataset, sampler->epoch, row)) continue;
     int size = (int)rows_per_batch(dataset, bucket);

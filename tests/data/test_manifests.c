@@ -211,6 +211,23 @@ static void kaldi_folders_are_joined_by_id(void **state) {
   assert_contains(rows_in("k"), "k/text: error: cannot read the manifest: No such file");
 }
 
+static void kaldi_ids_are_found_in_any_order(void **state) {
+  (void)state;
+  enum { COUNT = 3000 };
+  Text audio = text_create(test_arena), text = text_create(test_arena), expected = text_create(test_arena);
+  text_print(&expected, "%d: 'u7' is already on line 8;", COUNT + 1);
+  for (int line = 0; line < COUNT; line++) {
+    int id = line / 3 * 21 % COUNT + line % 3;  // In runs of three.
+    text_print(&audio, "u%d %d.wav\n", line, line);
+    text_print(&text, "u%d %d\n", id, id);
+    text_print(&expected, "%d.wav|0|%d;", id, id);
+  }
+  text_print(&audio, "u7 again.wav\n");
+  put_text("k/wav.scp", audio.bytes);
+  put_text("k/text", text.bytes);
+  assert_string_equal(rows_in("k"), expected.bytes);
+}
+
 static void librispeech_is_read_from_any_level(void **state) {
   (void)state;
   put_text("all/dev/10/1/10-1.trans.txt", "10-1-0 LAST\r\n");
@@ -301,6 +318,7 @@ int main(void) {
                                      SCRATCH_TEST(an_unread_start_draws_one_warning),
                                      SCRATCH_TEST(digits_may_be_grouped),
                                      SCRATCH_TEST(kaldi_folders_are_joined_by_id),
+                                     SCRATCH_TEST(kaldi_ids_are_found_in_any_order),
                                      SCRATCH_TEST(librispeech_is_read_from_any_level),
                                      SCRATCH_TEST(audio_is_found_however_its_path_is_spelt),
                                      SCRATCH_TEST(long_manifests_lose_no_row)};

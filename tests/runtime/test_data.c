@@ -7,6 +7,7 @@
 #include <unistd.h>
 
 #include "base/files.h"
+#include "runtime/data/file_opener.h"
 #include "runtime/data/lengths.h"
 #include "runtime/data/manifest_reader.h"
 #include "runtime/data/sampler.h"
@@ -74,6 +75,34 @@ static void the_check_closes_its_own_files_and_no_others(void **state) {
   for (int row = 0; row < 100; row++) assert_int_equal(dataset.utterances.items[row].sample_count, row + 1);
   assert_int_equal(count_descriptors(), before);
   assert_int_equal(close(in_the_way) | close(first), 0);
+}
+
+static void files_close_together_around_one_in_use(void **state) {
+  (void)state;
+  put_text("a", "a");
+  int first = open("a", O_RDONLY), in_the_way = fcntl(first, F_DUPFD, first + 2),
+      before = count_descriptors();
+  FileOpener opener = {0};
+  for (int count = 1; count <= 2 * MOST_SPENT + 3; count++) {
+    release_file(&opener, open_next_file(&opener, "a"));
+    assert_int_equal(count_descriptors(), before + count % MOST_SPENT);
+  }
+  close_opener(&opener);
+  assert_int_equal(count_descriptors(), before);
+  assert_int_equal(close(in_the_way) | close(first), 0);
+}
+
+static void planning_closes_the_files_that_it_warns_of(void **state) {
+  (void)state;
+  static const float silence[300];
+  put_audio("a.wav", WAV, 100, 1, silence, 300);
+  put_text("m.csv", "path,offset,duration,text\na.wav,0,1,a\na.wav,2,5,a\n");
+  RowLengths lengths = {0};
+  int row_count = 0, before = count_descriptors();
+  PathList paths = {(const char *[]){"m.csv"}, 1, 1};
+  assert_true(read_row_lengths(test_arena, paths, NULL, 100, &lengths, &row_count, &test_diagnostics));
+  assert_contains(take_messages(), "the segment ends at 7.00 s");
+  assert_int_equal(count_descriptors(), before);
 }
 
 static void short_decimals_round_as_long_ones(void **state) {
@@ -224,6 +253,8 @@ int main(void) {
   const struct CMUnitTest tests[] = {SCRATCH_TEST(planning_prefers_the_audio_to_the_duration),
                                      SCRATCH_TEST(checked_audio_is_not_read_again),
                                      SCRATCH_TEST(the_check_closes_its_own_files_and_no_others),
+                                     SCRATCH_TEST(files_close_together_around_one_in_use),
+                                     SCRATCH_TEST(planning_closes_the_files_that_it_warns_of),
                                      SCRATCH_TEST(short_decimals_round_as_long_ones),
                                      SCRATCH_TEST(a_stray_file_draws_a_warning),
                                      SCRATCH_TEST(an_epoch_has_each_row_once),
