@@ -77,9 +77,17 @@ int64_t find_cut_block(Loudness loudness, int64_t earliest, bool takes_brief_pau
   return takes_brief_pause ? fallback : 0;
 }
 
+static int64_t end_of_silence(Loudness loudness, int64_t first) {
+  int64_t end = first;
+  for (int64_t block = first; block < loudness.count && block - end < SHORTEST_SOUND; block++)
+    if (loudness.levels[block] == 0) end = block + 1;
+  return end;
+}
+
 Stretch find_silence(Loudness loudness, bool goes_on) {
   for (int64_t first = 0, end = 0; first < loudness.count; first = ++end) {
-    while (end < loudness.count && loudness.levels[end] == 0) end++;
+    if (first > 0 && loudness.levels[first] != 0) continue;  // A sound's own end is no click.
+    end = end_of_silence(loudness, first);
     if (end - first >= (first == 0 && goes_on ? 1 : SURE_PAUSE)) return (Stretch){first, end};
   }
   return (Stretch){0};

@@ -4,7 +4,10 @@
 #include <stdbool.h>
 #include <stdint.h>
 
-enum { BLOCKS_PER_SECOND = 100 };
+enum {
+  BLOCKS_PER_SECOND = 100,
+  SHORTEST_SOUND = 3,  // In blocks. Less is a click.
+};
 
 // The level of each block of samples, in decibels above a floor.
 typedef struct {
@@ -24,8 +27,8 @@ void measure_loudness(const float *samples, int64_t sample_count, int64_t block_
 // that and if `takes_brief_pause`, in the longest brief one.
 int64_t find_cut_block(Loudness loudness, int64_t earliest, bool takes_brief_pause);
 
-// The first stretch of digital silence that is long enough to be a pause, or an empty one. With `goes_on`,
-// one at the start is the rest of such a stretch, however short.
+// The first stretch of digital silence, with any clicks in it, that is long enough to be a pause; or an empty
+// one. With `goes_on`, one at the start is the rest of such a stretch, however short.
 Stretch find_silence(Loudness loudness, bool goes_on);
 
 // The middle block of the quietest `width` blocks, of those whose middle lies in `within`.

@@ -110,6 +110,11 @@ static StapesStatus cut_after(Windows *self, int64_t samples, StapesError *error
   return add_window(self, window, samples, error);
 }
 
+// In samples. Less than this, alone beside digital silence, is dropped with it.
+static int64_t shortest_sound(const Windows *self) {
+  return most(SHORTEST_SOUND * self->block_samples, self->timing.frame_samples);
+}
+
 // Moves on to the first pause among the samples held, or past it. `*has_moved` is false if they have none.
 static StapesStatus cut_at_pause(Windows *self, bool takes_brief_pause, bool *has_moved, StapesError *error) {
   measure_loudness(self->held, self->held_count, self->block_samples, &self->loudness);
@@ -117,7 +122,7 @@ static StapesStatus cut_at_pause(Windows *self, bool takes_brief_pause, bool *ha
   Stretch silence = find_silence(heard, self->follows_silence);
   bool has_silence = silence.end > 0;
   *has_moved = true;
-  if (has_silence && silence.first == 0) {
+  if (has_silence && silence.first * self->block_samples < shortest_sound(self)) {
     drop_samples(self, silence.end * self->block_samples, true);
     self->earliest_cut = 0;
     return STAPES_OK;
@@ -176,7 +181,7 @@ static StapesStatus finish_windows(FrameSource *source, StapesError *error) {
   // The end of a long recording is cut as the rest was.
   for (bool has_moved = self->held_start > 0; has_moved;)
     RETURN_IF_FAILED(cut_at_pause(self, false, &has_moved, error));
-  if (self->held_count >= (self->follows_silence ? self->block_samples : 1))
+  if (self->held_count >= (self->follows_silence ? shortest_sound(self) : 1))
     RETURN_IF_FAILED(add_window(
         self, (Window){.sample_count = self->held_count, .ending = SPAN_ENDS_RECORDING}, 0, error));
   self->held_count = 0;

@@ -248,6 +248,18 @@ static void a_pause_of_digital_silence_is_not_heard(void **state) {
   assert_int_equal(hear(gated(RECORDING(30, 60, 30)), 1, 1000).frames.count, 120);
 }
 
+static void clicks_in_digital_silence_are_not_heard(void **state) {
+  (void)state;
+  // At the start, over the edge of two blocks, just before a word, and at the end.
+  const int clicks[] = {3, 1009, 1010, 3950, 7995};
+  Recording recording = gated(RECORDING(0, 200, 40, 160));
+  for (int index = 0; index < COUNT_OF(clicks); index++) recording.samples.items[clicks[index]] = 0.5F;
+  Hearing hearing = hear(recording, 2, 777);
+  assert_int_equal(hearing.frames.count, 40);
+  assert_int_equal(hearing.frames.items[0].number, 200);
+  assert_int_equal(hearing.pause_count, 1);
+}
+
 // Windows then start between frames, and short ones overlap by less than a pause.
 static void silence_of_any_length_loses_no_sound_and_shifts_no_time(void **state) {
   (void)state;
@@ -299,6 +311,7 @@ int main(void) {
       SCRATCH_TEST(without_pauses_windows_overlap_and_meet_where_it_is_quietest),
       SCRATCH_TEST(pieces_and_batches_change_nothing),
       SCRATCH_TEST(a_pause_of_digital_silence_is_not_heard),
+      SCRATCH_TEST(clicks_in_digital_silence_are_not_heard),
       SCRATCH_TEST(silence_of_any_length_loses_no_sound_and_shifts_no_time),
       SCRATCH_TEST(frames_beyond_the_samples_are_kept_and_never_go_back)};
   return cmocka_run_group_tests(tests, NULL, NULL);
