@@ -27,6 +27,15 @@ void restore_signals(const SignalHandlers *before) {
     sigaction(signals[index], &before->actions[index], NULL);
 }
 
+void let_signals_interrupt(bool interrupts) {
+  for (int index = 0; index < COUNT_OF(signals); index++) {
+    struct sigaction action;
+    if (sigaction(signals[index], NULL, &action) != 0 || action.sa_handler != note_signal) continue;
+    action.sa_flags = interrupts ? action.sa_flags & ~SA_RESTART : action.sa_flags | SA_RESTART;
+    sigaction(signals[index], &action, NULL);
+  }
+}
+
 // Makes a write to a closed pipe, or past a limit on a file's size, fail and not kill. Ctrl-C ends the `tee`
 // that reads a run's messages before the run has saved.
 static void survive_failed_writes(void) {

@@ -33,3 +33,6 @@ typedef struct {
 // SIGINT, SIGTERM and SIGHUP, with sigaction's flags. A signal that the parent had us ignore stays ignored.
 SignalHandlers catch_stop_signals(int flags);
 void restore_signals(const SignalHandlers *before);
+
+// Whether those signals end a system call that waits, or let it go on.
+void let_signals_interrupt(bool interrupts);

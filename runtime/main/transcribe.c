@@ -72,6 +72,22 @@ static bool write_hypotheses(Session *session) {
   return going;
 }
 
+// A signal must end the wait for a pipe's audio, but no write: stdio would lose what it holds.
+static AudioStream *open_until_signal(const Session *session, const char *path, AudioError *error) {
+  let_signals_interrupt(true);
+  AudioStream *audio =
+      stop_signal != 0 ? NULL : open_audio_stream(source_of(path), session->raw, session->sample_rate, error);
+  let_signals_interrupt(false);
+  return audio;
+}
+
+static int64_t read_until_signal(AudioStream *audio, const float **samples, AudioError *error) {
+  let_signals_interrupt(true);
+  int64_t count = stop_signal != 0 ? 0 : read_audio_stream(audio, samples, error);
+  let_signals_interrupt(false);
+  return count;
+}
+
 static bool transcribe_stream(Session *session, AudioStream *audio, const char *path) {
   int64_t total = 0, count = 1;
   bool going = true;
@@ -79,8 +95,7 @@ static bool transcribe_stream(Session *session, AudioStream *audio, const char *
   begin_transcript(&session->writer, path);
   while (going && count > 0) {
     const float *samples = NULL;
-    count =
-        stop_signal != 0 || ferror(session->writer.stream) ? 0 : read_audio_stream(audio, &samples, &fault);
+    count = ferror(session->writer.stream) ? 0 : read_until_signal(audio, &samples, &fault);
     size_t taken = count > 0 ? (size_t)count : 0;
     total += (int64_t)taken;
     StapesTranscript piece;
@@ -97,7 +112,7 @@ static bool transcribe_stream(Session *session, AudioStream *audio, const char *
 
 static bool transcribe_alone(Session *session, const char *path, size_t sample_count) {
   AudioError error;
-  AudioStream *audio = open_audio_stream(source_of(path), session->raw, session->sample_rate, &error);
+  AudioStream *audio = open_until_signal(session, path, &error);
   if (audio == NULL) return stop_signal != 0 || audio_failed(session, path, &error);
   transcriber_start(session->transcriber, sample_count == SIZE_MAX ? -1 : (int64_t)sample_count);
   bool transcribed = transcribe_stream(session, audio, path);
@@ -169,7 +184,7 @@ static bool check_and_transcribe(Session *session) {
     usable &= check_file(session, paths.items[index], &recordings[index].count);
   if (!usable) return false;
   // A microphone has no end but Ctrl-C, and what it heard until then is wanted, as a whole document.
-  SignalHandlers before = catch_stop_signals(SA_RESETHAND);
+  SignalHandlers before = catch_stop_signals(SA_RESETHAND | SA_RESTART);
   bool is_open = open_transcript_writer(&session->writer) || spool_failed(session);
   bool transcribed = is_open && transcribe_files(session, recordings);
   if (is_open && !close_transcript_writer(&session->writer)) transcribed = spool_failed(session);

@@ -1,8 +1,12 @@
 """Programs and libraries that take several recordings, or windows, at once."""
 
 import ctypes
+import fcntl
+import os
+import re
 import signal
 import subprocess
+import time
 from array import array
 from pathlib import Path
 from typing import Any
@@ -67,6 +71,25 @@ def test_a_signal_between_recordings_leaves_a_whole_document(shipped: Shipped, r
         output += program.communicate()[0]
     assert program.returncode == -signal.SIGTERM
     assert {file["text"] for file in files_of(output.decode())} == {LAST_TEXT}
+
+
+def test_a_signal_loses_nothing_that_waits_for_a_slow_reader(shipped: Shipped, recording: Path) -> None:
+    reader, writer = os.pipe()
+    os.write(writer, b" " * fcntl.fcntl(writer, fcntl.F_SETPIPE_SZ, 4096))
+    command = [shipped("speech"), "transcribe", "--json", "--threads=1", recording, recording]
+    with subprocess.Popen(command, stdout=writer) as program, open(reader) as output:
+        os.close(writer)
+
+        def wait_for(condition: str) -> None:
+            status = Path(f"/proc/{program.pid}/status")
+            while program.poll() is None and not re.search(condition, status.read_text(), re.DOTALL):
+                time.sleep(0.01)
+
+        wait_for(r"State:\tS.*SigCgt:\t\w+[4-7c-f]\w{3}\n")  # It sleeps, with a handler for SIGTERM.
+        program.send_signal(signal.SIGTERM)
+        wait_for(r"ShdPnd:\t0+\n")
+        assert files_of(output.read())
+    assert program.returncode == -signal.SIGTERM
 
 
 @unsanitized
