@@ -28,8 +28,8 @@ typedef struct {
   int filled_count;        // Without the empty fields at its end.
   const char *last_start;  // In the file, of the field in the last column...
   const char *filled_end;  // ...and where the last field that is not empty ends.
-  bool runs_on;      // Its last column has no quotes, and ends as a clause does: in a separator and a space.
-  const char *next;  // The following record.
+  bool runs_on;            // Its last column ends as a clause does.
+  const char *next;        // The following record.
 } Record;
 
 static bool names_audio(const char *text, const char *end) {
@@ -74,6 +74,12 @@ static void take_field(const char **text, const char *stops, bool is_last_column
   *buffer = end + 1;
 }
 
+// No quote starts the field, a comma or a semicolon follows its last word, and a space follows that.
+static bool is_clause(const char *start, const char *end) {
+  return (end[0] == ',' || end[0] == ';') && end[1] == ' ' && end > start && end[-1] != ' ' &&
+         start[strspn(start, " \t")] != '"';
+}
+
 static void split_record(const char *text, const Columns *columns, char *buffer, Record *record) {
   const char *stops = separators[columns->separator].stops;
   record->count = record->filled_count = 0;
@@ -83,9 +89,7 @@ static void split_record(const char *text, const Columns *columns, char *buffer,
     bool is_last_column = record->count == columns->count - 1;
     if (is_last_column) record->last_start = text;
     take_field(&text, stops, is_last_column, &buffer);
-    if (is_last_column)
-      record->runs_on =
-          text[0] != '\t' && text[0] == stops[0] && text[1] == ' ' && *record->last_start != '"';
+    if (is_last_column) record->runs_on = is_clause(record->last_start, text);
     if (record->count < MAX_COLUMNS) record->fields[record->count] = field;
     record->count++;
     if (field[0] != '\0') {
@@ -118,12 +122,19 @@ static bool parse_header(const Record *record, Columns *columns) {
   return true;
 }
 
-// A path, a duration and a transcript. A title may have commas and a year in it.
+static bool ends_as_audio(const char *path) {
+  const char *dot = strrchr(path, '.');
+  return dot != NULL && strpbrk(dot, " )]") == NULL && names_audio(dot, dot + strlen(dot));
+}
+
+// A path, a duration and a transcript. A title may have commas and a year in it, speak of .wav files, and be
+// padded with empty cells.
 static bool is_plain_row(const Record *record, const Columns *columns) {
   if (record->count < 3 || record->filled_count > 3) return false;
   const char *path = record->fields[0], *duration = record->fields[1];
-  if (columns->separator == 0 && parse_decimal(duration) > 0) return true;
-  return names_audio(path, path + strlen(path)) && (duration[0] == '\0' || !isnan(parse_decimal(duration)));
+  if (parse_decimal(duration) > 0) return columns->separator == 0 || ends_as_audio(path);
+  return ends_as_audio(path) && record->filled_count == 3 &&
+         (duration[0] == '\0' || !isnan(parse_decimal(duration)));
 }
 
 // Common Voice names its files as they are in clips/.

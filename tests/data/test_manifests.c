@@ -99,11 +99,25 @@ static void quotes_and_separators_never_join_or_cut_rows(void **state) {
                       "a.aiff|0|\"so;b.aiff|0|he said\";");
 }
 
+static void a_title_may_speak_of_audio_files(void **state) {
+  (void)state;
+  const char *titles[] = {"Recordings (.wav files),,", "Corpus,,\nAll audio is 8 kHz .wav,,",
+                          "Recordings (.wav),,second draft", "Our .flac files,2024,draft"};
+  for (int index = 0; index < COUNT_OF(titles); index++)
+    assert_string_equal(
+        rows_of(format_string(test_arena, "%s\npath,duration,text\na.wav,1,x\n", titles[index])),
+        "a.wav|1|x;");
+}
+
 static void notes_beside_a_table_are_no_transcript(void **state) {
   (void)state;
   assert_string_equal(rows_of("path,text,\na.wav,yes,listen again\nb.wav,no,\n"), "a.wav|0|yes;b.wav|0|no;");
   assert_string_equal(rows_of("path,text,\na.wav,hello, world\nb.wav,\"no\", loud\n"),
                       "a.wav|0|hello, world;b.wav|0|no;");
+  const char *padded[] = {"path | text |\na.wav | yes | loud\n", "path|text|\na.wav|yes| loud\n",
+                          "path ; text ;\na.wav ; yes ; loud\n", "path, text,\na.wav, \"yes\", loud\n"};
+  for (int index = 0; index < COUNT_OF(padded); index++)
+    assert_string_equal(rows_of(padded[index]), "a.wav|0|yes;");
   assert_string_equal(rows_of("a.wav\t1\tyes\t\nb.wav\t2\tno\tlisten again\n"), "a.wav|1|yes;b.wav|2|no;");
 }
 
@@ -317,6 +331,7 @@ int main(void) {
                                      SCRATCH_TEST(a_segment_never_takes_in_later_ones),
                                      SCRATCH_TEST(an_unread_start_draws_one_warning),
                                      SCRATCH_TEST(digits_may_be_grouped),
+                                     SCRATCH_TEST(a_title_may_speak_of_audio_files),
                                      SCRATCH_TEST(kaldi_folders_are_joined_by_id),
                                      SCRATCH_TEST(kaldi_ids_are_found_in_any_order),
                                      SCRATCH_TEST(librispeech_is_read_from_any_level),
