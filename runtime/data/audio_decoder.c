@@ -237,7 +237,8 @@ bool check_audio_size(const AudioDecoder *decoder, AudioError *error) {
 static bool check_ogg_pages(const AudioDecoder *decoder, AudioError *error) {
   int64_t broken =
       decoder->container.is_ogg && !decoder->is_part ? find_broken_ogg_page(decoder->descriptor) : -1;
-  return broken < 0 || audio_fails(error, "is damaged: the Ogg page at byte %" PRId64 " is broken", broken);
+  return broken < 0 ||
+         audio_fails(error, "is damaged: the Ogg page at byte %" PRId64 " is broken or out of order", broken);
 }
 
 bool check_frames_read(const AudioDecoder *decoder, AudioError *error) {

@@ -5,7 +5,7 @@
 #include <unistd.h>
 
 enum { HEAD_BYTES = 1024, OGG_HEAD_BYTES = 27, LONGEST_OGG_PAGE = OGG_HEAD_BYTES + 255 + 255 * 255 };
-enum { IS_LAST_PAGE = 4, SERIAL_NUMBER = 14, PAGE_CHECKSUM = 22 };
+enum { IS_LAST_PAGE = 4, SAMPLE_POSITION = 6, SERIAL_NUMBER = 14, PAGE_NUMBER = 18, PAGE_CHECKSUM = 22 };
 
 // Some bytes of a file, and then zeros.
 typedef struct {
@@ -127,13 +127,21 @@ static int64_t read_ogg_page(int descriptor, int64_t position, uint8_t *page) {
                                                                                                     : -1;
 }
 
+// The numbers may jump between the headers and the audio, as in a recording of a broadcast that was under
+// way.
 int64_t find_broken_ogg_page(int descriptor) {
   uint8_t page[LONGEST_OGG_PAGE];
-  for (int64_t position = 0;;) {
-    int64_t bytes = read_ogg_page(descriptor, position, page);
-    if (bytes < 0) return position;
-    if (bytes == 0 || (page[5] & IS_LAST_PAGE) != 0) return -1;
-    position += bytes;
+  int64_t audio_stream = -1, next_number = 0;
+  bool has_ended = false;  // Then a tag may follow.
+  for (int64_t position = 0, bytes = 0;; position += bytes) {
+    bytes = read_ogg_page(descriptor, position, page);
+    if (bytes <= 0) return bytes < 0 && !has_ended ? position : -1;
+    int64_t stream = little_endian(page + SERIAL_NUMBER), number = little_endian(page + PAGE_NUMBER);
+    if (stream == audio_stream && number != next_number) return position;
+    has_ended = (page[5] & IS_LAST_PAGE) != 0;
+    int64_t samples = little_endian(page + SAMPLE_POSITION);  // All ones, if no packet ends on the page.
+    if (audio_stream < 0 && samples != 0 && samples != UINT32_MAX) audio_stream = stream;
+    if (stream == audio_stream) next_number = number + 1;
   }
 }
 

@@ -19,5 +19,6 @@ typedef struct {
 
 Container inspect_container(int descriptor, int64_t file_bytes);
 
-// Where the first page starts that is damaged, or -1. libsndfile skips such a page without a word.
+// Where the first page starts that is damaged or out of order, or -1. libsndfile skips such a page without a
+// word.
 int64_t find_broken_ogg_page(int descriptor);

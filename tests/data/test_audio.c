@@ -313,6 +313,26 @@ static void damage_within_ogg_is_named(void **state) {
   }
 }
 
+static void ogg_pages_out_of_order_are_named(void **state) {
+  (void)state;
+  const int formats[] = {VORBIS, OPUS};
+  for (int index = 0; index < COUNT_OF(formats); index++) {
+    Text whole = bytes_of(formats[index], chirp(400000), 400000), rest = text_create(test_arena);
+    const char *end = whole.bytes + whole.length, *middle = whole.bytes + whole.length / 2;
+    const char *page = memmem(middle, (size_t)(end - middle), "OggS", 4);
+    const char *next = memmem(page + 1, (size_t)(end - page - 1), "OggS", 4);
+    text_append(&rest, whole.bytes, (size_t)(page - whole.bytes));
+    text_append(&rest, next, (size_t)(end - next));
+    assert_true(write_file(test_arena, "audio", rest.bytes, rest.length));
+    assert_contains(problem_with("audio"), format_string(test_arena, "at byte %td is", page - whole.bytes));
+    // Joined files may share their serial number.
+    Text twice = text_create(test_arena);
+    for (int copy = 0; copy < 2; copy++) text_append(&twice, whole.bytes, whole.length);
+    assert_true(write_file(test_arena, "audio", twice.bytes, twice.length));
+    assert_contains(problem_with("audio"), format_string(test_arena, "at byte %zu is", whole.length));
+  }
+}
+
 static void joined_ogg_files_do_not_pass_for_the_first(void **state) {
   (void)state;
   Text joined = bytes_of(VORBIS, chirp(8000), 8000), second = bytes_of(VORBIS, chirp(4000), 4000);
@@ -348,6 +368,7 @@ int main(void) {
                                      SCRATCH_TEST(mp3_is_read_to_its_end_whatever_its_header_says),
                                      SCRATCH_TEST(tags_are_not_audio),
                                      SCRATCH_TEST(damage_within_ogg_is_named),
+                                     SCRATCH_TEST(ogg_pages_out_of_order_are_named),
                                      SCRATCH_TEST(joined_ogg_files_do_not_pass_for_the_first),
                                      SCRATCH_TEST(a_wav_header_may_be_unfinished),
                                      SCRATCH_TEST(a_segment_is_that_part_of_the_whole),
