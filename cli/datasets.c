@@ -30,9 +30,7 @@ int find_shards(Arena *arena, const DatasetSpec *dataset, Words *paths) {
 const char *missing_manifest(Arena *arena, const PathSpec *manifest) {
   if (manifest->path == NULL)
     return format_string(arena, "a manifest's path needs --var %s=...", manifest->undefined_variable);
-  if (path_exists(manifest->path) ||
-      (strchr(manifest->path, '*') != NULL && append_matches(arena, manifest->path, &(Words){0}) > 0))
-    return NULL;
+  if (names_files(arena, manifest->path)) return NULL;
   return format_string(arena, "the manifest '%s' does not exist", manifest->path);
 }
 

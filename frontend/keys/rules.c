@@ -4,7 +4,7 @@
 #include <math.h>
 #include <string.h>
 
-#include "base/files.h"
+#include "base/patterns.h"
 #include "frontend/document/number.h"
 #include "frontend/paths.h"
 
@@ -93,9 +93,11 @@ static bool read_path(Setting setting, const Rule *rule, void *field) {
   if (!read_text(setting, rule, path)) return false;
   const Item *item = setting.item;
   const char *origin = item->location.line > 0 ? item->location.file : setting.reader->config_path;
-  const char *resolved = resolve_path(setting.reader->arena, origin, *path);
-  if (item->from_command_line) *path = existing_spelling(setting.reader->arena, *path);
-  if (!item->from_command_line || (!path_exists(*path) && path_exists(resolved))) *path = resolved;
+  Arena *arena = setting.reader->arena;
+  const char *resolved = resolve_path(arena, origin, *path);
+  if (item->from_command_line) *path = existing_spelling(arena, *path);
+  if (!item->from_command_line || (!names_files(arena, *path) && names_files(arena, resolved)))
+    *path = resolved;
   return true;
 }
 

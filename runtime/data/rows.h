@@ -1,6 +1,7 @@
 // The rows of a data set, and their audio, whether they come from manifests or from shards.
 #pragma once
 
+#include "base/patterns.h"
 #include "runtime/data/shards.h"
 
 // Appends the rows of each file in turn. A path that does not exist and has a * is a pattern. Shards are read
@@ -12,11 +13,6 @@ bool read_rows(Arena *arena, const char *const *paths, int path_count, ShardOpti
 // As read_rows, for a caller that keeps no rows.
 bool scan_rows(const char *const *paths, int path_count, ShardOptions options, RowSink sink,
                Diagnostics *diagnostics);
-
-typedef LIST(const char *) PathList;
-
-// Appends the files that a shell's pattern matches, with train_2 before train_10. Returns how many.
-int append_matches(Arena *arena, const char *pattern, PathList *paths);
 
 // For messages: the file that a row without a problem names, and what `error` says of it.
 const char *describe_audio_error(Arena *arena, const ManifestRow *row, const AudioError *error);

@@ -111,5 +111,7 @@ def test_names_are_found_as_people_type_them(corpus: Path) -> None:
         f"--set=decoder_config.vocabulary={typed}/letters.vocab",
         "--json",
     )
-    for options in ((), ("--data", folder / "rows*.tsv")):
+    shutil.copy(folder / "rows.tsv", folder / "e\u0301te\u0301.tsv")
+    pattern = f"--set=data_config.train_dataset_config.data_paths=['{typed}/\u00e9t*.tsv']"
+    for options in ((), ("--data", folder / "rows*.tsv"), (pattern,)):
         assert json.loads(output_of(*words, *options))["usable"] == 9
