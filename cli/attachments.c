@@ -31,9 +31,8 @@ Tokenizer *load_vocabulary(const Invocation *invocation, const Spec *spec, Attac
   return NULL;
 }
 
-// Differs between configs that compute different things, so that a run is never resumed as another. Replicas
-// compute what one process does, so they may take over its run.
-static const char *fingerprint_of(Arena *arena, const Spec *spec, const Module *module) {
+// Replicas compute what one process does, so they may take over its run.
+const char *fingerprint_of(Arena *arena, const Spec *spec, const Module *module) {
   if (spec->learning.replication.is_replicated) {
     Spec *alone = arena_copy(arena, spec, sizeof *spec);
     alone->learning.replication = (ReplicationSpec){0};

@@ -13,5 +13,8 @@ Tokenizer *load_vocabulary(const Invocation *invocation, const Spec *spec, Attac
 bool describe_settings(const Invocation *invocation, const Spec *spec, const Model *model, double padding,
                        Attachment *settings);
 
+// Differs between configs that compute different things, so that a run is never resumed as another.
+const char *fingerprint_of(Arena *arena, const Spec *spec, const Module *module);
+
 // The config's values as JSON, as checkpoints carry them.
 const char *describe_config(Arena *arena, const Spec *spec);

@@ -6,7 +6,6 @@
 
 #include "base/files.h"
 #include "cli/checkpoint_fit.h"
-#include "runtime/checkpoints/checkpoint.h"
 #include "runtime/replicas/launch.h"
 
 // A run locks both the folder and that file. The replicas of one job are all here at once.
@@ -22,13 +21,6 @@ bool check_run_folder(const Invocation *invocation, const Spec *spec, const char
   if (is_in_use(arena, folder, lock))
     return report_error(invocation->diagnostics, (Location){folder, 0},
                         "another run is training into this folder");
-  if (invocation->arguments.run.clean) return true;
-  Location checkpoint = {join_path(arena, folder, "last.safetensors"), 0};
-  CheckpointDifferences found = compare_checkpoint(invocation, spec, checkpoint.file);
-  const char *values = found.features != NULL ? found.features : found.model;
-  if (found.vocabulary == NULL && values == NULL) return true;
-  return refuse_to_resume(invocation->diagnostics, checkpoint,
-                          found.vocabulary != NULL
-                              ? format_string(arena, "another vocabulary (%s)", found.vocabulary)
-                              : format_string(arena, "another model or config (%s)", values));
+  return invocation->arguments.run.clean ||
+         check_resumable(invocation, spec, join_path(arena, folder, "last.safetensors"));
 }

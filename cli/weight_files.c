@@ -213,21 +213,6 @@ bool run_import(const Invocation *invocation) {
   return convert_keras_model(invocation, spec, convert_from_keras);
 }
 
-// A Keras file does not say what it was trained with, so this is the last chance to tell.
-static bool check_exported_meaning(const Invocation *invocation, const Spec *spec) {
-  Location input = {invocation->arguments.operands.items[1], 0};
-  CheckpointDifferences found = compare_checkpoint(invocation, spec, input.file);
-  if (found.vocabulary != NULL || found.features != NULL)
-    return report_error(invocation->diagnostics, input,
-                        "the checkpoint was trained with %s than the config's: %s",
-                        found.vocabulary != NULL ? "another vocabulary" : "other features",
-                        found.vocabulary != NULL ? found.vocabulary : found.features);
-  if (found.model != NULL)
-    report_warning(invocation->diagnostics, input,
-                   "the checkpoint was trained with other options of the model: %s", found.model);
-  return true;
-}
-
 bool run_export(const Invocation *invocation) {
   const Spec *spec = load_spec(invocation);
   if (spec == NULL) return false;
@@ -236,5 +221,6 @@ bool run_export(const Invocation *invocation) {
   if (!ends_with(output, ".weights.h5"))
     report_warning(invocation->diagnostics, (Location){output, 0},
                    "Keras loads this format only from a name that ends in .weights.h5");
-  return check_exported_meaning(invocation, spec) && convert_keras_model(invocation, spec, convert_to_keras);
+  return check_exportable(invocation, spec, invocation->arguments.operands.items[1]) &&
+         convert_keras_model(invocation, spec, convert_to_keras);
 }

@@ -4,12 +4,15 @@
 
 #include "runtime/checkpoints/provenance.h"
 
+uint64_t hash_graph(Arena *arena, const ProgramSettings *settings) {
+  return hash_string(format_string(arena, "%s %s %d %s", settings->model, settings->decoder,
+                                   settings->sample_rate, settings->fingerprint),
+                     0);
+}
+
 static const char *model_fingerprint(const Transfer *transfer) {
-  const ProgramSettings *settings = &transfer->recognizer->settings;
   Arena *arena = transfer->arena;
-  uint64_t hash = hash_string(format_string(arena, "%s %s %d %s", settings->model, settings->decoder,
-                                            settings->sample_rate, settings->fingerprint),
-                              0);
+  uint64_t hash = hash_graph(arena, &transfer->recognizer->settings);
   for (int index = 0; index < transfer->count; index++) {
     StoredTensor stored = stored_form(transfer, index);
     hash += hash_string(describe_tensor(arena, &stored),
@@ -40,6 +43,7 @@ bool save_checkpoint(Recognizer *recognizer, const char *path, RunIdentity run, 
   Transfer transfer = begin_transfer(recognizer, path);
   Arena *arena = transfer.arena;
   add_metadata(&transfer, "model", model_fingerprint(&transfer));
+  add_metadata(&transfer, "graph", hexadecimal(arena, hash_graph(arena, &recognizer->settings)));
   add_metadata(&transfer, "seed", format_string(arena, "%d", run.seed));
   add_metadata(&transfer, "data", hexadecimal(arena, run.data_fingerprint));
   add_metadata(&transfer, "batching", describe_batching(arena, &recognizer->settings, run, true));
@@ -58,7 +62,7 @@ static bool has_value(const Transfer *transfer, const char *key, const char *val
 static const char *model_difference(const Transfer *transfer) {
   if (has_value(transfer, "model", model_fingerprint(transfer))) return NULL;
   const char *version = other_version(transfer);
-  const char *values = config_difference(transfer, "features model training", version == NULL);
+  const char *values = run_config_difference(transfer);
   if (values != NULL) return format_string(transfer->arena, "another model or config (%s)", values);
   if (version == NULL) return "another model or config";
   report_warning(transfer->recognizer->diagnostics, transfer->location,

@@ -23,6 +23,9 @@ bool checksum_weights(Recognizer *recognizer, uint64_t *checksum);
 bool resume_checkpoint(Recognizer *recognizer, const char *path, RunIdentity run, int64_t *step,
                        const char **progress);
 
+// What a run's checkpoint has as `graph`. Unlike its `model`, this is known before the program is compiled.
+uint64_t hash_graph(Arena *arena, const ProgramSettings *settings);
+
 // Reports that the run had this `difference`, and returns false.
 bool refuse_to_resume(Diagnostics *diagnostics, Location checkpoint, const char *difference);
 

@@ -104,6 +104,10 @@ const char *config_difference(const Transfer *transfer, const char *groups, bool
   return found.count > 0 ? found.text.bytes : NULL;
 }
 
+const char *run_config_difference(const Transfer *transfer) {
+  return config_difference(transfer, "features model training", other_version(transfer) == NULL);
+}
+
 const char *other_version(const Transfer *transfer) {
   const char *version = transferred_metadata(transfer, "stapes_version");
   bool is_same = same_string(version, or_else(transfer->recognizer->settings.compiler_version, ""));

@@ -13,5 +13,8 @@ const char *vocabulary_difference(const Transfer *transfer);
 // key that only one side has counts if `is_strict`, since another version of stapes may have other keys.
 const char *config_difference(const Transfer *transfer, const char *groups, bool is_strict);
 
+// Of the values that a resumed run must share, unless its graph is the same.
+const char *run_config_difference(const Transfer *transfer);
+
 // The version of stapes that wrote the file, or NULL if that is this program's.
 const char *other_version(const Transfer *transfer);

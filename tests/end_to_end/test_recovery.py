@@ -158,6 +158,7 @@ def test_a_checkpoint_is_exported_only_for_its_vocabulary_and_features(tmp_path:
     (tmp_path / "other.vocab").write_text("<blank>\nb\na\n")
     for setting, cause in {
         f"decoder_config.vocabulary={tmp_path}/other.vocab": "another vocabulary than the config's: label",
+        "decoder_config.vocabulary=absent.vocab": "cannot read the vocabulary 'absent.vocab'",
         "model_config.config.speech_config.upper_edge_hertz=3000": "is 4000 there and 3000 here",
     }.items():
         assert cause in run(*export, "--set", setting, status=1).stderr

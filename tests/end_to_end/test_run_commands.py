@@ -68,9 +68,17 @@ def test_a_refused_run_leaves_the_program_alone(project: Path, trained: Path) ->
     with (trained / ".lock").open() as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)
         assert "another run is training" in stapes(project, "train", "run", ONE_BUCKET, status=1)[1]
-    other = "--set=model_config.config.rnn_units=9"
-    assert "there and 9 here" in stapes(project, "train", "run", ONE_BUCKET, other, status=1)[1]
+    for other in ("rnn_units=9", "rnn_dropout=0.25"):
+        setting = f"--set=model_config.config.{other}"
+        messages = stapes(project, "train", "run", ONE_BUCKET, setting, status=1)[1]
+        assert f"there and {other.partition('=')[2]} here" in messages
     assert (trained / "program").stat().st_ino == before
+
+
+def test_a_run_resumes_with_an_option_that_changes_nothing(project: Path, trained: Path) -> None:
+    shutil.copytree(trained, project / "resumed")
+    idle = "--set=model_config.config.speech_config.use_librosa_like_stft=true"
+    assert "resuming from" in stapes(project, "train", "resumed", ONE_BUCKET, idle, "--epochs=5")[1]
 
 
 def test_upstreams_command_trains(shared: Path, tmp_path: Path) -> None:
