@@ -77,7 +77,7 @@ def test_a_signal_loses_nothing_that_waits_for_a_slow_reader(shipped: Shipped, r
     reader, writer = os.pipe()
     os.write(writer, b" " * fcntl.fcntl(writer, fcntl.F_SETPIPE_SZ, 4096))
     command = [shipped("speech"), "transcribe", "--json", "--threads=1", recording, recording]
-    with subprocess.Popen(command, stdout=writer) as program, open(reader) as output:
+    with subprocess.Popen(command, stdout=writer) as program, os.fdopen(reader) as output:
         os.close(writer)
 
         def wait_for(condition: str) -> None:
